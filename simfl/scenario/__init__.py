@@ -1,0 +1,1 @@
+"""Scenario files: their syntax, units and schema."""

@@ -1,0 +1,41 @@
+"""From what a user names to a scenario document."""
+
+from collections.abc import Mapping
+from importlib.resources import files
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from simfl.errors import InputError, unknown_name
+from simfl.scenario.document import Document
+from simfl.scenario.overrides import override
+
+ScenarioSource = str | PathLike[str] | Mapping[str, Any]
+
+
+def shipped_scenarios() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(Path(str(files("simfl.scenarios"))).glob("*.yaml"))}
+
+
+def open_scenario(source: ScenarioSource, overrides: Mapping[str, Any]) -> Document:
+    document = Document.of(source) if isinstance(source, Mapping) else Document.read(_find(source))
+    for key, value in Document.of(overrides).content.items():
+        document = override(document, key, value, f"--set {key}")
+        if isinstance(sweep := document.content.get("sweep"), dict):
+            sweep.pop(key, None)  # Setting a swept key pins it.
+    return document
+
+
+def default_folder(source: ScenarioSource, suffix: str = "") -> Path:
+    return Path("results", ("scenario" if isinstance(source, Mapping) else Path(source).stem) + suffix)
+
+
+def _find(source: str | PathLike[str]) -> Path:
+    path, shipped = Path(source).expanduser(), shipped_scenarios()
+    if path.is_file():
+        return path
+    if str(source) in shipped:
+        return shipped[str(source)]
+    raise InputError(
+        f"there is no file {path}, and it is an {unknown_name('shipped scenario', source, shipped)}"
+    )

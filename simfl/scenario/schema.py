@@ -1,0 +1,162 @@
+"""The schema of a scenario file. docs/scenarios.md explains each key."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import ConfigDict, Field, NonNegativeFloat, PositiveFloat, field_validator, model_validator
+
+from simfl.errors import InputError
+from simfl.scenario.fleet import Group
+from simfl.scenario.settings import Count, Folder, InputFile, NameOrCode, Natural, SettingError, Settings
+from simfl.scenario.units import Seconds
+
+SUSTAINED_EVALUATIONS = 3
+"""How many evaluations in a row must reach the target for the crossing to be sustained."""
+
+_DEFAULT_CONCURRENCY = 10
+_DEFAULT_EVALUATIONS = 50
+
+Duration = Annotated[Seconds, Field(ge=1e-6)]
+
+
+class Data(Settings):
+    shorthand = "name"
+
+    name: str | None = None
+    path: InputFile | None = None
+    cache: Folder | None = None
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        self._require_one_of("name", "path")
+        return self
+
+
+class Partition(Settings):
+    shorthand = "kind"
+
+    kind: Literal["iid", "dirichlet", "shards"] = "iid"
+    alpha: PositiveFloat | None = None
+    shards_per_client: Count | None = None
+
+    @model_validator(mode="after")
+    def _settings_of_its_kind(self) -> Self:
+        for kind, key, default in [("dirichlet", "alpha", 0.5), ("shards", "shards_per_client", 2)]:
+            if self.kind == kind and getattr(self, key) is None:
+                vars(self)[key] = default
+            elif self.kind != kind and getattr(self, key) is not None:
+                raise SettingError(key, f"this goes with 'kind: {kind}', and the kind here is {self.kind}.")
+        return self
+
+
+class Train(Settings):
+    epochs: Count = 1
+    batch_size: Count = 32
+    lr: NonNegativeFloat = 0.05
+    momentum: float = Field(0.0, ge=0, lt=1)
+    weight_decay: NonNegativeFloat = 0.0
+    clip_norm: PositiveFloat | None = None
+
+
+class Server(Settings):
+    concurrency: Count | None = None
+    max_staleness: Natural | None = None
+    on_stale: Literal["drop"] = "drop"
+
+
+class AlgorithmEntry(Settings):
+    """One item of `algorithms`. The algorithm that it names checks the other keys."""
+
+    model_config = ConfigDict(extra="allow")
+    shorthand = "name"
+
+    name: NameOrCode
+    label: str = ""
+
+    @field_validator("label", mode="before")
+    @classmethod
+    def _number_as_text(cls, label: Any) -> Any:
+        return str(label) if type(label) in (int, float) else label
+
+    @model_validator(mode="after")
+    def _label_by_name(self) -> Self:
+        vars(self)["label"] = self.label or self.name.rpartition(".py:")[2]
+        return self
+
+
+class Evaluate(Settings):
+    every_s: Duration | None = Field(None, alias="every")
+    versions: Count | None = None
+    uploads: Count | None = None
+
+    @model_validator(mode="after")
+    def _one_grid(self) -> Self:
+        self._require_one_of("every_s", "versions", "uploads")
+        return self
+
+
+class Stop(Settings):
+    time_s: Duration | None = Field(None, alias="time")
+    versions: Count | None = None
+    uploads: Count | None = None
+    at_target: bool = False
+
+    @model_validator(mode="after")
+    def _is_bounded(self) -> Self:
+        if not (self.time_s or self.versions or self.uploads):
+            raise InputError("give a time, versions or uploads; a target alone may never be reached.")
+        return self
+
+
+class Scenario(Settings):
+    data: Data
+    partition: Partition = Field(default_factory=Partition)
+    model: NameOrCode
+    train: Train = Field(default_factory=Train)
+    fleet: list[Group] = Field(min_length=1)
+    server: Server = Field(default_factory=Server)
+    algorithms: list[AlgorithmEntry] = Field(min_length=1)
+    sweep: dict[str, Annotated[list[Any], Field(min_length=1)]] = Field(default_factory=dict)
+    seeds: list[Natural] = Field([0], min_length=1)
+    evaluate: Evaluate | None = None
+    target: float | None = Field(None, gt=0, le=1)
+    stop: Stop
+
+    @property
+    def client_count(self) -> int:
+        return sum(group.count for group in self.fleet)
+
+    @property
+    def concurrency(self) -> int:
+        return self.server.concurrency or min(_DEFAULT_CONCURRENCY, self.client_count)
+
+    @property
+    def evaluation_grid(self) -> Evaluate:
+        if self.evaluate:
+            return self.evaluate
+        if self.stop.uploads:
+            return Evaluate(uploads=max(1, self.stop.uploads // _DEFAULT_EVALUATIONS))
+        if self.stop.versions:
+            return Evaluate(versions=max(1, self.stop.versions // _DEFAULT_EVALUATIONS))
+        assert self.stop.time_s
+        return Evaluate.model_construct(every_s=self.stop.time_s / _DEFAULT_EVALUATIONS)
+
+    def with_defaults(self) -> Self:
+        """The same scenario, with the defaults that depend on other keys written out."""
+        server = self.server.model_copy(update={"concurrency": self.concurrency})
+        return self.model_copy(update={"server": server, "evaluate": self.evaluation_grid})
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        if self.concurrency > self.client_count:
+            message = f"{self.concurrency} is more than the fleet's {self.client_count} clients. Lower it."
+            raise SettingError("server.concurrency", message)
+        if self.stop.at_target and self.target is None:
+            raise SettingError("stop.at_target", "this needs a target, like 'target: 0.7'.")
+        if len(set(self.seeds)) < len(self.seeds):
+            raise SettingError("seeds", "a seed is listed twice, and would count twice in every mean.")
+        labels = [entry.label for entry in self.algorithms]
+        for index, label in enumerate(labels):
+            if label in labels[:index]:
+                message = f"duplicate label {label!r}. Give each entry a 'label' of its own."
+                raise SettingError(f"algorithms.{index}", message)
+        return self

@@ -1,0 +1,90 @@
+"""The base class of everything that a user can configure, and the field types that it shares."""
+
+from pathlib import Path
+from typing import Annotated, Any, ClassVar
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationInfo,
+    model_validator,
+)
+
+from simfl.errors import InputError, unknown_name
+from simfl.usercode import split_reference
+
+
+class SettingError(InputError):
+    """A fault in one key of the mapping that is being validated."""
+
+    def __init__(self, key: str, message: str) -> None:
+        super().__init__(message)
+        self.key = key
+
+
+class Settings(BaseModel):
+    """Typed, immutable settings that refuse a key they do not know."""
+
+    model_config = ConfigDict(
+        strict=True, frozen=True, allow_inf_nan=False, serialize_by_alias=True, defer_build=True
+    )
+
+    shorthand: ClassVar[str | None] = None
+    """The key that a bare value stands for: `link: wifi` is `link: {preset: wifi}`."""
+
+    @classmethod
+    def valid_keys(cls) -> list[str]:
+        return [field.alias or name for name, field in cls.model_fields.items()]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _check_keys(cls, given: Any) -> Any:
+        if cls.shorthand and not isinstance(given, dict | cls):
+            return {cls.shorthand: given}
+        if isinstance(given, dict) and cls.model_config.get("extra") != "allow":
+            for key in given:
+                if key not in cls.valid_keys():
+                    raise SettingError(key, unknown_name("key", key, cls.valid_keys()))
+        return given
+
+    def _require_one_of(self, *names: str) -> None:
+        if sum(getattr(self, name) is not None for name in names) != 1:
+            keys = (type(self).model_fields[name].alias or name for name in names)
+            raise InputError(f"give exactly one of: {', '.join(keys)}.")
+
+
+def _whole_number(value: Any) -> Any:
+    return int(value) if isinstance(value, float) and value.is_integer() else value  # Such as 1e4.
+
+
+def _locate(written: Any, info: ValidationInfo) -> Path:
+    if not isinstance(written, str | Path):
+        raise InputError(f"{written!r} is not a path.")
+    folder: Path = (info.context or {}).get("folder", Path.cwd())
+    return (folder / Path(written).expanduser()).resolve()
+
+
+def _locate_file(written: Any, info: ValidationInfo) -> Path:
+    path = _locate(written, info)
+    if not path.is_file():
+        raise InputError(f"there is no file {path}. Paths are relative to the file that names them.")
+    return path
+
+
+def _locate_code(name: str, info: ValidationInfo) -> str:
+    if reference := split_reference(name):
+        return f"{_locate_file(reference[0], info)}:{reference[1]}"
+    if name.endswith(".py"):
+        raise InputError(f"say what to take from the file, like '{name}:make'.")
+    return name
+
+
+Natural = Annotated[int, Field(ge=0), BeforeValidator(_whole_number)]
+Count = Annotated[int, Field(ge=1), BeforeValidator(_whole_number)]
+Folder = Annotated[Path, BeforeValidator(_locate)]
+InputFile = Annotated[Path, BeforeValidator(_locate_file)]
+NameOrCode = Annotated[str, AfterValidator(_locate_code)]
+"""A built-in name, or `file.py:name` with the path made absolute."""

@@ -1,0 +1,84 @@
+"""Times, rates and sizes as people write them."""
+
+import math
+import re
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Annotated
+
+from pydantic import BeforeValidator, PlainSerializer
+
+from simfl.errors import InputError, unknown_name
+
+_QUANTITY = re.compile(r"\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d{1,3})?)\s*([^\d\s.,].*?)?\s*")
+_PREFIXES = {"": 1, "k": 10**3, "M": 10**6, "G": 10**9, "Ki": 2**10, "Mi": 2**20, "Gi": 2**30}
+
+
+@dataclass(frozen=True)
+class Dimension:
+    name: str
+    units: dict[str, Decimal]
+    usual_unit: str
+
+    def parse(self, written: object) -> float:
+        """The quantity in the base unit: seconds, bytes, bytes per second or watts."""
+        match = _QUANTITY.fullmatch(str(written))
+        if match is None:
+            raise InputError(f"{written!r} is not a {self.name}. Write it like '2.5 {self.usual_unit}'.")
+        number, unit = match.groups()
+        if unit is None:
+            raise InputError(f"a {self.name} needs a unit. Write it like '{number} {self.usual_unit}'.")
+        value = float(Decimal(number) * self._scale(unit))
+        if not math.isfinite(value):
+            raise InputError(f"{written!r} is too large.")
+        return value
+
+    def format(self, value: float) -> str:
+        """Text that parses back to exactly `value`."""
+        number = Decimal(repr(float(value))) / self.units[self.usual_unit]
+        return f"{number.normalize():f} {self.usual_unit}"
+
+    def _scale(self, unit: str) -> Decimal:
+        if unit in self.units:
+            return self.units[unit]
+        alike = {name: scale for name, scale in self.units.items() if name.lower() == unit.lower()}
+        if len(set(alike.values())) > 1:
+            raise InputError(f"{unit!r} could mean bits or bytes. Write {' or '.join(map(repr, alike))}.")
+        if not alike:
+            raise InputError(unknown_name(f"unit of {self.name}", unit, self.units))
+        return next(iter(alike.values()))
+
+
+def _spelt(scale: str, *names: str) -> dict[str, Decimal]:
+    return dict.fromkeys(names, Decimal(scale))
+
+
+def _prefixed(scale: str, *names: str) -> dict[str, Decimal]:
+    return {prefix + name: Decimal(scale) * size for prefix, size in _PREFIXES.items() for name in names}
+
+
+TIME = Dimension(
+    "time",
+    _spelt("1e-6", "us", "µs")
+    | _spelt("1e-3", "ms")
+    | _spelt("1", "s", "sec", "second", "seconds")
+    | _spelt("60", "min", "minute", "minutes")
+    | _spelt("3600", "h", "hour", "hours")
+    | _spelt("86400", "d", "day", "days"),
+    usual_unit="s",
+)
+RATE = Dimension(
+    "rate",
+    _prefixed("0.125", "bit/s", "bps", "b/s")
+    | _prefixed("1", "B/s", "Bps")
+    | _spelt("125", "Kb/s", "Kbps")
+    | _spelt("1000", "KB/s"),
+    usual_unit="Mbit/s",
+)
+SIZE = Dimension("size", _prefixed("1", "B"), usual_unit="MB")
+POWER = Dimension("power", _spelt("1", "W") | _spelt("1e-3", "mW"), usual_unit="W")
+
+Seconds = Annotated[float, BeforeValidator(TIME.parse), PlainSerializer(TIME.format)]
+BytesPerSecond = Annotated[float, BeforeValidator(RATE.parse), PlainSerializer(RATE.format)]
+Bytes = Annotated[float, BeforeValidator(SIZE.parse), PlainSerializer(SIZE.format)]
+Watts = Annotated[float, BeforeValidator(POWER.parse), PlainSerializer(POWER.format)]
