@@ -1,0 +1,93 @@
+"""A labelled data set held in memory."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from simfl.errors import InputError
+
+_IMAGE_CHANNELS = (1, 2, 3, 4)
+_ROWS_PER_PASS = 1024
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """Inputs as stored (images as N x C x H x W), with labels from 0."""
+
+    x_train: NDArray[Any]
+    y_train: NDArray[np.int64]
+    x_test: NDArray[Any]
+    y_test: NDArray[np.int64]
+
+    @property
+    def input_shape(self) -> tuple[int, ...]:
+        return tuple(self.x_train.shape[1:])
+
+    @cached_property
+    def num_classes(self) -> int:
+        return int(max(self.y_train.max(), self.y_test.max())) + 1
+
+    def as_inputs(self, rows: NDArray[Any]) -> NDArray[np.float32]:
+        """Rows as a model takes them: images are standardised per channel, the rest is left as it is."""
+        inputs = rows.astype(np.float32)
+        if inputs.ndim == 4:
+            mean, deviation = self._channel_moments
+            inputs -= mean
+            inputs /= deviation
+        return inputs
+
+    @cached_property
+    def _channel_moments(self) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+        # In pieces: a float64 copy of the whole set would be eight times its size.
+        origin = self.x_train[0].mean(axis=(1, 2), keepdims=True, dtype=np.float64)
+        total, squares = np.zeros((2, len(origin)))
+        for start in range(0, len(self.x_train), _ROWS_PER_PASS):
+            piece = self.x_train[start : start + _ROWS_PER_PASS] - origin
+            total += np.einsum("nchw->c", piece)
+            squares += np.einsum("nchw,nchw->c", piece, piece)
+        count = self.x_train.size / len(origin)
+        deviation = np.sqrt(np.maximum(squares / count - (total / count) ** 2, 0))
+        deviation[deviation == 0] = 1
+        mean = origin + (total / count)[:, None, None]
+        return mean.astype(np.float32), deviation[:, None, None].astype(np.float32)
+
+
+def dataset_from_arrays(x_train: Any, y_train: Any, x_test: Any, y_test: Any) -> Dataset:
+    """Check the arrays, and bring images into channels-first order."""
+    dataset = Dataset(
+        _inputs("x_train", x_train),
+        _labels("y_train", y_train, len(x_train)),
+        _inputs("x_test", x_test),
+        _labels("y_test", y_test, len(x_test)),
+    )
+    if dataset.x_test.shape[1:] != dataset.input_shape:
+        shapes = f"{np.shape(x_train)[1:]} and {np.shape(x_test)[1:]}"
+        raise InputError(f"the samples of x_train and x_test differ in shape: {shapes}.")
+    return dataset
+
+
+def _inputs(name: str, values: Any) -> NDArray[Any]:
+    inputs = np.asarray(values)
+    if inputs.ndim < 2 or inputs.size == 0 or inputs.dtype.kind not in "biuf":
+        raise InputError(f"{name} must hold a row of numbers for each sample; its shape is {inputs.shape}.")
+    if inputs.dtype.kind == "f" and not np.isfinite(inputs).all():
+        raise InputError(f"{name} holds NaN or infinite values. Fill them in, or leave those samples out.")
+    if inputs.ndim == 3:
+        inputs = inputs[:, None]
+    elif inputs.ndim == 4 and inputs.shape[3] in _IMAGE_CHANNELS and inputs.shape[3] < inputs.shape[1]:
+        inputs = inputs.transpose(0, 3, 1, 2)
+    return np.ascontiguousarray(inputs)
+
+
+def _labels(name: str, values: Any, sample_count: int) -> NDArray[np.int64]:
+    labels = np.asarray(values)
+    if labels.shape not in [(sample_count,), (sample_count, 1)]:
+        raise InputError(
+            f"{name} must hold one label for each of {sample_count} samples, not {labels.shape}."
+        )
+    if labels.dtype.kind not in "biuf" or not (np.isfinite(labels) & (labels >= 0) & (labels % 1 == 0)).all():
+        raise InputError(f"{name} must hold class numbers: whole numbers from 0.")
+    return labels.reshape(-1).astype(np.int64)

@@ -1,0 +1,94 @@
+"""From a model's name to an `nn.Module`."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import torch
+from torch import Tensor, nn
+
+from simfl.errors import InputError, unknown_name
+from simfl.models.lenet import lenet5
+from simfl.usercode import load_object, split_reference
+
+Builder = Callable[[tuple[int, ...], int], nn.Module]
+
+MODELS: dict[str, Builder] = {"lenet5": lenet5}
+
+
+@dataclass(frozen=True)
+class ModelSpec:
+    """All that is needed to build the same model in any process."""
+
+    name: str
+    input_shape: tuple[int, ...]
+    num_classes: int
+
+    def build(self) -> nn.Module:
+        """A new model, initialised from PyTorch's default generator."""
+        builder = _find_builder(self.name)
+        try:
+            model = builder(self.input_shape, self.num_classes)
+            if not isinstance(model, nn.Module):
+                raise InputError(f"{self.name} returned {type(model).__name__}, not an nn.Module.")
+            with torch.no_grad():  # Also gives lazy layers their shapes.
+                output = model.eval()(torch.zeros(2, *self.input_shape))
+        except InputError:
+            raise
+        except Exception as error:
+            reason = f"{type(error).__name__}: {error}"
+            raise InputError(f"{self.name} fails on inputs of shape {self.input_shape}: {reason}") from error
+        if not isinstance(output, Tensor) or output.shape != (2, self.num_classes):
+            found = tuple(output.shape) if isinstance(output, Tensor) else type(output).__name__
+            raise InputError(
+                f"{self.name} must map 2 samples to (2, {self.num_classes}) scores, not {found}."
+            )
+        if not any(parameter.requires_grad for parameter in model.parameters()):
+            raise InputError(f"{self.name} has no parameter to train.")
+        return model
+
+
+def _find_builder(name: str) -> Builder:
+    if reference := split_reference(name):
+        builder: Builder = load_object(*reference)
+        return builder
+    library, _, member = name.partition(":")
+    if library == "torchvision":
+        return partial(_torchvision, member)
+    if library == "timm":
+        return partial(_timm, member)
+    if name not in MODELS:
+        others = " Other models are named torchvision:NAME, timm:NAME or file.py:function."
+        raise InputError(unknown_name("model", name, MODELS) + others)
+    return MODELS[name]
+
+
+def _torchvision(name: str, input_shape: tuple[int, ...], num_classes: int) -> nn.Module:
+    import torchvision
+
+    names = torchvision.models.list_models(torchvision.models)
+    if name not in names:
+        raise InputError(unknown_name("torchvision model", name, names))
+    options: dict[str, object] = {"num_classes": num_classes}
+    if name in ("googlenet", "inception_v3"):
+        options |= {"aux_logits": False, "init_weights": True}
+    if name.startswith("vit_"):
+        options["image_size"] = input_shape[-1]
+    model: nn.Module = torchvision.models.get_model(name, **options)
+    if input_shape[0] == 1:  # A hook, not a wrapper, keeps torchvision's names in the state_dict.
+        model.register_forward_pre_hook(lambda _, inputs: inputs[0].expand(-1, 3, -1, -1))
+    return model
+
+
+def _timm(name: str, input_shape: tuple[int, ...], num_classes: int) -> nn.Module:
+    try:
+        import timm
+    except ImportError:
+        raise InputError("timm models need the timm extra. Install it with: pip install timm") from None
+    if not timm.is_model(name):
+        raise InputError(unknown_name("timm model", name, timm.list_models()))
+    create = partial(timm.create_model, name, num_classes=num_classes, in_chans=input_shape[0])
+    try:
+        return create(img_size=input_shape[1:])
+    except TypeError:  # Only the models that are tied to one input size take it.
+        return create()
