@@ -1,0 +1,1 @@
+"""The numerics: weights, local steps and the workers that compute them."""

@@ -1,0 +1,47 @@
+"""Aggregation on computed tensors. Inputs are shared, so nothing here changes one in place."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from torch import Tensor
+
+Tensors = dict[str, Tensor]
+
+
+def blend(base: Tensors, others: Sequence[Tensors], shares: Sequence[float]) -> Tensors:
+    return {name: _blend(tensor, [other[name] for other in others], shares) for name, tensor in base.items()}
+
+
+def add_deltas(
+    base: Tensors,
+    ends: Sequence[Tensors],
+    starts: Sequence[Tensors],
+    shares: Sequence[float],
+    statistics: frozenset[str],
+) -> Tensors:
+    # A stale delta could turn a variance negative, so statistics move part of the way to the uploaded ones.
+    scale = max(1.0, sum(map(abs, shares)))
+    convex_shares = [abs(share) / scale for share in shares]
+    result = {}
+    for name, tensor in base.items():
+        if name in statistics:
+            result[name] = _blend(tensor, [end[name] for end in ends], convex_shares)
+        else:
+            result[name] = tensor.clone()
+            for end, start, share in zip(ends, starts, shares, strict=True):
+                result[name].add_(end[name] - start[name], alpha=share)
+    return result
+
+
+def is_finite(tensors: Tensors) -> bool:
+    return all(np.isfinite(tensor.numpy(force=True)).all() for tensor in tensors.values())
+
+
+def _blend(base: Tensor, others: Sequence[Tensor], shares: Sequence[float]) -> Tensor:
+    if not base.is_floating_point():
+        return _blend(base.double(), [other.double() for other in others], shares).round().to(base.dtype)
+    # Shares that sum to one may overshoot by a rounding error, which must not subtract anything.
+    total = base * round(1 - sum(shares), 12)
+    for other, share in zip(others, shares, strict=True):
+        total.add_(other, alpha=share)
+    return total

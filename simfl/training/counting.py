@@ -1,0 +1,40 @@
+"""The work of a training step, found by running that very step on tensors that hold no data."""
+
+from copy import deepcopy
+
+import torch
+from torch import nn
+
+from simfl.devices.operators import OperatorCounter
+from simfl.devices.work import Work
+from simfl.training.resident import ResidentModel
+from simfl.training.steps import Recipe, Stepper
+
+
+def count_step(module: nn.Module, recipe: Recipe, batch_size: int) -> Work:
+    try:
+        return _count(module, recipe, batch_size, "meta")
+    except (NotImplementedError, RuntimeError):
+        # The model looks at its values, or holds a tensor that `to` does not move.
+        return _count(module, recipe, batch_size, "cpu")
+
+
+def _count(module: nn.Module, recipe: Recipe, batch_size: int, device: str) -> Work:
+    model = ResidentModel(_copy_to(module, device))
+    references = {name: model.export() for name in recipe.references}
+    # With velocities in place, the count is that of every step but a job's first.
+    stepper = Stepper(model, recipe, references, model.export() if recipe.momentum else {})
+    inputs = torch.zeros(batch_size, *recipe.model.input_shape, device=device)
+    labels = torch.zeros(batch_size, dtype=torch.int64, device=device)
+    with torch.random.fork_rng(devices=[]), OperatorCounter() as counter:
+        torch.default_generator.manual_seed(0)
+        stepper.step(inputs, labels, lr=1.0)
+    return Work(batch_size, tuple(counter.operators))
+
+
+def _copy_to(module: nn.Module, device: str) -> nn.Module:
+    # Given to deepcopy as already copied, so that tied weights stay tied and none is copied needlessly.
+    moved: dict[int, object] = {id(buffer): buffer.to(device, copy=True) for buffer in module.buffers()}
+    for parameter in module.parameters():
+        moved[id(parameter)] = nn.Parameter(parameter.detach().to(device, copy=True), parameter.requires_grad)
+    return deepcopy(module, moved)

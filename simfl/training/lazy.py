@@ -1,0 +1,97 @@
+"""Numbered handles on values that may never be computed.
+
+The timeline builds a graph of them and goes on at once. Host time is spent only on what it reads,
+and on what that depends on. The numbers are the same in every replay, so checkpoints refer to them.
+"""
+
+from collections.abc import Callable, Iterable
+from typing import Any, Generic, TypeVar
+
+T = TypeVar("T")
+
+
+class Node:
+    """One value of the graph: either its recipe or, once computed, the value itself."""
+
+    __slots__ = ("__weakref__", "arguments", "dependents", "function", "missing", "number", "on_worker")
+
+    def __init__(self, number: int, function: Callable[..., Any], arguments: Any, on_worker: bool) -> None:
+        self.number = number
+        self.function: Callable[..., Any] | None = function
+        self.arguments = arguments
+        self.on_worker = on_worker
+        self.dependents: list[Node] | None = None
+        """The nodes that wait for this one. None until it is wanted."""
+        self.missing = 0
+        """How many of its inputs are still being computed."""
+
+    def drop_recipe(self) -> None:
+        """Let go of the inputs, so that memory follows the jobs in flight and not the run's length."""
+        self.function = self.arguments = self.dependents = None
+
+
+class Lazy(Generic[T]):
+    """A value that is computed only if something that is read depends on it."""
+
+    __slots__ = ("graph", "node")
+
+    def __init__(self, graph: "Graph", node: Node) -> None:
+        self.graph = graph
+        self.node = node
+
+
+class Graph:
+    """The timeline's view of the numerics. This base computes nothing, which is how `plan` runs.
+
+    Functions must be pure, and return tensors and plain data (in dicts with text keys, lists and
+    tuples). Lazy values among their arguments, also inside such containers, arrive computed.
+    """
+
+    def __init__(self) -> None:
+        self.used_defaults = False
+        """Whether the timeline went on with a stand-in for a trained value."""
+        self.upcoming: Callable[[], Iterable[Lazy[Any]]] = tuple
+        """What will probably be read next, soonest first. Idle workers make a start on it."""
+        self._nothing = Node(-1, tuple, (), on_worker=False)
+
+    def compute(self, function: Callable[..., T], *arguments: Any) -> Lazy[T]:
+        """Light arithmetic, such as an aggregate."""
+        return Lazy(self, self._add(function, arguments, on_worker=False))
+
+    def delegate(self, function: Callable[..., T], *arguments: Any) -> Lazy[T]:
+        """Heavy work. `function` runs on a worker, and takes that worker's `Workspace` first."""
+        return Lazy(self, self._add(function, arguments, on_worker=True))
+
+    def read(self, value: Lazy[T], default: T) -> T:
+        """Wait for a small value of plain data. A plan gets `default`, and is marked approximate."""
+        self.used_defaults = True
+        return default
+
+    def holds(self, check: Callable[..., bool], *arguments: Any) -> bool:
+        """Whether a check that nearly always passes does so. The timeline does not wait for it."""
+        return True
+
+    def watch(self, value: Lazy[T], receive: Callable[[T], None]) -> None:
+        """Pass a small value to `receive` some time later, in the order of the calls."""
+
+    def start(self, value: Lazy[Any]) -> None:
+        """Begin to compute a value that is sure to be needed."""
+
+    def _add(self, function: Callable[..., Any], arguments: tuple[Any, ...], on_worker: bool) -> Node:
+        return self._nothing
+
+
+def map_leaves(tree: Any, convert: Callable[[Any], Any]) -> Any:
+    """A copy of nested dicts, lists and tuples with every other value converted."""
+    kind = type(tree)
+    if kind is dict:
+        return {key: map_leaves(item, convert) for key, item in tree.items()}
+    if kind is list or kind is tuple:
+        return kind(map_leaves(item, convert) for item in tree)
+    return convert(tree)
+
+
+def leaves(tree: Any) -> list[Any]:
+    found: list[Any] = []
+    map_leaves(tree, found.append)
+    return found

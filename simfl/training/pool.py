@@ -1,0 +1,189 @@
+"""Workers that take one task at a time, so that the parent decides what each does next."""
+
+import os
+import signal
+import threading
+import time
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from multiprocessing.connection import Connection, wait
+from multiprocessing.process import BaseProcess
+from typing import Any, Protocol
+
+from loky.backend.context import get_context
+
+from simfl.errors import RunError
+from simfl.training.lazy import Node
+from simfl.training.messages import receive, send
+from simfl.training.workspace import Workspace, repeatable_torch
+
+_PARENT_CHECK_INTERVAL_S = 0.2
+
+
+class Pool(Protocol):
+    size: int
+
+    @property
+    def idle_count(self) -> int: ...
+
+    def submit(self, node: Node, function: Callable[..., Any], arguments: tuple[Any, ...]) -> None:
+        """Start a task on an idle worker."""
+
+    def collect(self) -> tuple[Node, Any]:
+        """Wait for any started task, and return its node and value."""
+
+    def reset(self) -> None:
+        """Forget the tasks that have been started, so that another run can begin."""
+
+
+@contextmanager
+def open_pool(size: int, workspace: Workspace) -> Iterator[Pool]:
+    if size == 1:
+        yield InProcess(workspace)
+        return
+    pool = Processes(size)
+    try:
+        yield pool
+    finally:
+        pool.close()
+
+
+class InProcess:
+    """A pool of one: the calling process itself."""
+
+    size = 1
+
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+        self._task: tuple[Node, Callable[..., Any], tuple[Any, ...]] | None = None
+
+    @property
+    def idle_count(self) -> int:
+        return int(self._task is None)
+
+    def submit(self, node: Node, function: Callable[..., Any], arguments: tuple[Any, ...]) -> None:
+        self._task = (node, function, arguments)
+
+    def collect(self) -> tuple[Node, Any]:
+        assert self._task
+        node, function, arguments = self._task
+        self._task = None
+        return node, function(self._workspace, *arguments)
+
+    def reset(self) -> None:
+        self._task = None
+
+
+@dataclass(eq=False)
+class _Worker:
+    process: BaseProcess
+    connection: Connection
+
+
+class WorkerError(Exception):
+    """An exception on a worker. Its first argument is the summary, and its note the traceback."""
+
+
+class Processes:
+    """Worker processes, started as they are needed and kept from run to run."""
+
+    def __init__(self, size: int) -> None:
+        self.size = size
+        self._idle: list[_Worker] = []
+        self._busy: dict[_Worker, Node] = {}
+
+    @property
+    def idle_count(self) -> int:
+        return self.size - len(self._busy)
+
+    def submit(self, node: Node, function: Callable[..., Any], arguments: tuple[Any, ...]) -> None:
+        if not self._idle:
+            self._idle = [_start_worker() for _ in range(self.idle_count)]
+        worker = self._idle.pop()
+        self._busy[worker] = node
+        try:
+            send(worker.connection, (function, arguments))
+        except OSError:
+            raise _died(worker) from None
+
+    def collect(self) -> tuple[Node, Any]:
+        ready = wait([worker.connection for worker in self._busy])
+        worker = next(worker for worker in self._busy if worker.connection in ready)
+        try:
+            value = receive(worker.connection)
+        except (EOFError, OSError):
+            raise _died(worker) from None
+        self._idle.append(worker)
+        node = self._busy.pop(worker)
+        if isinstance(value, WorkerError):
+            raise value
+        return node, value
+
+    def reset(self) -> None:
+        for worker in self._busy:
+            _stop(worker)
+        self._busy.clear()
+
+    def close(self) -> None:
+        self.reset()
+        while self._idle:
+            _stop(self._idle.pop())
+
+
+def _start_worker() -> _Worker:
+    # Unlike multiprocessing's spawn, loky does not run the user's script again in each worker.
+    context = get_context("loky")
+    ours, theirs = context.Pipe()
+    process = context.Process(target=_serve, args=(theirs, os.getpid()), daemon=True)
+    with _interrupts_blocked():
+        process.start()
+    theirs.close()
+    return _Worker(process, ours)
+
+
+@contextmanager
+def _interrupts_blocked() -> Iterator[None]:
+    """Ctrl-C is for the parent alone. A child inherits this mask, so it is covered while it starts."""
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+
+def _stop(worker: _Worker) -> None:
+    worker.process.terminate()
+    worker.process.join()
+    worker.connection.close()
+
+
+def _died(worker: _Worker) -> RunError:
+    worker.process.join(timeout=5)
+    return RunError(
+        f"a worker process died with exit code {worker.process.exitcode}. If the machine ran out of memory, "
+        "lower -j. Repeat the command to go on from the last checkpoint."
+    )
+
+
+def _serve(connection: Connection, parent_id: int) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=_exit_with_parent, args=(parent_id,), daemon=True).start()
+    workspace = Workspace()
+    with repeatable_torch(), suppress(EOFError, ConnectionError):
+        while True:
+            function, arguments = receive(connection)
+            try:
+                value = function(workspace, *arguments)
+            except Exception as error:
+                value = WorkerError(f"{type(error).__name__}: {error}")
+                value.add_note(traceback.format_exc())
+            send(connection, value)
+
+
+def _exit_with_parent(parent_id: int) -> None:
+    """Even after SIGKILL, and even in the middle of a long task."""
+    while os.getppid() == parent_id:
+        time.sleep(_PARENT_CHECK_INTERVAL_S)
+    os._exit(1)

@@ -1,0 +1,69 @@
+"""One model that serves every client of a process in turn."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn.modules.batchnorm import _BatchNorm
+
+from simfl.training.arithmetic import Tensors
+from simfl.training.weights import Layout
+
+
+class ResidentModel:
+    """`load` and `prepare` reset all that one client could leave behind for the next."""
+
+    def __init__(self, module: nn.Module) -> None:
+        self.module = module
+        # Parameters that the model's author froze are its base: they never change, so they never travel.
+        self.parameters: Tensors = {n: p for n, p in module.named_parameters() if p.requires_grad}
+        self._batch_norms = [layer for layer in module.modules() if isinstance(layer, _BatchNorm)]
+        saved = module.state_dict()
+        buffers = dict(module.named_buffers())
+        # A buffer with infinities is a constant mask, and would make every upload look diverged.
+        statistics = {n: b for n, b in buffers.items() if n in saved and _is_finite(b)}
+        self._local_buffers = {name: b.clone() for name, b in buffers.items() if name not in statistics}
+        sizes_bytes = {name: tensor.nbytes for name, tensor in (self.parameters | statistics).items()}
+        self.layout = Layout(sizes_bytes, frozenset(statistics))
+
+    def load(self, tensors: Tensors) -> None:
+        own = self._own_tensors()
+        with torch.no_grad():
+            for name, tensor in (self._local_buffers | tensors).items():
+                own[name].copy_(tensor)
+
+    def export(self) -> Tensors:
+        own = self._own_tensors()
+        return {name: _copy(own[name]) for name in self.layout.sizes_bytes}
+
+    def state_dict(self, tensors: Tensors) -> Tensors:
+        """The whole model with these weights, its base and tied names included."""
+        self.load(tensors)
+        return {name: _copy(tensor) for name, tensor in self.module.state_dict().items()}
+
+    def prepare(self, frozen: frozenset[str]) -> Tensors:
+        """Enter training mode, and return the parameters that train."""
+        self.module.train()
+        for name, parameter in self.parameters.items():
+            parameter.requires_grad_(name not in frozen)
+        return {name: parameter for name, parameter in self.parameters.items() if name not in frozen}
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        # One sample has no batch statistics, so it is normalised with the running ones.
+        paused = [layer for layer in self._batch_norms if layer.training] if len(inputs) == 1 else []
+        for layer in paused:
+            layer.eval()
+        scores: Tensor = self.module(inputs)
+        for layer in paused:
+            layer.train()
+        return scores
+
+    def _own_tensors(self) -> Tensors:
+        # Buffers are looked up afresh, because a module may replace one instead of updating it.
+        return self.parameters | dict(self.module.named_buffers())
+
+
+def _copy(tensor: Tensor) -> Tensor:
+    return tensor.detach().clone(memory_format=torch.contiguous_format)
+
+
+def _is_finite(tensor: Tensor) -> bool:
+    return tensor.is_meta or bool(tensor.isfinite().all())

@@ -1,0 +1,143 @@
+"""The computed values of a run, and its checkpoint on disk."""
+
+import json
+import shutil
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import torch
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save
+
+from simfl.errors import RunError
+from simfl.files import replacing, write_text
+from simfl.training.lazy import Node
+
+_INDEX_FILE = "checkpoint.json"
+
+
+@dataclass
+class Checkpoint:
+    """What a replay from time zero needs in order to reach the same state without training."""
+
+    node_count: int = 0
+    trail: int = 0
+    """A checksum of those nodes' recipes, which shows whether a replay made the same ones."""
+    computed: list[int] = field(default_factory=list)
+    pending: list[int] = field(default_factory=list)
+    """Nodes that were alive but not computed. Any node in neither list is never needed again."""
+    journal: dict[str, Any] = field(default_factory=dict)
+    """Each small value that the timeline has seen, by node number."""
+
+
+class ValueStore:
+    """Holds each value for as long as its node is alive. A value is written to disk at most once."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._values: WeakKeyDictionary[Node, Any] = WeakKeyDictionary()
+        self._index = folder / _INDEX_FILE
+        folder.mkdir(parents=True, exist_ok=True)
+        try:
+            saved = (
+                Checkpoint(**json.loads(self._index.read_text())) if self._index.exists() else Checkpoint()
+            )
+        except (ValueError, TypeError) as error:
+            raise self.unusable(f"its index is damaged ({error})") from None
+        self.saved = saved
+        self._on_disk = set(saved.computed)
+        self._delete_unlisted()
+
+    def __contains__(self, node: Node) -> bool:
+        return node in self._values or node.number in self._on_disk
+
+    def __getitem__(self, node: Node) -> Any:
+        if node not in self._values:
+            self._values[node] = self._load(node.number)
+        return self._values[node]
+
+    def __setitem__(self, node: Node, value: Any) -> None:
+        self._values[node] = value
+
+    def save(self, checkpoint: Checkpoint) -> None:
+        for node, value in list(self._values.items()):
+            if node.number not in self._on_disk:
+                self._write(node.number, value)
+        write_text(self._index, json.dumps(asdict(checkpoint)))
+        self._on_disk = set(checkpoint.computed)
+        self._delete_unlisted()
+
+    def unusable(self, cause: str) -> RunError:
+        return RunError(
+            f"cannot go on from the checkpoint: {cause}. Delete {self.folder} to start this run anew."
+        )
+
+    def _path(self, number: int) -> Path:
+        return self.folder / f"{number}.safetensors"
+
+    def _write(self, number: int, value: Any) -> None:
+        tensors: dict[str, torch.Tensor] = {}
+        structure = json.dumps(_encode(value, tensors))
+        with replacing(self._path(number)) as scratch:
+            scratch.write_bytes(save(tensors, metadata={"structure": structure}))
+        self._on_disk.add(number)
+
+    def _load(self, number: int) -> Any:
+        try:
+            with safe_open(self._path(number), framework="pt") as file:
+                return _decode(json.loads(file.metadata()["structure"]), file)
+        except (OSError, SafetensorError) as error:
+            raise self.unusable(f"{self._path(number).name} is damaged ({error})") from None
+
+    def _delete_unlisted(self) -> None:
+        listed = {self._index, *map(self._path, self._on_disk)}
+        for path in set(self.folder.iterdir()) - listed:
+            path.unlink()
+
+
+def discard_checkpoint(folder: Path) -> None:
+    if folder.exists():
+        (folder / _INDEX_FILE).unlink(missing_ok=True)  # First: a kill must not leave it without its values.
+        shutil.rmtree(folder)
+
+
+def to_json(value: Any) -> Any:
+    """A small value as JSON data from which `from_json` restores it, tuples included."""
+    return _encode(value, None)
+
+
+def from_json(encoded: Any) -> Any:
+    return _decode(encoded, None)
+
+
+def _encode(value: Any, tensors: dict[str, torch.Tensor] | None) -> Any:
+    if isinstance(value, torch.Tensor) and tensors is not None:
+        key = str(len(tensors))
+        tensors[key] = value.clone(memory_format=torch.contiguous_format)  # safetensors refuses tied ones.
+        return {"tensor": key}
+    if isinstance(value, dict):
+        return {"dict": [_encode([key, item], tensors) for key, item in value.items()]}
+    if isinstance(value, tuple):
+        return {"tuple": _encode(list(value), tensors)}
+    if isinstance(value, list):
+        return [_encode(item, tensors) for item in value]
+    if value is None or isinstance(value, int | float | str):
+        return value
+    raise RunError(
+        f"a {type(value).__name__} cannot be read or checkpointed. Use plain numbers, text and lists."
+    )
+
+
+def _decode(encoded: Any, file: Any) -> Any:
+    match encoded:
+        case {"tensor": key}:
+            return file.get_tensor(key).clone()
+        case {"dict": items}:
+            return dict(_decode(items, file))
+        case {"tuple": items}:
+            return tuple(_decode(items, file))
+        case list():
+            return [_decode(item, file) for item in encoded]
+    return encoded

@@ -1,0 +1,59 @@
+"""Model weights as the timeline and the algorithms hold them: immutable, lazy, and of known size."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Protocol
+
+from simfl.training import arithmetic
+from simfl.training.arithmetic import Tensors
+from simfl.training.lazy import Lazy
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """What a set of weights holds."""
+
+    sizes_bytes: Mapping[str, int]
+    statistics: frozenset[str]
+    """The entries that are buffers, such as batch-norm's running variance. They are only ever averaged."""
+
+    @cached_property
+    def size_bytes(self) -> int:
+        return sum(self.sizes_bytes.values())
+
+
+class Contribution(Protocol):
+    """A client's result with its coefficient in an aggregate, such as an `Update`."""
+
+    model: "Weights"
+    start_model: "Weights"
+    weight: float
+
+
+class Weights(Lazy[Tensors]):
+    """A mapping from `state_dict` names to tensors. Every method returns new weights."""
+
+    __slots__ = ("layout",)
+
+    def __init__(self, tensors: Lazy[Tensors], layout: Layout) -> None:
+        super().__init__(tensors.graph, tensors.node)
+        self.layout = layout
+
+    def mix(self, other: "Weights", share: float) -> "Weights":
+        """(1 - share) w + share w_other."""
+        return self.apply(arithmetic.blend, [other], [share])
+
+    def blend(self, updates: Sequence[Contribution]) -> "Weights":
+        """(1 - sum p_i) w + sum p_i w_i, where p_i is each update's weight."""
+        return self.apply(arithmetic.blend, [u.model for u in updates], [u.weight for u in updates])
+
+    def add_deltas(self, updates: Sequence[Contribution]) -> "Weights":
+        """w + sum p_i (w_i - the model that job i started from)."""
+        ends, starts = [u.model for u in updates], [u.start_model for u in updates]
+        shares = [u.weight for u in updates]
+        return self.apply(arithmetic.add_deltas, ends, starts, shares, self.layout.statistics)
+
+    def apply(self, function: Callable[..., Tensors], *arguments: Any) -> "Weights":
+        """function(these tensors, *arguments), which must keep their names and not change them in place."""
+        return Weights(self.graph.compute(function, self, *arguments), self.layout)

@@ -1,0 +1,79 @@
+"""One run's learning problem, as the timeline sees it: sizes, operator counts and lazy results."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from operator import itemgetter
+from statistics import fmean
+
+from torch import nn
+
+from simfl.data.partition import split
+from simfl.devices.work import Work
+from simfl.models.zoo import ModelSpec
+from simfl.scenario.schema import Scenario
+from simfl.training import tasks
+from simfl.training.arithmetic import Tensors
+from simfl.training.counting import count_step
+from simfl.training.lazy import Graph, Lazy
+from simfl.training.resident import ResidentModel
+from simfl.training.steps import Recipe
+from simfl.training.weights import Weights
+from simfl.training.workspace import Setup, Workspace, new_module
+
+_TEST_SLICE_SAMPLES = 2560  # Fixed, so that sums are taken in the same order whatever the worker count.
+
+
+class Workload:
+    def __init__(self, scenario: Scenario, seed: int, workspace: Workspace) -> None:
+        self._dataset = workspace.dataset(scenario.data)
+        model = ModelSpec(scenario.model, self._dataset.input_shape, self._dataset.num_classes)
+        self.setup = Setup(scenario.data, model, seed)
+        self.shards = split(self._dataset.y_train, scenario.client_count, scenario.partition, seed)
+        self._workspace = workspace
+        self._counted: dict[tuple[Recipe, int], Work] = {}
+
+    @cached_property
+    def _module(self) -> nn.Module:
+        return new_module(self.setup)
+
+    def initial_model(self, graph: Graph) -> Weights:
+        model = ResidentModel(self._module)
+        return Weights(graph.compute(model.export), model.layout)
+
+    def work(self, recipe: Recipe, batch_size: int) -> Work:
+        key = (recipe, batch_size)
+        if key not in self._counted:
+            self._counted[key] = count_step(self._module, recipe, batch_size)
+        return self._counted[key]
+
+    def train(
+        self,
+        stretch: tasks.Stretch,
+        start: Weights,
+        velocities: Lazy[Tensors] | None,
+        references: Mapping[str, Weights],
+    ) -> tuple[Weights, Lazy[Tensors] | None]:
+        """The model and the optimiser's state after the stretch."""
+        graph = start.graph
+        trained = graph.delegate(tasks.train, stretch, start, velocities or {}, dict(references))
+        model = Weights(graph.compute(itemgetter("model"), trained), start.layout)
+        return model, graph.compute(itemgetter("velocities"), trained) if stretch.recipe.momentum else None
+
+    def evaluate(self, models: Sequence[Weights]) -> Lazy[list[float]]:
+        """Accuracy and loss on the test set, as means over `models`. Each distinct one is scored once."""
+        graph, count = models[0].graph, len(self._dataset.y_test)
+        slices = [(first, first + _TEST_SLICE_SAMPLES) for first in range(0, count, _TEST_SLICE_SAMPLES)]
+        scores = {
+            model: [graph.delegate(tasks.score, self.setup, model, *bounds) for bounds in slices]
+            for model in dict.fromkeys(models)
+        }
+        return graph.compute(_mean_scores, [scores[model] for model in models], count)
+
+    def state_dict(self, tensors: Tensors) -> Tensors:
+        return self._workspace.model(self.setup).state_dict(tensors)
+
+
+def _mean_scores(models: list[list[tuple[int, float]]], sample_count: int) -> list[float]:
+    accuracies = [sum(right for right, _ in slices) / sample_count for slices in models]
+    losses = [sum(loss for _, loss in slices) / sample_count for slices in models]
+    return [fmean(accuracies), fmean(losses)]

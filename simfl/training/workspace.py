@@ -1,0 +1,68 @@
+"""The data and models that stay resident in a process."""
+
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import torch
+
+from simfl.data.dataset import Dataset
+from simfl.data.sources import load_dataset
+from simfl.models.zoo import ModelSpec
+from simfl.randomness import torch_seed
+from simfl.scenario.schema import Data
+from simfl.training.resident import ResidentModel
+
+T = TypeVar("T")
+_KEPT_OF_EACH_KIND = {"dataset": 2, "model": 8}
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What a worker needs to know of a run."""
+
+    data: Data
+    model: ModelSpec
+    seed: int
+
+
+class Workspace:
+    def __init__(self) -> None:
+        self._kept: dict[str, dict[Hashable, Any]] = {kind: {} for kind in _KEPT_OF_EACH_KIND}
+
+    def dataset(self, data: Data) -> Dataset:
+        return self._keep("dataset", data, lambda: load_dataset(data))
+
+    def model(self, setup: Setup) -> ResidentModel:
+        """The run's model, with whatever weights were last loaded into it."""
+        return self._keep("model", (setup.model, setup.seed), lambda: ResidentModel(new_module(setup)))
+
+    def _keep(self, kind: str, key: Hashable, make: Callable[[], T]) -> T:
+        kept = self._kept[kind]
+        value: T = kept.pop(key) if key in kept else make()
+        kept[key] = value
+        if len(kept) > _KEPT_OF_EACH_KIND[kind]:
+            del kept[next(iter(kept))]
+        return value
+
+
+def new_module(setup: Setup) -> torch.nn.Module:
+    """The run's model with its initial weights, the same in every process."""
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(torch_seed(setup.seed, "initial weights"))
+        return setup.model.build()
+
+
+@contextmanager
+def repeatable_torch() -> Iterator[None]:
+    """Compute as a worker does, whatever the calling program has set, and then restore its settings."""
+    threads, dtype = torch.get_num_threads(), torch.get_default_dtype()
+    torch.set_num_threads(1)  # The order of a sum, and so its last bits, depends on the thread count.
+    torch.set_default_dtype(torch.float32)
+    try:
+        with torch.random.fork_rng(devices=[]), torch.enable_grad():
+            yield
+    finally:
+        torch.set_num_threads(threads)
+        torch.set_default_dtype(dtype)
