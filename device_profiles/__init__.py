@@ -1,0 +1,1 @@
+"""The shipped board and link profiles."""

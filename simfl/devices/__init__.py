@@ -1,0 +1,1 @@
+"""What work costs on a board: operator counts, profiles and traces."""
