@@ -1,0 +1,23 @@
+"""FedProx (Li et al., 2020): FedAvg, with  (mu / 2) |w_i - w_start|^2  added to the local loss."""
+
+from pydantic import NonNegativeFloat
+from torch import Tensor
+
+from simfl.engine.job import Job
+from simfl.engine.parts import Objective
+from simfl.training.steps import Step
+from simfl.training.weights import Weights
+
+
+class Proximal(Objective):
+    mu: NonNegativeFloat = 0.01
+
+    def references(self, job: Job) -> dict[str, Weights]:
+        return {"start": job.start_model}
+
+    def loss(self, step: Step) -> Tensor:
+        start = step.references["start"]
+        distance = sum(
+            (parameter - start[name]).square().sum() for name, parameter in step.parameters.items()
+        )
+        return step.cross_entropy() + self.mu / 2 * distance

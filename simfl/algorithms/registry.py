@@ -1,0 +1,99 @@
+"""From an item of `algorithms` to the parts that it names, with their settings checked."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from simfl.algorithms.fedasync import FedAsync
+from simfl.algorithms.fedavg import FedAvg
+from simfl.algorithms.fedbuff import FedBuff
+from simfl.algorithms.fedprox import Proximal
+from simfl.algorithms.preset import Preset
+from simfl.engine.parts import Algorithm, Objective, Part, ServerRule
+from simfl.errors import InputError, unknown_name
+from simfl.scenario.document import Document, KeyPath
+from simfl.scenario.schema import AlgorithmEntry, Train
+from simfl.scenario.settings import Settings
+from simfl.usercode import load_object, split_reference
+
+S = TypeVar("S", bound=Settings)
+
+ALGORITHMS = {
+    "fedavg": Preset(FedAvg, summary="Synchronous rounds, weighted by sample count"),
+    "fedprox": Preset(FedAvg, objective=Proximal, summary="FedAvg with a proximal term in the local loss"),
+    "fedasync": Preset(FedAsync, summary="Mixes in each arrival at once, trusting stale ones less"),
+    "fedbuff": Preset(FedBuff, summary="Applies the mean delta of every K arrivals"),
+}
+OBJECTIVES: dict[str, type[Objective]] = {"cross-entropy": Objective, "proximal": Proximal}
+
+
+@dataclass(frozen=True)
+class Resolved:
+    algorithm: Algorithm
+    train: Train
+    """The scenario's `train`, with the entry's own values in place."""
+    entry: AlgorithmEntry
+    """The entry with every default written out, and without its `train` values."""
+
+
+def resolve(entry: AlgorithmEntry, train: Train, document: Document, keys: KeyPath) -> Resolved:
+    """A key of the entry goes to the first part that has such a setting, or else to `train`."""
+    given = dict(entry.model_extra or {})
+    with document.blame(*keys, "name"):
+        preset = _find_preset(entry.name)
+
+    def take(kind: type[S], base: Mapping[str, Any] = {}) -> S:
+        own = {key: given.pop(key) for key in kind.valid_keys() if key in given}
+        with document.blame(*keys):
+            return kind.model_validate({**base, **own}, context={"folder": document.folder})
+
+    rule, routine = take(preset.rule), take(preset.routine)
+    settings = rule.model_dump(mode="json") | routine.model_dump(mode="json")
+    if "objective" in given:
+        name, objective = _choose(
+            given.pop("objective"), OBJECTIVES, Objective, document, (*keys, "objective")
+        )
+        settings["objective"] = {"name": name} | objective.model_dump(mode="json")
+    else:
+        objective = take(preset.objective)
+        settings |= objective.model_dump(mode="json")
+    with document.blame(*keys, "train"):
+        nested = Train.model_validate(given.pop("train", {})).model_dump(exclude_unset=True)
+    train = take(Train, train.model_dump() | nested)
+    for key in given:
+        valid = {*settings, *Train.valid_keys(), "label", "objective", "train"}
+        raise document.error((*keys, key), unknown_name(f"{entry.name} setting", key, valid))
+    written_out = AlgorithmEntry(name=entry.name, label=entry.label, **settings)
+    return Resolved(Algorithm(rule, routine, objective), train, written_out)
+
+
+def _find_preset(name: str) -> Preset:
+    if reference := split_reference(name):
+        found = load_object(*reference)
+        if isinstance(found, type) and issubclass(found, ServerRule):
+            found = Preset(found)
+        if not isinstance(found, Preset):
+            raise InputError(f"{name} is neither a subclass of ServerRule nor a Preset.")
+        return found
+    if name not in ALGORITHMS:
+        raise InputError(unknown_name("algorithm", name, ALGORITHMS))
+    return ALGORITHMS[name]
+
+
+P = TypeVar("P", bound=Part)
+
+
+def _choose(
+    written: Any, shipped: Mapping[str, type[P]], base: type[P], document: Document, keys: KeyPath
+) -> tuple[str, P]:
+    """The part that a key such as `objective` names, and that name."""
+    context = {"folder": document.folder}
+    with document.blame(*keys):
+        choice = AlgorithmEntry.model_validate(written, context=context)
+        reference = split_reference(choice.name)
+        kind = load_object(*reference) if reference else shipped.get(choice.name)
+        if kind is None:
+            raise InputError(unknown_name(keys[-1], choice.name, shipped))
+        if not (isinstance(kind, type) and issubclass(kind, base)):
+            raise InputError(f"{choice.name} is not a subclass of {base.__name__}.")
+        return choice.name, kind.model_validate(choice.model_extra, context=context)

@@ -1,0 +1,1 @@
+"""The timeline: who does what, and when, in simulated time."""

@@ -1,0 +1,28 @@
+"""Simulated time."""
+
+from collections.abc import Callable
+
+from simpy import Environment
+
+INSTANT_S = 1e-9
+"""Times this close are one instant, so that rounding never decides the order of events."""
+
+
+class Timer:
+    """Calls `ring` at a simulated time, unless it is cancelled first."""
+
+    __slots__ = ("_timeout",)
+
+    def __init__(self, env: Environment, at_s: float, ring: Callable[[], None]) -> None:
+        self._timeout = env.timeout(max(0.0, at_s - env.now))
+        self._timeout.callbacks.append(lambda _: ring())
+
+    def cancel(self) -> None:
+        if self._timeout.callbacks:
+            self._timeout.callbacks.clear()
+
+
+def run_instant(env: Environment, instant_s: float) -> None:
+    """Process every event of an instant, and those that they cause within it."""
+    while env.peek() <= instant_s + INSTANT_S:
+        env.step()

@@ -1,0 +1,47 @@
+"""A client's processor at work on consecutive steps."""
+
+from bisect import bisect_right
+from collections.abc import Callable
+
+from simpy import Environment
+
+from simfl.engine.clock import INSTANT_S, Timer
+from simfl.engine.fleet import Client
+
+
+class Computation:
+    """`cost_s(n)` is what the first n steps take at the board's own speed."""
+
+    def __init__(
+        self,
+        env: Environment,
+        client: Client,
+        steps: int,
+        cost_s: Callable[[int], float],
+        done: Callable[[int], None],
+    ) -> None:
+        self._env = env
+        self._client = client
+        self._cost_s = cost_s
+        self._done = done
+        self.start_s = env.now
+        self._plan(steps)
+
+    def end_after_current_step(self) -> None:
+        finished = self.cancel()
+        is_between_steps = self._time_after(finished) >= self._env.now - INSTANT_S
+        self._plan(finished if is_between_steps else finished + 1)
+
+    def cancel(self) -> int:
+        """Stop, and return the number of steps finished so far."""
+        self._timer.cancel()
+        return bisect_right(range(1, self._steps + 1), self._env.now + INSTANT_S, key=self._time_after)
+
+    def _plan(self, steps: int) -> None:
+        self._steps = steps
+        self.end_s = self._time_after(steps)
+        done = self._done
+        self._timer = Timer(self._env, self.end_s, lambda: done(steps))
+
+    def _time_after(self, steps: int) -> float:
+        return self.start_s + self._cost_s(steps) * self._client.slowdown

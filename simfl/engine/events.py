@@ -1,0 +1,58 @@
+"""The record of a run. Every result file derives from these events."""
+
+from dataclasses import dataclass, field
+from typing import Literal, Protocol
+
+Outcome = Literal["applied", "dropped", "failed", "unfinished"]
+
+
+@dataclass(slots=True, eq=False)
+class JobRecord:
+    """One row of updates.csv. What the job never reached stays None."""
+
+    client: int
+    device: str
+    start_s: float
+    downloaded_s: float | None = None
+    trained_s: float | None = None
+    arrival_s: float | None = None
+    applied_s: float | None = None
+    start_version: int = 0
+    staleness: int | None = None
+    outcome: Outcome = "unfinished"
+    weight: float | None = None
+    samples: int = 0
+    bytes_down: int = 0
+    bytes_up: int = 0
+    energy_j: float | None = None
+    end_s: float | None = None
+    compute_s: float = 0.0
+    failure: str | None = None
+    extra: dict[str, float | str | None] = field(default_factory=dict)
+    """The columns that the algorithm's parts add."""
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """One row of curve.csv."""
+
+    time_s: float
+    version: int
+    accuracy: float
+    loss: float
+    uploads: int
+
+
+@dataclass(frozen=True)
+class Ending:
+    status: Literal["done", "stalled"]
+    cause: str
+    end_s: float
+    versions: int
+    uploads: int
+
+
+class Observer(Protocol):
+    def job_ended(self, record: JobRecord) -> None: ...
+
+    def evaluated(self, evaluation: Evaluation) -> None: ...

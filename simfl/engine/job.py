@@ -1,0 +1,217 @@
+"""One job: download, train, upload. Its public methods are what a client routine may ask for."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Generator
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from simpy import Event
+
+from simfl.engine.clock import INSTANT_S
+from simfl.engine.computing import Computation
+from simfl.engine.events import JobRecord
+from simfl.engine.fleet import Client
+from simfl.engine.network import Transfer
+from simfl.errors import RunError
+from simfl.randomness import stream
+from simfl.training.arithmetic import Tensors
+from simfl.training.batches import Batches
+from simfl.training.lazy import Lazy
+from simfl.training.steps import Recipe
+from simfl.training.tasks import Stretch
+from simfl.training.weights import Weights
+
+if TYPE_CHECKING:
+    from simfl.engine.server import Server
+
+
+@dataclass(frozen=True)
+class Reply:
+    """The server's answer to a request in mid-job."""
+
+    version: int
+    model: Weights
+
+
+@dataclass(frozen=True)
+class _Training:
+    """A stretch under way, with the result that it will have unless it is cut."""
+
+    stretch: Stretch
+    computation: Computation
+    result: tuple[Weights, Lazy[Tensors] | None]
+
+
+class Job:
+    def __init__(self, server: Server, client: Client) -> None:
+        self._server = server
+        self._env = server.env
+        self._key = (client.number, client.jobs_started)
+        client.jobs_started += 1
+        self.client = client
+        self.graph = server.graph
+        self.start_version = server.version
+        self.start_model = server.model_for(client.number)
+        self.model = self.start_model
+        """The local model. A routine may replace it between stretches."""
+        self.state = dict(client.state)
+        """What the client remembers between jobs. Changes count once training has ended."""
+        self.record = JobRecord(client.number, client.board.name, self._env.now, start_version=server.version)
+        self.epochs = server.train.epochs
+        self.batches = Batches(server.shard_size(client.number), server.train.batch_size)
+        self.total_steps = self.epochs * self.batches.steps_per_epoch
+        self.steps_done = 0
+        self._velocities: Lazy[Tensors] | None = None
+        self._references: dict[str, Weights] | None = None
+        self._training: _Training | None = None
+        self._transfers: dict[Event, tuple[Transfer, bool]] = {}
+        self._course = self._live()
+        self._env.process(self._course)
+
+    def train(
+        self, steps: int | None = None, *, until: Event | None = None, frozen: Collection[str] = ()
+    ) -> Event:
+        """Train that many more steps (by default, all that are left), or until an event.
+
+        The step that is running when `until` happens is finished. `frozen` names parameters.
+        """
+        if self._training:
+            raise RunError("a job trains one stretch at a time: yield what job.train() returns.")
+        left = self.total_steps - self.steps_done
+        stretch = self._stretch(left if steps is None else min(max(steps, 0), left), frozenset(frozen))
+        if stretch.stop_step == stretch.first_step or (until is not None and until.triggered):
+            return self._env.timeout(0)
+        done = self._env.event()
+
+        def finish(steps: int) -> None:
+            self._end_training(steps)
+            done.succeed()
+
+        steps = stretch.stop_step - stretch.first_step
+        computation = Computation(self._env, self.client, steps, partial(self._cost_s, stretch), finish)
+        training = self._training = _Training(stretch, computation, self._result(stretch))
+
+        def cut_short(_: Event) -> None:
+            if self._training is training:
+                computation.end_after_current_step()
+
+        if until is not None:
+            until.callbacks.append(cut_short)
+        return done
+
+    def request_model(self) -> Event:
+        """Ask the server for its model. The event's value is a `Reply`, or None if nothing is newer.
+
+        The server answers with what it holds when the request reaches it.
+        """
+        replied = self._env.event()
+
+        def answer() -> None:
+            if self.record.end_s is not None or self.record.trained_s is not None:
+                return
+            server = self._server
+            is_newer = server.version > self.start_version
+            reply = Reply(server.version, server.model_for(self.client.number)) if is_newer else None
+            download = self._transfer(reply.model.layout.size_bytes if reply else 0, is_upload=False)
+            download.callbacks.append(partial(_pass_on, replied, reply))
+
+        self._transfer(0, is_upload=True).callbacks.append(lambda _: self._server.questions.append(answer))
+        return replied
+
+    def random(self, purpose: str) -> np.random.Generator:
+        """A random stream of this job's own. The same purpose gives the same numbers."""
+        return stream(self._server.seed, f"job: {purpose}", *self._key)
+
+    def log(self, **values: float | str | None) -> None:
+        """Fill in columns of updates.csv that a part declares."""
+        self.record.extra.update(values)
+
+    @property
+    def outlook(self) -> tuple[float, Weights]:
+        """The next model that this job will have, and when."""
+        if self._training:
+            return self._training.computation.end_s, self._training.result[0]
+        return self._env.now, self.model
+
+    def end(self) -> None:
+        """Stop whatever is under way, and account for the part of it that was done."""
+        self._course.close()
+        self._halt()
+        self.record.end_s = self._env.now
+
+    def _live(self) -> Generator[Event, Any, None]:
+        record = self.record
+        yield self._transfer(self.start_model.layout.size_bytes, is_upload=False)
+        record.downloaded_s = self._env.now
+        yield from self._server.algorithm.routine.run(self)
+        self._halt()
+        record.trained_s = self._env.now
+        self.client.state = self.state
+        yield self._transfer(self.model.layout.size_bytes, is_upload=True)
+        if self._env.now - record.start_s <= INSTANT_S:
+            raise RunError(f"a job of client {record.client} took no time, so the clock cannot advance.")
+        self._server.arrivals.append(self)
+
+    def _halt(self) -> None:
+        if self._training:
+            self._end_training(self._training.computation.cancel())
+        for transfer, is_upload in self._transfers.values():
+            self._count_bytes(transfer.cancel(), is_upload)
+        self._transfers.clear()
+
+    def _transfer(self, size_bytes: int, is_upload: bool) -> Event:
+        done, client = self._env.event(), self.client
+
+        def finish() -> None:
+            del self._transfers[done]
+            self._count_bytes(size_bytes, is_upload)
+            done.succeed()
+
+        bytes_per_s = client.up_bytes_per_s if is_upload else client.down_bytes_per_s
+        self._transfers[done] = (
+            Transfer(self._env, size_bytes, bytes_per_s, client.latency_s, finish),
+            is_upload,
+        )
+        return done
+
+    def _count_bytes(self, size_bytes: int, is_upload: bool) -> None:
+        if is_upload:
+            self.record.bytes_up += size_bytes
+        else:
+            self.record.bytes_down += size_bytes
+
+    def _stretch(self, steps: int, frozen: frozenset[str]) -> Stretch:
+        train, workload = self._server.train, self._server.workload
+        objective = self._server.algorithm.objective
+        if self._references is None:
+            self._references = objective.references(self)
+        optimiser = (train.momentum, train.weight_decay, train.clip_norm)
+        recipe = Recipe(workload.setup.model, objective, tuple(self._references), frozen, *optimiser)
+        shard, first = workload.shards[self.client.number], self.steps_done
+        return Stretch(workload.setup, recipe, train.lr, self._key, shard, self.batches, first, first + steps)
+
+    def _cost_s(self, stretch: Stretch, steps: int) -> float:
+        counts = self.batches.count_by_size(stretch.first_step, stretch.first_step + steps)
+        return sum(count * self.client.board.step_s(stretch.recipe, size) for size, count in counts)
+
+    def _result(self, stretch: Stretch) -> tuple[Weights, Lazy[Tensors] | None]:
+        return self._server.workload.train(stretch, self.model, self._velocities, self._references or {})
+
+    def _end_training(self, steps: int) -> None:
+        assert self._training
+        training, self._training = self._training, None
+        stretch = training.stretch
+        self.steps_done += steps
+        self.record.samples += self.batches.samples(stretch.first_step, self.steps_done)
+        self.record.compute_s += self._env.now - training.computation.start_s
+        if self.steps_done == stretch.stop_step:
+            self.model, self._velocities = training.result
+        elif steps:
+            self.model, self._velocities = self._result(replace(stretch, stop_step=self.steps_done))
+
+
+def _pass_on(event: Event, value: object, _cause: Event) -> None:
+    event.succeed(value)

@@ -1,0 +1,105 @@
+"""The parts that make an algorithm. Their fields are its settings; they never compute a time."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Generator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from simpy import Event
+
+from simfl.engine.events import JobRecord
+from simfl.scenario.settings import Settings
+from simfl.training.weights import Weights
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from simfl.engine.job import Job
+    from simfl.engine.server import Server
+    from simfl.training.steps import Step
+
+Course = Generator[Event, Any, None]
+
+
+@dataclass(eq=False)
+class Update:
+    """A job's result, as the server rule receives it."""
+
+    client: int
+    model: Weights
+    start_model: Weights
+    start_version: int
+    staleness: int
+    shard_size: int
+    record: JobRecord
+    weight: float = 0.0
+    """Its coefficient in the aggregate, which the rule sets."""
+
+
+class Part(Settings):
+    """Each run gets a fresh copy, so a part may keep its state in private attributes.
+
+    That state is never saved: a resumed run rebuilds it by replaying the timeline.
+    """
+
+    columns: ClassVar[tuple[str, ...]] = ()
+    """The columns that this part adds to updates.csv, through `job.log`."""
+
+
+class ServerRule(Part):
+    """Decides when jobs start and how their results are aggregated. The defaults are fully asynchronous."""
+
+    personal: ClassVar[bool] = False
+    """Whether clients have models of their own, which `model_for` returns."""
+
+    def vacancies(self, server: Server) -> int:
+        """How many jobs to start now."""
+        return server.concurrency - len(server.in_flight)
+
+    def model_for(self, server: Server, client: int) -> Weights:
+        """The model that a client downloads, and is evaluated with."""
+        return server.model
+
+    def is_ready(self, server: Server) -> bool:
+        """Whether `server.buffer`, which is not empty, should now become a version."""
+        return True
+
+    @abstractmethod
+    def aggregate(self, server: Server, updates: list[Update]) -> Weights:
+        """Set each update's weight, and return the next global model."""
+
+
+class Routine(Part):
+    """Decides the course of a job between its download and its upload."""
+
+    def run(self, job: Job) -> Course:
+        yield job.train()
+
+
+class Objective(Part):
+    """Decides the local loss. The clock charges for whatever `loss` executes."""
+
+    def references(self, job: Job) -> dict[str, Weights]:
+        """The fixed weights that `loss` needs. Asked once for each job."""
+        return {}
+
+    def loss(self, step: Step) -> Tensor:
+        """Runs on a worker, so it may use the settings and `step`, but no state."""
+        return step.cross_entropy()
+
+
+@dataclass(frozen=True)
+class Algorithm:
+    rule: ServerRule
+    routine: Routine
+    objective: Objective
+
+    @property
+    def parts(self) -> tuple[Part, ...]:
+        return (self.rule, self.routine, self.objective)
+
+    @property
+    def columns(self) -> list[str]:
+        return list(dict.fromkeys(column for part in self.parts for column in part.columns))

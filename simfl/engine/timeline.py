@@ -1,0 +1,90 @@
+"""The main loop: it advances the clock an instant at a time, and orders what happens within one."""
+
+import math
+from collections.abc import Mapping
+from copy import deepcopy
+
+from simpy import Environment
+
+from simfl.devices.profiles import Profile
+from simfl.engine.clock import INSTANT_S, run_instant
+from simfl.engine.evaluation import Evaluator
+from simfl.engine.events import Ending, Observer
+from simfl.engine.fleet import Fleet
+from simfl.engine.parts import Algorithm
+from simfl.engine.server import Server
+from simfl.scenario.schema import Scenario
+from simfl.training.lazy import Graph
+from simfl.training.workload import Workload
+
+FAILURES_TO_STALL = 1000
+"""So many failures in a row, or ten times the concurrency if that is more, end a run."""
+
+
+class Timeline:
+    def __init__(
+        self,
+        scenario: Scenario,
+        algorithm: Algorithm,
+        profiles: Mapping[str, Profile],
+        workload: Workload,
+        graph: Graph,
+        observer: Observer,
+    ) -> None:
+        self._env = Environment(initial_time=0.0)
+        self._scenario = scenario
+        self._stop_s = scenario.stop.time_s or math.inf
+        fleet = Fleet(scenario.fleet, profiles, workload)
+        self.server = Server(self._env, scenario, deepcopy(algorithm), fleet, workload, graph, observer)
+        self._evaluator = Evaluator(scenario.evaluation_grid, self.server, observer)
+
+    def run(self) -> Ending:
+        env, server = self._env, self.server
+        server.refill()
+        instant_s = 0.0
+        while (ending := self._play(instant_s)) is None:
+            instant_s = min(env.peek(), self._evaluator.next_time_s, self._stop_s)
+            if instant_s < env.peek():
+                env.timeout(instant_s - env.now)
+        self._evaluator.evaluate()
+        server.close()
+        return ending
+
+    def _play(self, instant_s: float) -> Ending | None:
+        """One instant: arrivals by client number, each with its refill; requests; evaluation; stop."""
+        env, server = self._env, self.server
+        run_instant(env, instant_s)
+        while server.arrivals or server.questions:
+            arrivals, server.arrivals = server.arrivals, []
+            for job in sorted(arrivals, key=lambda job: job.client.number):
+                server.receive(job)
+                if ending := self._counted_out():
+                    return ending
+                server.refill()
+            questions, server.questions = server.questions, []
+            for answer in questions:
+                answer()
+            run_instant(env, instant_s)
+        target = self._scenario.target if self._scenario.stop.at_target else None
+        if self._evaluator.evaluate_if_due() and target and self._evaluator.is_sustained(target):
+            return self._ending("target")
+        if instant_s + INSTANT_S >= self._stop_s:
+            return self._ending("time")
+        if env.peek() == math.inf:
+            return self._ending("no job can finish, and none can start", stalled=True)
+        return None
+
+    def _counted_out(self) -> Ending | None:
+        server, stop = self.server, self._scenario.stop
+        if server.failures_in_a_row >= max(FAILURES_TO_STALL, 10 * server.concurrency):
+            cause = f"{server.failures_in_a_row} jobs failed in a row, the last with: {server.last_failure}"
+            return self._ending(cause, stalled=True)
+        if stop.versions and server.version >= stop.versions:
+            return self._ending("versions")
+        if stop.uploads and server.uploads >= stop.uploads:
+            return self._ending("uploads")
+        return None
+
+    def _ending(self, cause: str, stalled: bool = False) -> Ending:
+        server = self.server
+        return Ending("stalled" if stalled else "done", cause, self._env.now, server.version, server.uploads)
