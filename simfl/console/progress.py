@@ -1,0 +1,87 @@
+"""The progress display: a live line on a terminal, and plain lines in a pipe or a log."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from rich.console import Console
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+from rich.table import Table
+from rich.text import Text
+
+from simfl.console.formats import duration, percent
+from simfl.runner.progress import Progress, Standing
+
+_LIVE_INTERVAL_S = 0.2
+_PLAIN_INTERVAL_S = 5.0
+
+
+class _Display(Progress):
+    def __init__(self, console: Console, live: Live | None) -> None:
+        self._console = console
+        self._live = live
+        self._interval_s = _LIVE_INTERVAL_S if live else _PLAIN_INTERVAL_S
+        self._to_do = self._ended = 0
+        self._latest: dict[str, Standing] = {}
+        self._began_s = self._shown_s = time.monotonic()
+        self._replayed = 0.0
+
+    def begin(self, runs_to_do: int, runs_in_all: int) -> None:
+        self._to_do = runs_to_do
+        self._began_s = self._shown_s = time.monotonic()
+        if runs_to_do < runs_in_all:
+            self.note(f"{runs_in_all - runs_to_do} of {runs_in_all} runs are already done")
+
+    def advance(self, standing: Standing) -> None:
+        self._latest[standing.title] = standing
+        now_s = time.monotonic()
+        if standing.is_replaying:  # It costs next to no time, and would flatter the estimate.
+            self._began_s, self._replayed = now_s, self._runs_done()
+        elif now_s - self._shown_s >= self._interval_s:
+            self._shown_s = now_s
+            self._show(standing, now_s)
+
+    def end_run(self, title: str, outcome: dict[str, Any]) -> None:
+        accuracy = self._latest.pop(title, Standing(title)).accuracy
+        self._ended += 1
+        if outcome["status"] == "done":
+            result = f"done at {duration(outcome['end_s'])} simulated"
+            result += "" if accuracy is None else f", accuracy {percent(accuracy)}"
+        else:
+            result = f"{outcome['status']}: {outcome['cause']}"
+        self.note(f"[{self._ended}/{self._to_do}] {title}: {result}")
+        if self._live:
+            self._live.update("", refresh=True)
+
+    def note(self, message: str) -> None:
+        self._console.print(Text(message), soft_wrap=True)
+
+    def _runs_done(self) -> float:
+        return self._ended + sum(min(1.0, standing.fraction) for standing in self._latest.values())
+
+    def _show(self, standing: Standing, now_s: float) -> None:
+        done = self._runs_done()
+        line = (
+            f"{standing.title}: {duration(standing.time_s)} simulated, accuracy {percent(standing.accuracy)}"
+        )
+        if done > self._replayed:
+            left_s = (now_s - self._began_s) * (self._to_do - done) / (done - self._replayed)
+            line += f", about {duration(max(1, left_s))} left"
+        if self._live:
+            row = Table.grid(padding=(0, 1))
+            row.add_row(ProgressBar(total=self._to_do, completed=done, width=12), Text(line))
+            self._live.update(row, refresh=True)
+        else:
+            self.note(line)
+
+
+@contextmanager
+def showing_progress() -> Iterator[Progress]:
+    console = Console(stderr=True)
+    if console.is_terminal and not console.is_dumb_terminal:
+        with Live(console=console, auto_refresh=False, transient=True) as live:
+            yield _Display(console, live)
+    else:
+        yield _Display(console, None)

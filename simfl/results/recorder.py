@@ -1,0 +1,65 @@
+"""Streaming a run's events into updates.csv and curve.csv."""
+
+import csv
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import astuple, fields
+from operator import attrgetter
+from pathlib import Path
+from typing import Any, TextIO
+
+from simfl.engine.events import Evaluation, JobRecord
+from simfl.files import replacing
+from simfl.results.folder import CURVE_FILE, UPDATES_FILE
+
+_JOB_COLUMNS = [field.name for field in fields(JobRecord) if field.name != "extra"]
+_CURVE_COLUMNS = [field.name for field in fields(Evaluation)]
+
+
+class Recorder:
+    def __init__(self, updates: TextIO, curve: TextIO | None, extra_columns: Sequence[str]) -> None:
+        self._extra_columns = extra_columns
+        self._job_values = attrgetter(*_JOB_COLUMNS)
+        self._updates = csv.writer(updates, lineterminator="\n")
+        self._updates.writerow([*_JOB_COLUMNS, *extra_columns])
+        self._curve = curve and csv.writer(curve, lineterminator="\n")
+        if self._curve:
+            self._curve.writerow(_CURVE_COLUMNS)
+        self._totals = Counter(applied=0, dropped=0, failed=0, unfinished=0, bytes_down=0, bytes_up=0)
+        self._energy_j: float | None = 0.0
+
+    @property
+    def totals(self) -> dict[str, Any]:
+        """Sums over all jobs. The energy is None unless every job's is known."""
+        return {**self._totals, "energy_j": _tidy(self._energy_j)}
+
+    def job_ended(self, record: JobRecord) -> None:
+        values = [*self._job_values(record), *map(record.extra.get, self._extra_columns)]
+        self._updates.writerow(map(_tidy, values))
+        self._totals[record.outcome] += 1
+        self._totals["bytes_down"] += record.bytes_down
+        self._totals["bytes_up"] += record.bytes_up
+        is_known = self._energy_j is not None and record.energy_j is not None
+        self._energy_j = (self._energy_j or 0) + (record.energy_j or 0) if is_known else None
+
+    def evaluated(self, evaluation: Evaluation) -> None:
+        if self._curve:
+            self._curve.writerow(map(_tidy, astuple(evaluation)))
+
+
+@contextmanager
+def recording(run_folder: Path, extra_columns: Sequence[str], with_curve: bool) -> Iterator[Recorder]:
+    """The files get their names only if the block ends without an error."""
+    with ExitStack() as stack:
+
+        def create(name: str) -> TextIO:
+            scratch = stack.enter_context(replacing(run_folder / name))
+            return stack.enter_context(scratch.open("w", encoding="utf-8", newline=""))
+
+        yield Recorder(create(UPDATES_FILE), create(CURVE_FILE) if with_curve else None, extra_columns)
+
+
+def _tidy(value: Any) -> Any:
+    """Fourteen digits keep every nanosecond of a day, and hide the noise of floating-point sums."""
+    return float(f"{value:.14g}") if isinstance(value, float) else value

@@ -1,0 +1,53 @@
+"""The functions that `import simfl` offers."""
+
+from collections.abc import Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from simfl.errors import RunError
+from simfl.results.tables import Results
+from simfl.runner.options import DEFAULT_CHECKPOINT_EVERY_S, Options
+from simfl.runner.progress import Progress
+from simfl.runner.study import conduct
+from simfl.scenario.finding import ScenarioSource, default_folder, open_scenario
+
+__all__ = ["Results", "plan", "run"]
+
+
+def run(
+    scenario: ScenarioSource,
+    out: str | PathLike[str] | None = None,
+    *,
+    jobs: int | None = None,
+    overrides: Mapping[str, Any] | None = None,
+    checkpoint_every_s: float = DEFAULT_CHECKPOINT_EVERY_S,
+) -> Results:
+    """Do what `simfl run` does, and return the tables.
+
+    `scenario` is a file, the name of a shipped scenario or a dict, and `overrides` maps dotted keys to
+    values. Wrong input raises `InputError`. If a run fails, `RunError` is raised after the others
+    have ended and the report is written.
+    """
+    folder = Path(out).expanduser() if out else default_folder(scenario)
+    options = Options(jobs, checkpoint_every_s)
+    return _checked(conduct("run", open_scenario(scenario, overrides or {}), folder, options, Progress()))
+
+
+def plan(
+    scenario: ScenarioSource,
+    out: str | PathLike[str] | None = None,
+    *,
+    overrides: Mapping[str, Any] | None = None,
+) -> Results:
+    """Do what `simfl plan` does: play out the timelines without training."""
+    folder = Path(out).expanduser() if out else default_folder(scenario, "-plan")
+    return _checked(conduct("plan", open_scenario(scenario, overrides or {}), folder, Options(), Progress()))
+
+
+def _checked(results: Results) -> Results:
+    failed = results.runs[results.runs["status"] == "failed"]
+    if len(failed):
+        causes = (f"{results.folder / run['path']}: {run['cause']}" for _, run in failed.iterrows())
+        raise RunError("\n".join([f"{len(failed)} of {len(results.runs)} runs failed.", *causes]))
+    return results

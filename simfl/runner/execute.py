@@ -1,0 +1,112 @@
+"""Carrying out one run, or its plan, into its own folder."""
+
+import os
+import platform
+import time
+import traceback
+from dataclasses import asdict, dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from safetensors.torch import save
+
+from simfl import __version__
+from simfl.engine.timeline import Timeline
+from simfl.errors import InputError, RunError
+from simfl.files import replacing, write_json, write_text
+from simfl.results import folder as files
+from simfl.results.recorder import recording
+from simfl.runner.expand import Run
+from simfl.runner.progress import Progress, Relay
+from simfl.scenario.document import format_yaml
+from simfl.training.journal import CheckFailed, JournalledGraph
+from simfl.training.lazy import Graph
+from simfl.training.pool import Pool, WorkerError
+from simfl.training.store import ValueStore, discard_checkpoint
+from simfl.training.workload import Workload
+from simfl.training.workspace import Workspace
+
+_ERROR_FILE = "error.txt"
+
+
+@dataclass(frozen=True)
+class Executor:
+    workspace: Workspace
+    progress: Progress
+    pool: Pool | None = None
+    """None makes plans."""
+    checkpoint_every_s: float = 0.0
+
+    def execute(self, run: Run, folder: Path) -> dict[str, Any]:
+        """Return the run's outcome. A failure is an outcome too, so that other runs can go on."""
+        started_s = time.monotonic()
+        folder.mkdir(parents=True, exist_ok=True)
+        for name in (files.OUTCOME_FILE, _ERROR_FILE):
+            (folder / name).unlink(missing_ok=True)
+        write_text(folder / files.SCENARIO_FILE, format_yaml(run.scenario.model_dump(mode="json")))
+        try:
+            workload = Workload(run.scenario, run.seed, self.workspace)
+            outcome = self._train(run, workload, folder) if self.pool else self._plan(run, workload, folder)
+        except Exception as error:
+            outcome = {"status": "failed", "cause": _describe(error)}
+            write_text(folder / _ERROR_FILE, traceback.format_exc())
+        else:
+            self._write_host_file(folder, time.monotonic() - started_s)
+        write_json(folder / files.OUTCOME_FILE, outcome)
+        if outcome["status"] != "failed":
+            discard_checkpoint(folder / files.CHECKPOINT_FOLDER)
+        return outcome
+
+    def _plan(self, run: Run, workload: Workload, folder: Path) -> dict[str, Any]:
+        graph = Graph()
+        with recording(folder, run.algorithm.columns, with_curve=False) as recorder:
+            relay = Relay(recorder, self.progress, run.title, run.scenario.stop, lambda: False)
+            ending = Timeline(run.scenario, run.algorithm, run.profiles, workload, graph, relay).run()
+        return asdict(ending) | recorder.totals | {"approximate": graph.used_defaults}
+
+    def _train(self, run: Run, workload: Workload, folder: Path) -> dict[str, Any]:
+        try:
+            return self._attempt(run, workload, folder, cautious=False)
+        except CheckFailed:
+            return self._attempt(run, workload, folder, cautious=True)
+
+    def _attempt(self, run: Run, workload: Workload, folder: Path, cautious: bool) -> dict[str, Any]:
+        assert self.pool
+        self.pool.reset()
+        values = ValueStore(folder / files.CHECKPOINT_FOLDER)
+        if values.saved.node_count and not cautious:
+            self.progress.note(f"{run.title}: resuming from its checkpoint")
+        graph = JournalledGraph(self.pool, values, self.checkpoint_every_s, cautious)
+        with recording(folder, run.algorithm.columns, with_curve=True) as recorder:
+            relay = Relay(recorder, self.progress, run.title, run.scenario.stop, lambda: graph.is_replaying)
+            timeline = Timeline(run.scenario, run.algorithm, run.profiles, workload, graph, relay)
+            ending = timeline.run()
+            graph.finish()
+        for client, model in enumerate(timeline.server.served_models()):
+            path = folder / (
+                f"models/{client}.safetensors" if run.algorithm.rule.personal else files.MODEL_FILE
+            )
+            path.parent.mkdir(exist_ok=True)
+            with replacing(path) as scratch:
+                scratch.write_bytes(save(workload.state_dict(graph.fetch(model))))
+        return asdict(ending) | recorder.totals
+
+    def _write_host_file(self, folder: Path, elapsed_s: float) -> None:
+        host = {
+            "last_command_s": round(elapsed_s, 3),
+            "workers": self.pool.size if self.pool else 0,
+            "cores": os.cpu_count(),
+            "platform": platform.platform(),
+            "python": platform.python_version(),
+            "simfl": __version__,
+        }
+        write_json(
+            folder / files.HOST_FILE, host | {name: version(name) for name in ("torch", "numpy", "simpy")}
+        )
+
+
+def _describe(error: Exception) -> str:
+    if isinstance(error, InputError | RunError | WorkerError):
+        return str(error)
+    return f"{type(error).__name__}: {error}"

@@ -1,0 +1,122 @@
+"""From a scenario to its runs: every algorithm, sweep point and seed, checked before any work."""
+
+import hashlib
+import itertools
+import json
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from simfl.algorithms.registry import resolve
+from simfl.devices.profiles import Profile, load_profile
+from simfl.engine.parts import Algorithm
+from simfl.files import content_digest
+from simfl.results.folder import RunEntry
+from simfl.scenario.document import Document
+from simfl.scenario.overrides import override
+from simfl.scenario.schema import Scenario
+from simfl.training.lazy import map_leaves
+from simfl.usercode import split_reference
+
+NUMERICS_REVISION = 1
+"""Raise this when the same settings come to give other results, so that old runs are not reused."""
+
+
+@dataclass(frozen=True)
+class Run:
+    scenario: Scenario
+    """With one algorithm, one seed, no sweep, and every default written out."""
+    algorithm: Algorithm
+    profiles: dict[str, Profile]
+    point: dict[str, Any]
+    key: str
+    document: Document
+    """Where the settings came from, for error messages."""
+
+    @property
+    def seed(self) -> int:
+        return self.scenario.seeds[0]
+
+    @property
+    def label(self) -> str:
+        return self.scenario.algorithms[0].label
+
+    @property
+    def title(self) -> str:
+        point = (f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in self.point.items())
+        return " ".join([self.label, *point, f"seed={self.seed}"])
+
+    def entry(self, kind: str) -> RunEntry:
+        # The algorithm's name, never its label: a label is free text, and must not become a path.
+        name = re.sub(r"[^a-z0-9]+", "-", self.scenario.algorithms[0].name.rpartition(":")[2].lower())
+        path = f"{kind}s/{name[:40]}-seed{self.seed}-{self.key}"
+        return RunEntry(self.label, self.point, self.seed, self.scenario.target, path)
+
+
+def expand(document: Document) -> list[Run]:
+    """The runs, ordered by algorithm, then sweep point, then seed."""
+    digest, load = cache(content_digest), cache(load_profile)
+    runs = []
+    for point, variant in _points(document):
+        scenario = variant.validate(Scenario).with_defaults()
+        profiles = {}
+        for index, group in enumerate(scenario.fleet):
+            if name := group.device.name:
+                with variant.blame("fleet", str(index), "device"):
+                    profiles[name] = load(name)
+        for index, entry in enumerate(scenario.algorithms):
+            resolved = resolve(entry, scenario.train, variant, ("algorithms", str(index)))
+            for seed in scenario.seeds:
+                changes = {
+                    "algorithms": [resolved.entry],
+                    "train": resolved.train,
+                    "seeds": [seed],
+                    "sweep": {},
+                }
+                single = scenario.model_copy(update=changes)
+                key = _key([point, _identity(single, profiles, digest)])
+                runs.append((index, Run(single, resolved.algorithm, profiles, point, key, variant)))
+    return [run for _, run in sorted(runs, key=lambda pair: pair[0])]
+
+
+def _points(document: Document) -> Iterator[tuple[dict[str, Any], Document]]:
+    sweep = document.content.get("sweep")
+    if not isinstance(sweep, dict):
+        yield {}, document
+        return
+    for key, values in sweep.items():
+        if key.partition(".")[0] in ("sweep", "seeds") or key == "algorithms":
+            raise document.error(
+                ("sweep", key), f"{key} cannot be swept. List the values under that key itself."
+            )
+        if not isinstance(values, list) or not values:
+            raise document.error(("sweep", key), "give a list of values, like [2, 4, 8].")
+        if any(value in values[:index] for index, value in enumerate(values)):
+            raise document.error(("sweep", key), "a value is listed twice.")
+    for values in itertools.product(*sweep.values()):
+        point, variant = dict(zip(sweep, values, strict=True)), document
+        for key in sorted(point, key=len):  # A whole section first, and then the keys inside it.
+            variant = override(variant, key, point[key], f"{document.origin(('sweep', key))} (sweep)")
+        yield point, variant
+
+
+def _identity(scenario: Scenario, profiles: dict[str, Profile], digest: Callable[[Path], str]) -> Any:
+    """All that decides a run's results. A file counts by its content, not by where it lies."""
+
+    def by_content(value: Any) -> Any:
+        if not isinstance(value, str):
+            return value
+        file, name = split_reference(value) or (Path(value), "")
+        return f"{digest(file)}:{name}" if file.is_absolute() and file.is_file() else value
+
+    # Unset keys are left out, so that a release that adds a key still finds the runs of earlier ones.
+    settings = scenario.model_dump(mode="json", exclude_none=True, exclude={"data": {"cache"}})
+    boards = [profile.model_dump(mode="json", exclude_none=True) for profile in profiles.values()]
+    return [NUMERICS_REVISION, map_leaves(settings, by_content), boards]
+
+
+def _key(identity: Any) -> str:
+    return hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:12]

@@ -1,0 +1,68 @@
+"""What a study tells whoever is watching it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from simfl.engine.events import Evaluation, JobRecord, Observer
+from simfl.scenario.schema import Stop
+
+
+@dataclass
+class Standing:
+    """How far one run has come."""
+
+    title: str
+    time_s: float = 0.0
+    accuracy: float | None = None
+    fraction: float = 0.0
+    """Of the way to its nearest limit."""
+    is_replaying: bool = False
+
+
+class Progress:
+    """Shows nothing. The command line's displays extend it."""
+
+    def begin(self, runs_to_do: int, runs_in_all: int) -> None:
+        pass
+
+    def advance(self, standing: Standing) -> None:
+        pass
+
+    def end_run(self, title: str, outcome: dict[str, Any]) -> None:
+        pass
+
+    def note(self, message: str) -> None:
+        pass
+
+
+class Relay:
+    """Passes a run's events on to its recorder, and its standing to the display."""
+
+    def __init__(
+        self, recorder: Observer, progress: Progress, title: str, stop: Stop, is_replaying: Callable[[], bool]
+    ) -> None:
+        self._recorder = recorder
+        self._progress = progress
+        self._stop = stop
+        self._is_replaying = is_replaying
+        self._standing = Standing(title)
+        self._uploads = 0
+
+    def job_ended(self, record: JobRecord) -> None:
+        self._recorder.job_ended(record)
+        self._uploads += record.arrival_s is not None
+        self._advance(record.end_s or 0.0, record.start_version + (record.staleness or 0))
+
+    def evaluated(self, evaluation: Evaluation) -> None:
+        self._recorder.evaluated(evaluation)
+        self._standing.accuracy = evaluation.accuracy
+        self._advance(evaluation.time_s, evaluation.version)
+
+    def _advance(self, time_s: float, version: int) -> None:
+        standing, stop = self._standing, self._stop
+        limits = [(time_s, stop.time_s), (version, stop.versions), (self._uploads, stop.uploads)]
+        standing.fraction = max(standing.fraction, *(done / limit for done, limit in limits if limit))
+        standing.time_s = max(standing.time_s, time_s)
+        standing.is_replaying = self._is_replaying()
+        self._progress.advance(standing)

@@ -1,0 +1,68 @@
+from itertools import count
+
+import numpy as np
+import pytest
+from hypothesis import settings
+
+from simfl.runner.execute import Executor
+from simfl.runner.expand import expand
+from simfl.runner.progress import Progress
+from simfl.scenario.document import Document
+from simfl.training.pool import InProcess, open_pool
+from simfl.training.workspace import Workspace, repeatable_torch
+from tests.support import RunFolder, clients, tiny
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def table(tmp_path_factory):
+    """120 training samples of 4 features, in 2 classes that a plane separates."""
+    inputs = np.random.default_rng(0).normal(size=(160, 4)).astype(np.float32)
+    labels = (inputs @ [1, -2, 0.5, 1] > 0).astype(np.int64)
+    path = tmp_path_factory.mktemp("data") / "table.npz"
+    np.savez(path, x_train=inputs[:120], y_train=labels[:120], x_test=inputs[120:], y_test=labels[120:])
+    return path
+
+
+@pytest.fixture(scope="session")
+def scenario(table):
+    """A function that gives a small scenario with some keys replaced."""
+    base = {
+        "data": {"path": str(table)},
+        "model": tiny("linear"),
+        "train": {"batch_size": 10},
+        "fleet": clients(0.01, 0.025, 0.07),
+        "algorithms": ["fedasync"],
+        "stop": {"uploads": 12},
+    }
+    return lambda **changes: base | changes
+
+
+@pytest.fixture(scope="session")
+def workers():
+    with open_pool(3, Workspace()) as pool:
+        yield pool
+
+
+@pytest.fixture(scope="session")
+def simulate(scenario, tmp_path_factory):
+    """A function that carries out one run without the report, by default in this process."""
+    root, numbers = tmp_path_factory.mktemp("runs"), count()
+
+    def simulate(
+        *, plan=False, pool=None, folder=None, progress=None, checkpoint_every_s=1e9, ok=True, **changes
+    ):
+        [run] = expand(Document.of(scenario(**changes)))
+        folder = folder or root / str(next(numbers))
+        workspace = Workspace()
+        pool = None if plan else pool or InProcess(workspace)
+        with repeatable_torch():
+            outcome = Executor(workspace, progress or Progress(), pool, checkpoint_every_s).execute(
+                run, folder
+            )
+        assert not ok or outcome["status"] != "failed", (folder / "error.txt").read_text()
+        return RunFolder(folder)
+
+    return simulate

@@ -1,0 +1,35 @@
+import pytest
+import torch
+
+from simfl.errors import InputError
+from simfl.models.zoo import ModelSpec
+from tests.support import tiny
+
+
+@pytest.mark.parametrize(
+    ("name", "shape", "classes", "parameters"),
+    [
+        ("lenet5", (1, 28, 28), 10, 61_706),
+        ("lenet5", (3, 32, 32), 10, 61_706 + 2 * 6 * 25),
+        ("torchvision:resnet18", (1, 28, 28), 1000, 11_689_512),
+        ("timm:resnet18", (3, 32, 32), 1000, 11_689_512),
+    ],
+)
+def test_parameter_counts(name, shape, classes, parameters):
+    with torch.device("meta"):
+        assert sum(p.numel() for p in ModelSpec(name, shape, classes).build().parameters()) == parameters
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        ("lenet", "Did you mean 'lenet5'"),
+        ("torchvision:resnet81", "Did you mean 'resnet18'"),
+        ("lenet5", "takes images"),
+        (tiny("linaer"), "Did you mean 'linear'"),
+        (tiny("wrong_output"), r"\(2, 2\) scores, not \(2, 3\)"),
+    ],
+)
+def test_a_model_that_does_not_fit_is_refused(name, message):
+    with pytest.raises(InputError, match=message):
+        ModelSpec(name, (4,), 2).build()

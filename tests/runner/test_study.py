@@ -1,0 +1,70 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+
+import simfl
+from tests.support import files_of, tiny
+
+
+def test_a_study_writes_its_tables_and_figure(scenario, tmp_path):
+    study = scenario(algorithms=["fedavg", "fedasync"], seeds=[0, 1], target=0.6)
+    results = simfl.run(study, out=tmp_path, jobs=1)
+    assert list(zip(results.runs.algorithm, results.runs.seed, strict=True)) == [
+        (name, seed) for name in ("fedavg", "fedasync") for seed in (0, 1)
+    ]
+    first_crossings = (
+        results.curves.query("accuracy >= 0.6").groupby(["algorithm", "seed"], sort=False).time_s.min()
+    )
+    assert list(results.runs.time_to_target_s.dropna()) == list(first_crossings)
+    assert {"runs.csv", "summary.csv", "time_to_accuracy.png", "time_to_accuracy.pdf"} <= set(
+        files_of(tmp_path)
+    )
+
+
+def test_only_what_is_missing_is_done_and_nothing_is_overwritten(scenario, tmp_path):
+    def stamps():
+        return {path: path.stat().st_mtime_ns for path in tmp_path.glob("runs/*/*")}
+
+    simfl.run(scenario(), out=tmp_path, jobs=1)
+    before = stamps()
+    simfl.run(scenario(seeds=[0, 1]), out=tmp_path, jobs=1)
+    simfl.run(scenario(train={"lr": 0.01}), out=tmp_path, jobs=1)
+    assert before.items() <= stamps().items()
+    assert len(list(tmp_path.glob("runs/*"))) == 3
+
+
+def test_a_changed_input_file_is_a_new_run_but_a_moved_one_is_not(scenario, table, tmp_path):
+    def path_of(file):
+        return simfl.plan(scenario(data={"path": file}), out=tmp_path / "out").runs.path[0]
+
+    copy = shutil.copy(table, tmp_path / "copy.npz")
+    assert path_of(copy) == path_of(table)
+    arrays = dict(np.load(table))
+    np.savez(copy, **arrays | {"y_train": 1 - arrays["y_train"]})
+    assert path_of(copy) != path_of(table)
+
+
+def test_a_failed_run_does_not_stop_the_others(scenario, tmp_path):
+    with pytest.raises(simfl.RunError, match="1 of 2 runs failed"):
+        simfl.run(scenario(sweep={"model": [tiny("raising"), tiny("linear")]}), out=tmp_path, jobs=1)
+    assert len(list(tmp_path.glob("runs/*/model.safetensors"))) == 1
+
+
+def test_a_plan_does_not_replace_results(scenario, tmp_path):
+    simfl.run(scenario(), out=tmp_path, jobs=1)
+    with pytest.raises(simfl.InputError, match="holds results"):
+        simfl.plan(scenario(), out=tmp_path)
+
+
+def test_someone_elses_tables_are_not_replaced(scenario, tmp_path):
+    (tmp_path / "runs.csv").write_text("precious")
+    with pytest.raises(simfl.InputError, match="not a simfl result folder"):
+        simfl.run(scenario(), out=tmp_path)
+
+
+def test_a_folder_of_a_later_format_is_refused(scenario, tmp_path):
+    (tmp_path / "simfl.json").write_text(json.dumps({"format_version": 99}))
+    with pytest.raises(simfl.InputError, match="Upgrade simfl"):
+        simfl.run(scenario(), out=tmp_path)
