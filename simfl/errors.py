@@ -23,3 +23,8 @@ def unknown_name(kind: str, name: object, valid: Iterable[str]) -> str:
     if 0 < len(names) <= _MOST_NAMES_LISTED:
         message += f" Choose from: {', '.join(names)}."
     return message
+
+
+def describe(error: Exception) -> str:
+    """One line on an exception. Ours speak for themselves; others need their type."""
+    return str(error) if isinstance(error, InputError | RunError) else f"{type(error).__name__}: {error}"

@@ -34,6 +34,27 @@ def content_digest(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+class Inputs:
+    """A study's input files as they were when it began, so that a later edit cannot slip into a run."""
+
+    def __init__(self) -> None:
+        self._digests: dict[Path, str] = {}
+        self._sources: dict[Path, bytes] = {}
+
+    def digest(self, path: Path) -> str:
+        if path not in self._digests:
+            is_code = path.suffix == ".py"
+            self._digests[path] = (
+                hashlib.sha256(self.source(path)).hexdigest() if is_code else content_digest(path)
+            )
+        return self._digests[path]
+
+    def source(self, path: Path) -> bytes:
+        if path not in self._sources:
+            self._sources[path] = path.read_bytes()
+        return self._sources[path]
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a scratch path, which takes the place of `path` once it is wholly on disk."""

@@ -1,5 +1,6 @@
 """Objects that a scenario names as `file.py:name`."""
 
+import hashlib
 import sys
 from pathlib import Path
 from types import ModuleType
@@ -7,8 +8,7 @@ from typing import Any
 
 import cloudpickle
 
-from simfl.errors import InputError, unknown_name
-from simfl.files import content_digest
+from simfl.errors import InputError, describe, unknown_name
 
 
 def split_reference(reference: str) -> tuple[Path, str] | None:
@@ -17,28 +17,28 @@ def split_reference(reference: str) -> tuple[Path, str] | None:
     return (Path(file), name) if file.endswith(".py") else None
 
 
-def load_object(file: Path, name: str) -> Any:
-    module = _load_module(file)
+def load_object(file: Path, name: str, source: bytes | None = None) -> Any:
+    """`source` is the file's text as of an earlier moment."""
+    module = _load_module(file, file.read_bytes() if source is None else source)
     if not hasattr(module, name):
         public = (name for name in vars(module) if not name.startswith("_"))
         raise InputError(f"{file}: {unknown_name('name', name, public)}")
     return getattr(module, name)
 
 
-def _load_module(file: Path) -> ModuleType:
+def _load_module(file: Path, source: bytes) -> ModuleType:
     # Named by content, so that a notebook never trains with a file's earlier text.
-    module_name = f"simfl_user_{content_digest(file)[:16]}"
+    module_name = f"simfl_user_{hashlib.sha256(source).hexdigest()[:16]}"
     if module_name in sys.modules:
         return sys.modules[module_name]
     module = sys.modules[module_name] = ModuleType(module_name)
     module.__file__ = str(file)
-    sys.path.insert(0, str(file.parent))  # It may import its neighbours, as a script would.
+    if str(file.parent) not in sys.path:
+        sys.path.append(str(file.parent))  # It may import its neighbours, as a script would.
     try:
-        exec(compile(file.read_bytes(), file, "exec"), vars(module))
+        exec(compile(source, file, "exec"), vars(module))
     except Exception as error:
         del sys.modules[module_name]
-        raise InputError(f"{file} failed to load: {type(error).__name__}: {error}") from error
-    finally:
-        sys.path.remove(str(file.parent))
+        raise InputError(f"{file} failed to load: {describe(error)}") from error
     cloudpickle.register_pickle_by_value(module)  # Workers cannot import it by that name.
     return module

@@ -32,6 +32,7 @@ class Resolved:
     algorithm: Algorithm
     train: Train
     """The scenario's `train`, with the entry's own values in place."""
+    own_train_keys: set[str]
     entry: AlgorithmEntry
     """The entry with every default written out, and without its `train` values."""
 
@@ -59,12 +60,13 @@ def resolve(entry: AlgorithmEntry, train: Train, document: Document, keys: KeyPa
         settings |= objective.model_dump(mode="json")
     with document.blame(*keys, "train"):
         nested = Train.model_validate(given.pop("train", {})).model_dump(exclude_unset=True)
+    own_train_keys = {*nested, *given}
     train = take(Train, train.model_dump() | nested)
     for key in given:
         valid = {*settings, *Train.valid_keys(), "label", "objective", "train"}
         raise document.error((*keys, key), unknown_name(f"{entry.name} setting", key, valid))
     written_out = AlgorithmEntry(name=entry.name, label=entry.label, **settings)
-    return Resolved(Algorithm(rule, routine, objective), train, written_out)
+    return Resolved(Algorithm(rule, routine, objective), train, own_train_keys, written_out)
 
 
 def _find_preset(name: str) -> Preset:

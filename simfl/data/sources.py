@@ -4,7 +4,9 @@ import gzip
 import os
 import zipfile
 import zlib
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 from filelock import FileLock
@@ -12,7 +14,8 @@ from numpy.typing import NDArray
 from platformdirs import site_data_dir, user_cache_path
 
 from simfl.data.dataset import Dataset, dataset_from_arrays
-from simfl.errors import InputError, unknown_name
+from simfl.errors import InputError, RunError, unknown_name
+from simfl.files import Inputs, content_digest
 from simfl.scenario.schema import Data
 
 DATASETS = {
@@ -35,6 +38,24 @@ _IDX_FILES = (
     "t10k-images-idx3-ubyte.gz",
     "t10k-labels-idx1-ubyte.gz",
 )
+
+
+@dataclass(frozen=True)
+class DataSpec:
+    """All that is needed to load the same data in any process."""
+
+    settings: Data
+    digest: str | None = None
+
+    @classmethod
+    def of(cls, settings: Data, inputs: Inputs) -> Self:
+        return cls(settings, inputs.digest(settings.path) if settings.path else None)
+
+    def load(self) -> Dataset:
+        dataset = load_dataset(self.settings)
+        if (path := self.settings.path) and content_digest(path) != self.digest:
+            raise RunError(f"{path} has changed since this command began. Repeat the command.")
+        return dataset
 
 
 def load_dataset(data: Data) -> Dataset:

@@ -16,30 +16,29 @@ class Evaluator:
         self._server = server
         self._observer = observer
         self._version = -1
-        self._next_mark = 0.0
-        """The next point of the grid, in the grid's own unit."""
+        self._next_tick = 0
+        """The first point of the time grid that has not passed."""
+        self._counted: list[int] = []
         self._latest: deque[Lazy[list[float]]] = deque(maxlen=SUSTAINED_EVALUATIONS)
 
     @property
     def next_time_s(self) -> float:
         """When the clock must next pause for an evaluation."""
-        return self._next_mark if self._grid.every_s and self._server.version != self._version else math.inf
+        every_s = self._grid.every_s
+        return self._next_tick * every_s if every_s and self._server.version != self._version else math.inf
 
     def evaluate_if_due(self) -> bool:
         grid, server = self._grid, self._server
+        counts = [(server.version, grid.versions), (server.uploads, grid.uploads)]
+        counted = [count // spacing for count, spacing in counts if spacing]
+        is_due, self._counted = counted != self._counted, counted
         if grid.every_s:
-            position, spacing = server.env.now, grid.every_s
             # Points that passed while the version stood still are skipped.
-            passed = math.ceil((position - INSTANT_S) / spacing)
-            self._next_mark = max(self._next_mark, passed * spacing)
-        elif grid.versions:
-            position, spacing = server.version, grid.versions
-        else:
-            position, spacing = server.uploads, grid.uploads or 1
-        if position + INSTANT_S < self._next_mark:
-            return False
-        self._next_mark = (max(round(self._next_mark / spacing), position // spacing) + 1) * spacing
-        return self.evaluate()
+            self._next_tick = max(self._next_tick, math.ceil((server.env.now - INSTANT_S) / grid.every_s))
+            if self._next_tick * grid.every_s <= server.env.now + INSTANT_S:
+                self._next_tick += 1
+                is_due = True
+        return is_due and self.evaluate()
 
     def evaluate(self) -> bool:
         """Evaluate the current version, unless that has been done."""

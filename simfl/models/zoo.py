@@ -1,14 +1,15 @@
 """From a model's name to an `nn.Module`."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 import torch
 from torch import Tensor, nn
 
-from simfl.errors import InputError, unknown_name
+from simfl.errors import InputError, describe, unknown_name
 from simfl.models.lenet import lenet5
+from simfl.models.seeding import seeded_globals
 from simfl.usercode import load_object, split_reference
 
 Builder = Callable[[tuple[int, ...], int], nn.Module]
@@ -23,10 +24,16 @@ class ModelSpec:
     name: str
     input_shape: tuple[int, ...]
     num_classes: int
+    source: bytes | None = field(default=None, repr=False)
+    """The text of a user's file."""
 
-    def build(self) -> nn.Module:
-        """A new model, initialised from PyTorch's default generator."""
-        builder = _find_builder(self.name)
+    def build(self, seed: int = 0) -> nn.Module:
+        with seeded_globals(0):  # A user's file may draw or reseed as it loads, which it does only once.
+            builder = _find_builder(self.name, self.source)
+        with seeded_globals(seed):
+            return self._build_checked(builder)
+
+    def _build_checked(self, builder: Builder) -> nn.Module:
         try:
             model = builder(self.input_shape, self.num_classes)
             if not isinstance(model, nn.Module):
@@ -36,8 +43,9 @@ class ModelSpec:
         except InputError:
             raise
         except Exception as error:
-            reason = f"{type(error).__name__}: {error}"
-            raise InputError(f"{self.name} fails on inputs of shape {self.input_shape}: {reason}") from error
+            raise InputError(
+                f"{self.name} fails on inputs of shape {self.input_shape}: {describe(error)}"
+            ) from error
         if not isinstance(output, Tensor) or output.shape != (2, self.num_classes):
             found = tuple(output.shape) if isinstance(output, Tensor) else type(output).__name__
             raise InputError(
@@ -48,9 +56,9 @@ class ModelSpec:
         return model
 
 
-def _find_builder(name: str) -> Builder:
+def _find_builder(name: str, source: bytes | None) -> Builder:
     if reference := split_reference(name):
-        builder: Builder = load_object(*reference)
+        builder: Builder = load_object(*reference, source)
         return builder
     library, _, member = name.partition(":")
     if library == "torchvision":

@@ -64,11 +64,12 @@ class Index:
 
 
 def read_outcome(run_folder: Path) -> dict[str, Any] | None:
+    """How the run ended, or None if it has not, or has since lost a file."""
     try:
         outcome: dict[str, Any] = json.loads((run_folder / OUTCOME_FILE).read_bytes())
     except (FileNotFoundError, ValueError):
         return None
-    return outcome
+    return outcome if all((run_folder / name).exists() for name in outcome.get("files", [])) else None
 
 
 @contextmanager

@@ -13,7 +13,7 @@ from safetensors.torch import save
 
 from simfl import __version__
 from simfl.engine.timeline import Timeline
-from simfl.errors import InputError, RunError
+from simfl.errors import describe
 from simfl.files import replacing, write_json, write_text
 from simfl.results import folder as files
 from simfl.results.recorder import recording
@@ -22,7 +22,7 @@ from simfl.runner.progress import Progress, Relay
 from simfl.scenario.document import format_yaml
 from simfl.training.journal import CheckFailed, JournalledGraph
 from simfl.training.lazy import Graph
-from simfl.training.pool import Pool, WorkerError
+from simfl.training.pool import Pool
 from simfl.training.store import ValueStore, discard_checkpoint
 from simfl.training.workload import Workload
 from simfl.training.workspace import Workspace
@@ -46,12 +46,14 @@ class Executor:
             (folder / name).unlink(missing_ok=True)
         write_text(folder / files.SCENARIO_FILE, format_yaml(run.scenario.model_dump(mode="json")))
         try:
-            workload = Workload(run.scenario, run.seed, self.workspace)
+            workload = Workload(run.scenario, run.seed, run.inputs, self.workspace)
             outcome = self._train(run, workload, folder) if self.pool else self._plan(run, workload, folder)
         except Exception as error:
-            outcome = {"status": "failed", "cause": _describe(error)}
+            outcome = {"status": "failed", "cause": describe(error)}
             write_text(folder / _ERROR_FILE, traceback.format_exc())
         else:
+            # Models are left out: people delete them to save space, and no table needs them.
+            outcome["files"] = [files.UPDATES_FILE, *([files.CURVE_FILE] if self.pool else [])]
             self._write_host_file(folder, time.monotonic() - started_s)
         write_json(folder / files.OUTCOME_FILE, outcome)
         if outcome["status"] != "failed":
@@ -104,9 +106,3 @@ class Executor:
         write_json(
             folder / files.HOST_FILE, host | {name: version(name) for name in ("torch", "numpy", "simpy")}
         )
-
-
-def _describe(error: Exception) -> str:
-    if isinstance(error, InputError | RunError | WorkerError):
-        return str(error)
-    return f"{type(error).__name__}: {error}"

@@ -4,7 +4,7 @@ import hashlib
 import itertools
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -13,7 +13,7 @@ from typing import Any
 from simfl.algorithms.registry import resolve
 from simfl.devices.profiles import Profile, load_profile
 from simfl.engine.parts import Algorithm
-from simfl.files import content_digest
+from simfl.files import Inputs
 from simfl.results.folder import RunEntry
 from simfl.scenario.document import Document
 from simfl.scenario.overrides import override
@@ -33,6 +33,7 @@ class Run:
     profiles: dict[str, Profile]
     point: dict[str, Any]
     key: str
+    inputs: Inputs
     document: Document
     """Where the settings came from, for error messages."""
 
@@ -58,7 +59,7 @@ class Run:
 
 def expand(document: Document) -> list[Run]:
     """The runs, ordered by algorithm, then sweep point, then seed."""
-    digest, load = cache(content_digest), cache(load_profile)
+    inputs, load = Inputs(), cache(load_profile)
     runs = []
     for point, variant in _points(document):
         scenario = variant.validate(Scenario).with_defaults()
@@ -67,8 +68,16 @@ def expand(document: Document) -> list[Run]:
             if name := group.device.name:
                 with variant.blame("fleet", str(index), "device"):
                     profiles[name] = load(name)
-        for index, entry in enumerate(scenario.algorithms):
-            resolved = resolve(entry, scenario.train, variant, ("algorithms", str(index)))
+        algorithms = [
+            resolve(entry, scenario.train, variant, ("algorithms", str(index)))
+            for index, entry in enumerate(scenario.algorithms)
+        ]
+        for swept in point:
+            section, _, setting = swept.partition(".")
+            if section == "train" and all(setting in resolved.own_train_keys for resolved in algorithms):
+                message = f"every algorithm sets its own {setting}. Sweep algorithms.LABEL.{setting} instead."
+                raise document.error(("sweep", swept), message)
+        for index, resolved in enumerate(algorithms):
             for seed in scenario.seeds:
                 changes = {
                     "algorithms": [resolved.entry],
@@ -77,8 +86,8 @@ def expand(document: Document) -> list[Run]:
                     "sweep": {},
                 }
                 single = scenario.model_copy(update=changes)
-                key = _key([point, _identity(single, profiles, digest)])
-                runs.append((index, Run(single, resolved.algorithm, profiles, point, key, variant)))
+                key = _key([point, _identity(single, profiles, inputs)])
+                runs.append((index, Run(single, resolved.algorithm, profiles, point, key, inputs, variant)))
     return [run for _, run in sorted(runs, key=lambda pair: pair[0])]
 
 
@@ -103,14 +112,14 @@ def _points(document: Document) -> Iterator[tuple[dict[str, Any], Document]]:
         yield point, variant
 
 
-def _identity(scenario: Scenario, profiles: dict[str, Profile], digest: Callable[[Path], str]) -> Any:
+def _identity(scenario: Scenario, profiles: dict[str, Profile], inputs: Inputs) -> Any:
     """All that decides a run's results. A file counts by its content, not by where it lies."""
 
     def by_content(value: Any) -> Any:
         if not isinstance(value, str):
             return value
         file, name = split_reference(value) or (Path(value), "")
-        return f"{digest(file)}:{name}" if file.is_absolute() and file.is_file() else value
+        return f"{inputs.digest(file)}:{name}" if file.is_absolute() and file.is_file() else value
 
     # Unset keys are left out, so that a release that adds a key still finds the runs of earlier ones.
     settings = scenario.model_dump(mode="json", exclude_none=True, exclude={"data": {"cache"}})

@@ -1,6 +1,7 @@
 """From what a user names to a scenario document."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from importlib.resources import files
 from os import PathLike
 from pathlib import Path
@@ -14,20 +15,30 @@ ScenarioSource = str | PathLike[str] | Mapping[str, Any]
 
 
 def shipped_scenarios() -> dict[str, Path]:
-    return {path.stem: path for path in sorted(Path(str(files("simfl.scenarios"))).glob("*.yaml"))}
+    return {path.stem: path for path in sorted(_shipped_folder().glob("*.yaml"))}
 
 
 def open_scenario(source: ScenarioSource, overrides: Mapping[str, Any]) -> Document:
     document = Document.of(source) if isinstance(source, Mapping) else Document.read(_find(source))
+    if document.folder == _shipped_folder():
+        document = replace(document, folder=Path.cwd())  # Only --set can bring a path into these.
     for key, value in Document.of(overrides).content.items():
         document = override(document, key, value, f"--set {key}")
         if isinstance(sweep := document.content.get("sweep"), dict):
             sweep.pop(key, None)  # Setting a swept key pins it.
+            if covering := [swept for swept in sweep if key.startswith(f"{swept}.")]:
+                raise InputError(
+                    f"--set {key}: the sweep over {covering[0]} would replace it. Edit the sweep."
+                )
     return document
 
 
 def default_folder(source: ScenarioSource, suffix: str = "") -> Path:
     return Path("results", ("scenario" if isinstance(source, Mapping) else Path(source).stem) + suffix)
+
+
+def _shipped_folder() -> Path:
+    return Path(str(files("simfl.scenarios"))).resolve()
 
 
 def _find(source: str | PathLike[str]) -> Path:

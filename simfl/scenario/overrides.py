@@ -7,7 +7,7 @@ from simfl.errors import InputError, unknown_name
 from simfl.scenario.document import Document, KeyPath, parse_yaml
 
 # What a bare value stands for when a dotted key reaches into it; `name` unless listed.
-_SHORTHANDS = {"link": "preset", "partition": "kind"}
+_SHORTHANDS = {"link": "preset", "partition": "kind", "slowdown": "factor"}
 
 
 def parse_assignment(assignment: str) -> tuple[str, Any]:

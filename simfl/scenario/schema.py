@@ -89,8 +89,9 @@ class Evaluate(Settings):
     uploads: Count | None = None
 
     @model_validator(mode="after")
-    def _one_grid(self) -> Self:
-        self._require_one_of("every_s", "versions", "uploads")
+    def _has_a_grid(self) -> Self:
+        if not (self.every_s or self.versions or self.uploads):
+            raise InputError("give every, versions or uploads.")
         return self
 
 
@@ -133,12 +134,12 @@ class Scenario(Settings):
     def evaluation_grid(self) -> Evaluate:
         if self.evaluate:
             return self.evaluate
-        if self.stop.uploads:
-            return Evaluate(uploads=max(1, self.stop.uploads // _DEFAULT_EVALUATIONS))
-        if self.stop.versions:
-            return Evaluate(versions=max(1, self.stop.versions // _DEFAULT_EVALUATIONS))
-        assert self.stop.time_s
-        return Evaluate.model_construct(every_s=self.stop.time_s / _DEFAULT_EVALUATIONS)
+        stop = self.stop  # Any of its limits may be the one that ends the run, so each gets a grid.
+        return Evaluate.model_construct(
+            every_s=stop.time_s and max(1e-6, stop.time_s / _DEFAULT_EVALUATIONS),
+            versions=stop.versions and max(1, stop.versions // _DEFAULT_EVALUATIONS),
+            uploads=stop.uploads and max(1, stop.uploads // _DEFAULT_EVALUATIONS),
+        )
 
     def with_defaults(self) -> Self:
         """The same scenario, with the defaults that depend on other keys written out."""

@@ -4,9 +4,11 @@ from copy import deepcopy
 
 import torch
 from torch import nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from simfl.devices.operators import OperatorCounter
 from simfl.devices.work import Work
+from simfl.models.seeding import seeded_globals
 from simfl.training.resident import ResidentModel
 from simfl.training.steps import Recipe, Stepper
 
@@ -16,7 +18,9 @@ def count_step(module: nn.Module, recipe: Recipe, batch_size: int) -> Work:
         return _count(module, recipe, batch_size, "meta")
     except (NotImplementedError, RuntimeError):
         # The model looks at its values, or holds a tensor that `to` does not move.
-        return _count(module, recipe, batch_size, "cpu")
+        # Fused kernels would hide their arithmetic, so they are switched off, as on the meta device.
+        with torch.backends.mkldnn.flags(enabled=False, allow_tf32=None), sdpa_kernel(SDPBackend.MATH):
+            return _count(module, recipe, batch_size, "cpu")
 
 
 def _count(module: nn.Module, recipe: Recipe, batch_size: int, device: str) -> Work:
@@ -26,8 +30,7 @@ def _count(module: nn.Module, recipe: Recipe, batch_size: int, device: str) -> W
     stepper = Stepper(model, recipe, references, model.export() if recipe.momentum else {})
     inputs = torch.zeros(batch_size, *recipe.model.input_shape, device=device)
     labels = torch.zeros(batch_size, dtype=torch.int64, device=device)
-    with torch.random.fork_rng(devices=[]), OperatorCounter() as counter:
-        torch.default_generator.manual_seed(0)
+    with seeded_globals(0), OperatorCounter() as counter:
         stepper.step(inputs, labels, lr=1.0)
     return Work(batch_size, tuple(counter.operators))
 

@@ -14,7 +14,7 @@ from typing import Any, Protocol
 
 from loky.backend.context import get_context
 
-from simfl.errors import RunError
+from simfl.errors import RunError, describe
 from simfl.training.lazy import Node
 from simfl.training.messages import receive, send
 from simfl.training.workspace import Workspace, repeatable_torch
@@ -82,10 +82,6 @@ class _Worker:
     connection: Connection
 
 
-class WorkerError(Exception):
-    """An exception on a worker. Its first argument is the summary, and its note the traceback."""
-
-
 class Processes:
     """Worker processes, started as they are needed and kept from run to run."""
 
@@ -117,7 +113,7 @@ class Processes:
             raise _died(worker) from None
         self._idle.append(worker)
         node = self._busy.pop(worker)
-        if isinstance(value, WorkerError):
+        if isinstance(value, RunError):
             raise value
         return node, value
 
@@ -172,12 +168,12 @@ def _serve(connection: Connection, parent_id: int) -> None:
     threading.Thread(target=_exit_with_parent, args=(parent_id,), daemon=True).start()
     workspace = Workspace()
     with repeatable_torch(), suppress(EOFError, ConnectionError):
-        while True:
-            function, arguments = receive(connection)
+        while connection.poll(timeout=None):
             try:
+                function, arguments = receive(connection)
                 value = function(workspace, *arguments)
             except Exception as error:
-                value = WorkerError(f"{type(error).__name__}: {error}")
+                value = RunError(describe(error))
                 value.add_note(traceback.format_exc())
             send(connection, value)
 

@@ -7,6 +7,7 @@ from typing import TypedDict
 import torch
 
 from simfl.data.partition import Indices
+from simfl.models.seeding import seed_globals
 from simfl.randomness import stream, torch_seed
 from simfl.training.arithmetic import Tensors
 from simfl.training.batches import Batches
@@ -64,7 +65,7 @@ def train(
     stepper = Stepper(model, stretch.recipe, references, {n: v.clone() for n, v in velocities.items()})
     dropout_seed = torch_seed(stretch.setup.seed, "dropout", *stretch.job_key)
     for step, samples in stretch.steps():
-        torch.default_generator.manual_seed(dropout_seed + step)
+        seed_globals(dropout_seed + step)
         inputs = torch.from_numpy(dataset.as_inputs(dataset.x_train[samples]))
         stepper.step(inputs, torch.from_numpy(dataset.y_train[samples]), stretch.lr)
     return {"model": model.export(), "velocities": stepper.velocities}
@@ -76,7 +77,7 @@ def score(workspace: Workspace, setup: Setup, tensors: Tensors, first: int, stop
     model = workspace.model(setup)
     model.load(tensors)
     model.module.eval()
-    torch.default_generator.manual_seed(torch_seed(setup.seed, "evaluation", first))
+    seed_globals(torch_seed(setup.seed, "evaluation", first))
     rows, labels = dataset.x_test[first:stop], torch.from_numpy(dataset.y_test[first:stop])
     size = max(32, _TEST_BATCH_VALUES // rows[0].size // 32 * 32)
     with torch.no_grad():

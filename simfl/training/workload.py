@@ -8,7 +8,9 @@ from statistics import fmean
 from torch import nn
 
 from simfl.data.partition import split
+from simfl.data.sources import DataSpec
 from simfl.devices.work import Work
+from simfl.files import Inputs
 from simfl.models.zoo import ModelSpec
 from simfl.scenario.schema import Scenario
 from simfl.training import tasks
@@ -19,15 +21,19 @@ from simfl.training.resident import ResidentModel
 from simfl.training.steps import Recipe
 from simfl.training.weights import Weights
 from simfl.training.workspace import Setup, Workspace, new_module
+from simfl.usercode import split_reference
 
 _TEST_SLICE_SAMPLES = 2560  # Fixed, so that sums are taken in the same order whatever the worker count.
 
 
 class Workload:
-    def __init__(self, scenario: Scenario, seed: int, workspace: Workspace) -> None:
-        self._dataset = workspace.dataset(scenario.data)
-        model = ModelSpec(scenario.model, self._dataset.input_shape, self._dataset.num_classes)
-        self.setup = Setup(scenario.data, model, seed)
+    def __init__(self, scenario: Scenario, seed: int, inputs: Inputs, workspace: Workspace) -> None:
+        data = DataSpec.of(scenario.data, inputs)
+        self._dataset = workspace.dataset(data)
+        code = split_reference(scenario.model)
+        source = inputs.source(code[0]) if code else None
+        model = ModelSpec(scenario.model, self._dataset.input_shape, self._dataset.num_classes, source)
+        self.setup = Setup(data, model, seed)
         self.shards = split(self._dataset.y_train, scenario.client_count, scenario.partition, seed)
         self._workspace = workspace
         self._counted: dict[tuple[Recipe, int], Work] = {}

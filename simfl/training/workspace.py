@@ -8,10 +8,10 @@ from typing import Any, TypeVar
 import torch
 
 from simfl.data.dataset import Dataset
-from simfl.data.sources import load_dataset
+from simfl.data.sources import DataSpec
+from simfl.models.seeding import seeded_globals
 from simfl.models.zoo import ModelSpec
 from simfl.randomness import torch_seed
-from simfl.scenario.schema import Data
 from simfl.training.resident import ResidentModel
 
 T = TypeVar("T")
@@ -22,7 +22,7 @@ _KEPT_OF_EACH_KIND = {"dataset": 2, "model": 8}
 class Setup:
     """What a worker needs to know of a run."""
 
-    data: Data
+    data: DataSpec
     model: ModelSpec
     seed: int
 
@@ -31,8 +31,8 @@ class Workspace:
     def __init__(self) -> None:
         self._kept: dict[str, dict[Hashable, Any]] = {kind: {} for kind in _KEPT_OF_EACH_KIND}
 
-    def dataset(self, data: Data) -> Dataset:
-        return self._keep("dataset", data, lambda: load_dataset(data))
+    def dataset(self, data: DataSpec) -> Dataset:
+        return self._keep("dataset", data, data.load)
 
     def model(self, setup: Setup) -> ResidentModel:
         """The run's model, with whatever weights were last loaded into it."""
@@ -49,9 +49,7 @@ class Workspace:
 
 def new_module(setup: Setup) -> torch.nn.Module:
     """The run's model with its initial weights, the same in every process."""
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(torch_seed(setup.seed, "initial weights"))
-        return setup.model.build()
+    return setup.model.build(torch_seed(setup.seed, "initial weights"))
 
 
 @contextmanager
@@ -61,7 +59,7 @@ def repeatable_torch() -> Iterator[None]:
     torch.set_num_threads(1)  # The order of a sum, and so its last bits, depends on the thread count.
     torch.set_default_dtype(torch.float32)
     try:
-        with torch.random.fork_rng(devices=[]), torch.enable_grad():
+        with seeded_globals(0), torch.enable_grad():
             yield
     finally:
         torch.set_num_threads(threads)

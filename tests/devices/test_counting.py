@@ -1,4 +1,5 @@
 import pytest
+import torch
 from pytest import approx
 from torch import nn
 
@@ -45,3 +46,16 @@ def test_compute_time_follows_the_device_and_the_model(simulate):
 
     assert compute_s(slowdown=2) == approx(2 * compute_s())
     assert compute_s("noisy") > compute_s() > compute_s(device="raspberry-pi-5")
+
+
+def test_fused_kernels_do_not_hide_their_arithmetic():
+    class Recurrent(nn.LSTM):
+        def forward(self, inputs):
+            return super().forward(inputs * self.scale)[0][:, -1]
+
+    def flops(scale):
+        module = Recurrent(3, 16, batch_first=True)
+        module.scale = scale  # A tensor here cannot go to the meta device.
+        return count_step(module, Recipe(ModelSpec("", (5, 3), 16)), 8).flops
+
+    assert flops(torch.ones(3)) == flops(1.0) > 2 * 8 * 5 * 4 * 16 * (3 + 16)

@@ -198,3 +198,9 @@ def test_a_plan_that_needs_trained_values_is_approximate(simulate):
     plan = simulate(plan=True, algorithms=[toy("toy")])
     assert plan.outcome["approximate"]
     assert set(plan.arrived.more_steps) == {1}
+
+
+def test_a_far_limit_does_not_coarsen_the_default_grid(simulate):
+    assert simulate(stop={"time": "5 s", "uploads": 100_000}).curve.equals(
+        simulate(stop={"time": "5 s"}).curve
+    )

@@ -5,6 +5,10 @@ import numpy as np
 import pytest
 
 import simfl
+from simfl.runner.options import Options
+from simfl.runner.progress import Progress
+from simfl.runner.study import conduct
+from simfl.scenario.document import Document
 from tests.support import files_of, tiny
 
 
@@ -68,3 +72,42 @@ def test_a_folder_of_a_later_format_is_refused(scenario, tmp_path):
     (tmp_path / "simfl.json").write_text(json.dumps({"format_version": 99}))
     with pytest.raises(simfl.InputError, match="Upgrade simfl"):
         simfl.run(scenario(), out=tmp_path)
+
+
+UNRULY_MODEL = """
+import random, numpy, torch
+torch.manual_seed(42)
+
+class Net(torch.nn.Linear):
+    def forward(self, inputs):
+        return super().forward(inputs) * random.uniform(0.5, 1)
+
+def make(input_shape, num_classes):
+    net = Net(4, num_classes)
+    net.bias.data = torch.tensor(numpy.random.randn(num_classes), dtype=torch.float32)
+    return net
+"""
+
+
+def test_a_model_file_that_uses_global_generators_repeats(simulate, workers, tmp_path):
+    (tmp_path / "unruly.py").write_text(UNRULY_MODEL)
+    model = f"{tmp_path / 'unruly.py'}:make"
+    assert simulate(model=model).files == simulate(model=model, pool=workers).files
+
+
+def test_a_model_file_edited_during_a_study_does_not_reach_it(scenario, tmp_path):
+    file = tmp_path / "edited.py"
+    file.write_text("import torch\nmake = lambda shape, classes: torch.nn.Linear(4, classes)")
+
+    class Editor(Progress):
+        def begin(self, *_):
+            file.write_text("raise SystemExit")
+
+    document = Document.of(scenario(model=f"{file}:make", seeds=[0, 1]))
+    assert set(conduct("run", document, tmp_path / "out", Options(1), Editor()).updates.bytes_down) == {40}
+
+
+def test_a_run_that_lost_its_curve_is_done_again(scenario, tmp_path):
+    before = simfl.run(scenario(), out=tmp_path, jobs=1).curves
+    next(tmp_path.glob("runs/*/curve.csv")).unlink()
+    assert simfl.run(scenario(), out=tmp_path, jobs=1).curves.equals(before)
