@@ -188,8 +188,7 @@ class Job:
         objective = self._server.algorithm.objective
         if self._references is None:
             self._references = objective.references(self)
-        optimiser = (train.momentum, train.weight_decay, train.clip_norm)
-        recipe = Recipe(workload.setup.model, objective, tuple(self._references), frozen, *optimiser)
+        recipe = Recipe.of(workload.setup.model, train, objective, tuple(self._references), frozen)
         shard, first = workload.shards[self.client.number], self.steps_done
         return Stretch(workload.setup, recipe, train.lr, self._key, shard, self.batches, first, first + steps)
 

@@ -55,6 +55,7 @@ class Train(Settings):
     momentum: float = Field(0.0, ge=0, lt=1)
     weight_decay: NonNegativeFloat = 0.0
     clip_norm: PositiveFloat | None = None
+    accumulate: Count = 1
 
 
 class Server(Settings):

@@ -44,6 +44,7 @@ class ResidentModel:
         self.module.train()
         for name, parameter in self.parameters.items():
             parameter.requires_grad_(name not in frozen)
+            parameter.grad = None
         return {name: parameter for name, parameter in self.parameters.items() if name not in frozen}
 
     def forward(self, inputs: Tensor) -> Tensor:

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, Self
 
 import torch
 from torch import Tensor
 from torch.optim.sgd import sgd
 
 from simfl.models.zoo import ModelSpec
+from simfl.scenario.schema import Train
 from simfl.training.arithmetic import Tensors
 from simfl.training.resident import ResidentModel
 
@@ -45,6 +46,20 @@ class Recipe:
     momentum: float = 0.0
     weight_decay: float = 0.0
     clip_norm: float | None = None
+    accumulate: int = 1
+    """In how many pieces a batch goes through the model before the one update."""
+
+    @classmethod
+    def of(
+        cls,
+        model: ModelSpec,
+        train: Train,
+        objective: Loss | None = None,
+        references: tuple[str, ...] = (),
+        frozen: frozenset[str] = frozenset(),
+    ) -> Self:
+        optimiser = (train.momentum, train.weight_decay, train.clip_norm, train.accumulate)
+        return cls(model, objective, references, frozen, *optimiser)
 
 
 class Stepper:
@@ -60,14 +75,20 @@ class Stepper:
         self.velocities = velocities
 
     def step(self, inputs: Tensor, labels: Tensor, lr: float) -> None:
+        if (pieces := self._recipe.accumulate) == 1:
+            self._loss(inputs, labels).backward()
+        else:
+            for some_inputs, some_labels in zip(inputs.chunk(pieces), labels.chunk(pieces), strict=True):
+                (self._loss(some_inputs, some_labels) * (len(some_labels) / len(labels))).backward()
+        with torch.no_grad():
+            self._descend({name: p.grad for name, p in self._parameters.items() if p.grad is not None}, lr)
+        for parameter in self._parameters.values():
+            parameter.grad = None
+
+    def _loss(self, inputs: Tensor, labels: Tensor) -> Tensor:
         step = Step(self._model.forward, self._parameters, self._references, inputs, labels)
         objective = self._recipe.objective
-        loss = objective.loss(step) if objective else step.cross_entropy()
-        gradients = torch.autograd.grad(loss, list(self._parameters.values()), allow_unused=True)
-        with torch.no_grad():
-            self._descend(
-                {n: g for n, g in zip(self._parameters, gradients, strict=True) if g is not None}, lr
-            )
+        return objective.loss(step) if objective else step.cross_entropy()
 
     def _descend(self, gradients: Tensors, lr: float) -> None:
         recipe = self._recipe

@@ -58,6 +58,12 @@ def test_short_batches_train_with_batch_norm_and_are_charged_by_the_sample(
     assert run.curve.loss.iloc[-1] != run.curve.loss[0]
 
 
+def test_accumulating_in_uneven_pieces_gives_the_same_update(simulate):
+    assert_close(
+        simulate(train={"batch_size": 11, "accumulate": 3}).model, simulate(train={"batch_size": 11}).model
+    )
+
+
 def test_batch_norm_statistics_are_aggregated_and_counters_stay_whole(simulate):
     model = simulate(model=tiny("noisy"), algorithms=["fedavg"], stop={"versions": 2}).model
     assert_close(model["2.num_batches_tracked"], torch.tensor(8))
