@@ -1,11 +1,17 @@
 """Simulated time."""
 
+import math
 from collections.abc import Callable
 
 from simpy import Environment
 
 INSTANT_S = 1e-9
 """Times this close are one instant, so that rounding never decides the order of events."""
+
+
+def instant_width_s(time_s: float) -> float:
+    """`INSTANT_S`, or more once the clock is so far on (weeks) that floats are coarser than that."""
+    return max(INSTANT_S, 4 * math.ulp(time_s))
 
 
 class Timer:
@@ -24,5 +30,6 @@ class Timer:
 
 def run_instant(env: Environment, instant_s: float) -> None:
     """Process every event of an instant, and those that they cause within it."""
-    while env.peek() <= instant_s + INSTANT_S:
+    last_s = instant_s + instant_width_s(instant_s)
+    while env.peek() <= last_s:
         env.step()

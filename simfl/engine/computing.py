@@ -5,23 +5,23 @@ from collections.abc import Callable
 
 from simpy import Environment
 
+from simfl.devices.traces.rates import Rate
 from simfl.engine.clock import INSTANT_S, Timer
-from simfl.engine.fleet import Client
 
 
 class Computation:
-    """`cost_s(n)` is what the first n steps take at the board's own speed."""
+    """`cost_s(n)` is what the first n steps take at a speed of 1."""
 
     def __init__(
         self,
         env: Environment,
-        client: Client,
+        speed: Rate,
         steps: int,
         cost_s: Callable[[int], float],
         done: Callable[[int], None],
     ) -> None:
         self._env = env
-        self._client = client
+        self._speed = speed
         self._cost_s = cost_s
         self._done = done
         self.start_s = env.now
@@ -30,6 +30,10 @@ class Computation:
     def end_after_current_step(self) -> None:
         finished = self.cancel()
         is_between_steps = self._time_after(finished) >= self._env.now - INSTANT_S
+        # In a pause that began between two steps, the next one has not started either.
+        is_between_steps |= (
+            self._speed.amount(self.start_s, self._env.now) <= self._cost_s(finished) + INSTANT_S
+        )
         self._plan(finished if is_between_steps else finished + 1)
 
     def cancel(self) -> int:
@@ -44,4 +48,4 @@ class Computation:
         self._timer = Timer(self._env, self.end_s, lambda: done(steps))
 
     def _time_after(self, steps: int) -> float:
-        return self.start_s + self._cost_s(steps) * self._client.slowdown
+        return self._speed.end_s(self.start_s, self._cost_s(steps)) if steps else self.start_s

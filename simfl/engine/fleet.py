@@ -8,6 +8,12 @@ from itertools import accumulate
 from typing import Any
 
 from simfl.devices.profiles import Profile
+from simfl.devices.traces.fedscale import TRAINING_S_PER_FORWARD_MS
+from simfl.devices.traces.library import TraceLibrary
+from simfl.devices.traces.rates import Rate, Signal
+from simfl.engine.clock import INSTANT_S
+from simfl.engine.conditions import Conditions
+from simfl.engine.roster import Roster
 from simfl.randomness import stream
 from simfl.scenario.fleet import Group
 from simfl.training.steps import Recipe
@@ -15,14 +21,30 @@ from simfl.training.workload import Workload
 
 
 class Board:
-    """Prices steps on one kind of device."""
+    """Prices steps on one kind of device, in seconds and in joules."""
 
     def __init__(self, group: Group, profiles: Mapping[str, Profile], workload: Workload) -> None:
-        self._seconds_per_sample = group.device.seconds_per_sample or 0.0
-        self._profile = profiles[group.device.name] if group.device.name else None
+        device = group.device
+        # A FedScale board is the one of 1 ms a sample. Each client's own figure is in its slowdown.
+        self._seconds_per_sample = device.seconds_per_sample or TRAINING_S_PER_FORWARD_MS
+        self._profile = profile = profiles[device.name] if device.name else None
         self._workload = workload
         self._prices_s: dict[tuple[Recipe, int], float] = {}
-        self.name = self._profile.name if self._profile else f"{self._seconds_per_sample:g} s/sample"
+        self.memory_bytes = _given_or(device.memory_bytes, profile.memory_bytes if profile else None)
+        self.idle_w = _given_or(device.idle_w, profile.idle_w if profile else None)
+        self.load_w = _given_or(device.load_w, profile.load_w if profile else None)
+        if profile:
+            self.name, self.evidence = profile.name, str(profile.evidence)
+        elif device.fedscale:
+            self.name, self.evidence = "fedscale", f"given in {device.fedscale.name}"
+        else:
+            self.name, self.evidence = f"{self._seconds_per_sample:g} s/sample", "given in the scenario"
+
+    def energy_j(self, compute_s: float, other_s: float) -> float | None:
+        """None if a power that it needs is unknown."""
+        if self.load_w is None or (self.idle_w is None and other_s > INSTANT_S):
+            return None
+        return self.load_w * compute_s + (self.idle_w or 0.0) * max(0.0, other_s)
 
     def step_s(self, recipe: Recipe, batch_size: int) -> float:
         key = (recipe, batch_size)
@@ -43,51 +65,64 @@ class Client:
     number: int
     board: Board
     slowdown: float
-    up_bytes_per_s: float
-    down_bytes_per_s: float
+    jitter: float
+    speed: Rate
+    up: Rate
+    down: Rate
     latency_s: float
+    availability: Signal
     jobs_started: int = 0
     state: dict[str, Any] = field(default_factory=dict)
+
+    def next_slowdown(self, seed: int) -> float:
+        """The factor on its next job's compute time. Jitter is log-normal with a mean of 1."""
+        if not self.jitter:
+            return self.slowdown
+        variance = math.log1p(self.jitter**2)
+        random = stream(seed, "jitter", self.number, self.jobs_started)
+        return self.slowdown * random.lognormal(-variance / 2, math.sqrt(variance))
 
 
 class Fleet:
     """Clients are made on first use, so that a large population costs little."""
 
-    def __init__(self, groups: list[Group], profiles: Mapping[str, Profile], workload: Workload) -> None:
+    def __init__(
+        self, groups: list[Group], profiles: Mapping[str, Profile], traces: TraceLibrary, workload: Workload
+    ) -> None:
         self._groups = groups
+        self._traces = traces
         self._boards = [Board(group, profiles, workload) for group in groups]
         self._group_ends = list(accumulate(group.count for group in groups))
         self._seed = workload.setup.seed
         self._clients: dict[int, Client] = {}
-        self._idle = list(range(len(self)))
-        self._selection = stream(self._seed, "selection")
+        self.roster = Roster(
+            len(self), lambda number: self[number].availability, stream(self._seed, "selection")
+        )
 
     def __len__(self) -> int:
         return self._group_ends[-1]
 
-    def take_idle(self) -> Client | None:
-        """A uniformly drawn idle client, which is then busy until it is released."""
-        idle = self._idle
-        if not idle:
-            return None
-        position = self._selection.integers(len(idle))
-        idle[position], idle[-1] = idle[-1], idle[position]
-        number = idle.pop()
+    def __getitem__(self, number: int) -> Client:
         if number not in self._clients:
             self._clients[number] = self._make(number)
         return self._clients[number]
 
-    def release(self, client: Client) -> None:
-        self._idle.append(client.number)
-
     def _make(self, number: int) -> Client:
         index = bisect_right(self._group_ends, number)
         group = self._groups[index]
-        slowdown = group.slowdown.factor or 1.0
-        if group.slowdown.uniform:
-            low, high = group.slowdown.uniform
-            slowdown = stream(self._seed, "slowdown", number).uniform(low, high)
-        link = group.link
+        conditions = Conditions(group, self._traces, self._seed, number)
         return Client(
-            number, self._boards[index], slowdown, link.up or math.inf, link.down or math.inf, link.latency_s
+            number,
+            self._boards[index],
+            conditions.slowdown(),
+            group.jitter or 0.0,
+            conditions.speed(),
+            conditions.bandwidth(group.link.up, "up"),
+            conditions.bandwidth(group.link.down, "down"),
+            group.link.latency_s,
+            conditions.availability(),
         )
+
+
+def _given_or(given: float | None, default: float | None) -> float | None:
+    return default if given is None else given

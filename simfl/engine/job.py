@@ -50,6 +50,7 @@ class Job:
         self._server = server
         self._env = server.env
         self._key = (client.number, client.jobs_started)
+        self._slowdown = client.next_slowdown(server.seed)
         client.jobs_started += 1
         self.client = client
         self.graph = server.graph
@@ -91,7 +92,7 @@ class Job:
             done.succeed()
 
         steps = stretch.stop_step - stretch.first_step
-        computation = Computation(self._env, self.client, steps, partial(self._cost_s, stretch), finish)
+        computation = Computation(self._env, self.client.speed, steps, partial(self._cost_s, stretch), finish)
         training = self._training = _Training(stretch, computation, self._result(stretch))
 
         def cut_short(_: Event) -> None:
@@ -140,7 +141,10 @@ class Job:
         """Stop whatever is under way, and account for the part of it that was done."""
         self._course.close()
         self._halt()
-        self.record.end_s = self._env.now
+        record = self.record
+        record.end_s = self._env.now
+        other_s = record.end_s - record.start_s - record.compute_s
+        record.energy_j = self.client.board.energy_j(record.compute_s, other_s)
 
     def _live(self) -> Generator[Event, Any, None]:
         record = self.record
@@ -170,9 +174,9 @@ class Job:
             self._count_bytes(size_bytes, is_upload)
             done.succeed()
 
-        bytes_per_s = client.up_bytes_per_s if is_upload else client.down_bytes_per_s
+        rate, shared = (client.up, self._server.ingress) if is_upload else (client.down, self._server.egress)
         self._transfers[done] = (
-            Transfer(self._env, size_bytes, bytes_per_s, client.latency_s, finish),
+            Transfer(self._env, size_bytes, rate, client.latency_s, shared, finish),
             is_upload,
         )
         return done
@@ -194,7 +198,8 @@ class Job:
 
     def _cost_s(self, stretch: Stretch, steps: int) -> float:
         counts = self.batches.count_by_size(stretch.first_step, stretch.first_step + steps)
-        return sum(count * self.client.board.step_s(stretch.recipe, size) for size, count in counts)
+        board = self.client.board
+        return sum(count * board.step_s(stretch.recipe, size) for size, count in counts) * self._slowdown
 
     def _result(self, stretch: Stretch) -> tuple[Weights, Lazy[Tensors] | None]:
         return self._server.workload.train(stretch, self.model, self._velocities, self._references or {})

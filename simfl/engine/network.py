@@ -5,28 +5,49 @@ from collections.abc import Callable
 
 from simpy import Environment
 
+from simfl.devices.traces.rates import Rate
 from simfl.engine.clock import Timer
+from simfl.engine.sharing import Flow, SharedLink
 
 
 class Transfer:
-    """Waits the link's latency once, then moves its bytes."""
+    """Waits the link's latency once, then moves its bytes at the rate of each moment.
+
+    Unless it shares a server link, its end is known at once, however often its own rate changes.
+    """
 
     def __init__(
         self,
         env: Environment,
         size_bytes: int,
-        bytes_per_s: float,
+        rate: Rate,
         latency_s: float,
+        shared: SharedLink | None,
         done: Callable[[], None],
     ) -> None:
         self._env = env
         self._size_bytes = size_bytes
-        self._bytes_per_s = bytes_per_s
+        self._rate = rate
         self._flowing_from_s = env.now + latency_s
-        self._timer = Timer(env, self._flowing_from_s + size_bytes / bytes_per_s, done)
+        self._shared = shared
+        self._flow: Flow | None = None
+        if not size_bytes:
+            self._timer = Timer(env, self._flowing_from_s, done)
+        elif shared:
+            self._timer = Timer(env, self._flowing_from_s, lambda: self._join(shared, done))
+        else:
+            self._timer = Timer(env, rate.end_s(self._flowing_from_s, size_bytes), done)
 
     def cancel(self) -> int:
         """Stop, and return the bytes moved so far."""
         self._timer.cancel()
-        flowing_s = self._env.now - self._flowing_from_s
-        return min(self._size_bytes, math.floor(flowing_s * self._bytes_per_s + 1e-3)) if flowing_s > 0 else 0
+        moved_bytes = 0.0
+        if self._shared and self._flow:
+            moved_bytes = self._size_bytes - self._shared.bytes_left(self._flow)
+            self._shared.remove(self._flow)
+        elif not self._shared and self._env.now > self._flowing_from_s:
+            moved_bytes = self._rate.amount(self._flowing_from_s, self._env.now)
+        return math.floor(min(self._size_bytes, moved_bytes + 1e-3))
+
+    def _join(self, shared: SharedLink, done: Callable[[], None]) -> None:
+        self._flow = shared.add(self._size_bytes, self._rate, done)

@@ -10,6 +10,7 @@ from simfl.engine.events import JobRecord, Observer, Outcome
 from simfl.engine.fleet import Fleet
 from simfl.engine.job import Job
 from simfl.engine.parts import Algorithm, Update
+from simfl.engine.sharing import SharedLink
 from simfl.randomness import stream
 from simfl.scenario.schema import Scenario
 from simfl.training.arithmetic import is_finite
@@ -37,6 +38,9 @@ class Server:
         self.seed = workload.setup.seed
         self.concurrency = scenario.concurrency
         self.client_count = len(fleet)
+        ingress, egress = scenario.server.ingress_bytes_per_s, scenario.server.egress_bytes_per_s
+        self.ingress = SharedLink(env, ingress) if ingress else None
+        self.egress = SharedLink(env, egress) if egress else None
         self.model = workload.initial_model(graph)
         self.version = 0
         self.uploads = 0
@@ -74,9 +78,9 @@ class Server:
     def refill(self) -> None:
         vacancies = min(self.algorithm.rule.vacancies(self), self.concurrency - len(self.in_flight))
         for _ in range(vacancies):
-            if (client := self._fleet.take_idle()) is None:
+            if (client := self._fleet.roster.take(self.env.now)) is None:
                 break
-            self.in_flight[client.number] = Job(self, client)
+            self.in_flight[client] = Job(self, self._fleet[client])
 
     def receive(self, job: Job) -> None:
         self.uploads += 1
@@ -118,7 +122,7 @@ class Server:
         job.end()
         job.record.outcome = outcome
         del self.in_flight[job.client.number]
-        self._fleet.release(job.client)
+        self._fleet.roster.release(job.client.number)
         self._unreported.append(job.record)
 
     def _publish_if_ready(self) -> None:

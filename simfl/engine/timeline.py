@@ -7,6 +7,7 @@ from copy import deepcopy
 from simpy import Environment
 
 from simfl.devices.profiles import Profile
+from simfl.devices.traces.library import TraceLibrary
 from simfl.engine.clock import INSTANT_S, run_instant
 from simfl.engine.evaluation import Evaluator
 from simfl.engine.events import Ending, Observer
@@ -27,6 +28,7 @@ class Timeline:
         scenario: Scenario,
         algorithm: Algorithm,
         profiles: Mapping[str, Profile],
+        traces: TraceLibrary,
         workload: Workload,
         graph: Graph,
         observer: Observer,
@@ -34,7 +36,8 @@ class Timeline:
         self._env = Environment(initial_time=0.0)
         self._scenario = scenario
         self._stop_s = scenario.stop.time_s or math.inf
-        fleet = Fleet(scenario.fleet, profiles, workload)
+        fleet = Fleet(scenario.fleet, profiles, traces, workload)
+        self._roster = fleet.roster
         self.server = Server(self._env, scenario, deepcopy(algorithm), fleet, workload, graph, observer)
         self._evaluator = Evaluator(scenario.evaluation_grid, self.server, observer)
 
@@ -43,7 +46,7 @@ class Timeline:
         server.refill()
         instant_s = 0.0
         while (ending := self._play(instant_s)) is None:
-            instant_s = min(env.peek(), self._evaluator.next_time_s, self._stop_s)
+            instant_s = min(env.peek(), self._roster.next_change_s, self._evaluator.next_time_s, self._stop_s)
             if instant_s < env.peek():
                 env.timeout(instant_s - env.now)
         self._evaluator.evaluate()
@@ -51,27 +54,49 @@ class Timeline:
         return ending
 
     def _play(self, instant_s: float) -> Ending | None:
-        """One instant: arrivals by client number, each with its refill; requests; evaluation; stop."""
+        """One instant: arrivals; availability changes; requests; evaluation; stop."""
         env, server = self._env, self.server
         run_instant(env, instant_s)
-        while server.arrivals or server.questions:
-            arrivals, server.arrivals = server.arrivals, []
-            for job in sorted(arrivals, key=lambda job: job.client.number):
-                server.receive(job)
-                if ending := self._counted_out():
-                    return ending
-                server.refill()
+        while True:
+            if ending := self._receive_arrivals() or self._change_availability():
+                return ending
             questions, server.questions = server.questions, []
             for answer in questions:
                 answer()
             run_instant(env, instant_s)
+            if not (server.arrivals or server.questions):
+                break
         target = self._scenario.target if self._scenario.stop.at_target else None
         if self._evaluator.evaluate_if_due() and target and self._evaluator.is_sustained(target):
             return self._ending("target")
         if instant_s + INSTANT_S >= self._stop_s:
             return self._ending("time")
-        if env.peek() == math.inf:
+        if min(env.peek(), self._roster.next_change_s) == math.inf:
+            if self._roster.is_deserted and not server.in_flight:
+                return self._ending("no client will ever be online", stalled=True)
             return self._ending("no job can finish, and none can start", stalled=True)
+        return None
+
+    def _receive_arrivals(self) -> Ending | None:
+        server = self.server
+        arrivals, server.arrivals = server.arrivals, []
+        for job in sorted(arrivals, key=lambda job: job.client.number):
+            server.receive(job)
+            if ending := self._counted_out():
+                return ending
+            server.refill()
+        return None
+
+    def _change_availability(self) -> Ending | None:
+        server = self.server
+        departed, is_anyone_back = self._roster.settle(self._env.now)
+        lost = [server.in_flight[client] for client in departed if client in server.in_flight]
+        for job in lost:
+            server.fail(job, "went offline")
+            if ending := self._counted_out():
+                return ending
+        if lost or is_anyone_back:
+            server.refill()
         return None
 
     def _counted_out(self) -> Ending | None:

@@ -64,7 +64,9 @@ class Executor:
         graph = Graph()
         with recording(folder, run.algorithm.columns, with_curve=False) as recorder:
             relay = Relay(recorder, self.progress, run.title, run.scenario.stop, lambda: False)
-            ending = Timeline(run.scenario, run.algorithm, run.profiles, workload, graph, relay).run()
+            ending = Timeline(
+                run.scenario, run.algorithm, run.profiles, run.traces, workload, graph, relay
+            ).run()
         return asdict(ending) | recorder.totals | {"approximate": graph.used_defaults}
 
     def _train(self, run: Run, workload: Workload, folder: Path) -> dict[str, Any]:
@@ -82,7 +84,7 @@ class Executor:
         graph = JournalledGraph(self.pool, values, self.checkpoint_every_s, cautious)
         with recording(folder, run.algorithm.columns, with_curve=True) as recorder:
             relay = Relay(recorder, self.progress, run.title, run.scenario.stop, lambda: graph.is_replaying)
-            timeline = Timeline(run.scenario, run.algorithm, run.profiles, workload, graph, relay)
+            timeline = Timeline(run.scenario, run.algorithm, run.profiles, run.traces, workload, graph, relay)
             ending = timeline.run()
             graph.finish()
         for client, model in enumerate(timeline.server.served_models()):

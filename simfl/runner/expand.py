@@ -4,14 +4,16 @@ import hashlib
 import itertools
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from simfl.algorithms.registry import resolve
+from simfl.devices.links import LinkPreset, load_link
 from simfl.devices.profiles import Profile, load_profile
+from simfl.devices.traces.library import TraceLibrary
 from simfl.engine.parts import Algorithm
 from simfl.files import Inputs
 from simfl.results.folder import RunEntry
@@ -31,6 +33,7 @@ class Run:
     """With one algorithm, one seed, no sweep, and every default written out."""
     algorithm: Algorithm
     profiles: dict[str, Profile]
+    traces: TraceLibrary
     point: dict[str, Any]
     key: str
     inputs: Inputs
@@ -59,12 +62,13 @@ class Run:
 
 def expand(document: Document) -> list[Run]:
     """The runs, ordered by algorithm, then sweep point, then seed."""
-    inputs, load = Inputs(), cache(load_profile)
+    inputs, traces, load, load_preset = Inputs(), TraceLibrary(), cache(load_profile), cache(load_link)
     runs = []
     for point, variant in _points(document):
-        scenario = variant.validate(Scenario).with_defaults()
+        scenario = _with_link_presets(variant.validate(Scenario).with_defaults(), variant, load_preset)
         profiles = {}
         for index, group in enumerate(scenario.fleet):
+            traces.load(group, variant, "fleet", str(index))
             if name := group.device.name:
                 with variant.blame("fleet", str(index), "device"):
                     profiles[name] = load(name)
@@ -87,8 +91,19 @@ def expand(document: Document) -> list[Run]:
                 }
                 single = scenario.model_copy(update=changes)
                 key = _key([point, _identity(single, profiles, inputs)])
-                runs.append((index, Run(single, resolved.algorithm, profiles, point, key, inputs, variant)))
+                run = Run(single, resolved.algorithm, profiles, traces, point, key, inputs, variant)
+                runs.append((index, run))
     return [run for _, run in sorted(runs, key=lambda pair: pair[0])]
+
+
+def _with_link_presets(scenario: Scenario, document: Document, load: Callable[[str], LinkPreset]) -> Scenario:
+    """Presets' numbers are written into the scenario, and so into its key and its scenario.yaml."""
+    fleet = list(scenario.fleet)
+    for index, group in enumerate(fleet):
+        if group.link.preset is not None:
+            with document.blame("fleet", str(index), "link"):
+                fleet[index] = group.model_copy(update={"link": load(group.link.preset).fill(group.link)})
+    return scenario.model_copy(update={"fleet": fleet})
 
 
 def _points(document: Document) -> Iterator[tuple[dict[str, Any], Document]]:

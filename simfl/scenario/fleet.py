@@ -4,25 +4,33 @@ from typing import Annotated, Self
 
 from pydantic import Field, PositiveFloat, model_validator
 
-from simfl.scenario.settings import Count, SettingError, Settings
-from simfl.scenario.units import BytesPerSecond, Seconds
+from simfl.scenario.settings import Count, InputFile, NameOrProfile, SettingError, Settings
+from simfl.scenario.timelines import Availability, Bandwidth, Speed
+from simfl.scenario.units import Bytes, Seconds, Watts
 
 
 class Device(Settings):
     shorthand = "name"
 
-    name: str | None = None
+    name: NameOrProfile | None = None
     seconds_per_sample: PositiveFloat | None = None
+    fedscale: InputFile | None = None
+    memory_bytes: Annotated[Bytes, Field(gt=0)] | None = Field(None, alias="memory")
+    idle_w: Annotated[Watts, Field(ge=0)] | None = Field(None, alias="idle_power")
+    load_w: Annotated[Watts, Field(ge=0)] | None = Field(None, alias="load_power")
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
-        self._require_one_of("name", "seconds_per_sample")
+        self._require_one_of("name", "seconds_per_sample", "fedscale")
         return self
 
 
 class Link(Settings):
-    up: Annotated[BytesPerSecond, Field(gt=0)] | None = None
-    down: Annotated[BytesPerSecond, Field(gt=0)] | None = None
+    shorthand = "preset"
+
+    preset: str | None = None
+    up: Bandwidth | None = None
+    down: Bandwidth | None = None
     latency_s: Seconds = Field(0.0, alias="latency", ge=0)
 
 
@@ -49,3 +57,6 @@ class Group(Settings):
     device: Device
     link: Link = Field(default_factory=Link)
     slowdown: Slowdown = Field(default_factory=lambda: Slowdown(factor=1.0))
+    speed: Speed | None = None
+    jitter: float | None = Field(None, ge=0, le=1)
+    availability: Availability | None = None

@@ -5,9 +5,18 @@ from typing import Any
 
 from simfl.errors import InputError, unknown_name
 from simfl.scenario.document import Document, KeyPath, parse_yaml
+from simfl.scenario.timelines import Bandwidth
 
 # What a bare value stands for when a dotted key reaches into it; `name` unless listed.
-_SHORTHANDS = {"link": "preset", "partition": "kind", "slowdown": "factor"}
+_SHORTHANDS = {
+    "link": "preset",
+    "partition": "kind",
+    "slowdown": "factor",
+    "speed": "trace",
+    "availability": "trace",
+}
+# Keys that take the place of a bare value, since they could not stand beside it.
+_RIVALS = {"rate", "trace", "markov", "uniform", "seconds_per_sample", "fedscale", "mean_on", "mean_off"}
 
 
 def parse_assignment(assignment: str) -> tuple[str, Any]:
@@ -36,11 +45,15 @@ def override(document: Document, dotted_key: str, value: Any, origin: str) -> Do
         if child is None:
             node[key], origins[keys] = {}, origin
         elif not isinstance(child, dict | list):
-            node[key] = {_SHORTHANDS.get(str(key), "name"): child}
+            node[key] = {} if rest.partition(".")[0] in _RIVALS else {_key_of_bare(str(key), child): child}
         node = node[key]
     node[key] = deepcopy(value)
     origins = {path: where for path, where in origins.items() if path[: len(keys)] != keys}
     return Document(content, origins | {keys: origin}, document.folder)
+
+
+def _key_of_bare(key: str, value: Any) -> str:
+    return Bandwidth.key_of_bare(value) if key in ("up", "down") else _SHORTHANDS.get(key, "name")
 
 
 def _next_key(node: Any, keys: KeyPath, dotted_key: str) -> tuple[str | int, str]:

@@ -7,7 +7,7 @@ from pydantic import ConfigDict, Field, NonNegativeFloat, PositiveFloat, field_v
 from simfl.errors import InputError
 from simfl.scenario.fleet import Group
 from simfl.scenario.settings import Count, Folder, InputFile, NameOrCode, Natural, SettingError, Settings
-from simfl.scenario.units import Seconds
+from simfl.scenario.units import BytesPerSecond, Seconds
 
 SUSTAINED_EVALUATIONS = 3
 """How many evaluations in a row must reach the target for the crossing to be sustained."""
@@ -62,6 +62,8 @@ class Server(Settings):
     concurrency: Count | None = None
     max_staleness: Natural | None = None
     on_stale: Literal["drop"] = "drop"
+    ingress_bytes_per_s: Annotated[BytesPerSecond, Field(gt=0)] | None = Field(None, alias="ingress")
+    egress_bytes_per_s: Annotated[BytesPerSecond, Field(gt=0)] | None = Field(None, alias="egress")
 
 
 class AlgorithmEntry(Settings):

@@ -36,6 +36,10 @@ class Settings(BaseModel):
     """The key that a bare value stands for: `link: wifi` is `link: {preset: wifi}`."""
 
     @classmethod
+    def key_of_bare(cls, value: Any) -> str | None:
+        return cls.shorthand
+
+    @classmethod
     def valid_keys(cls) -> list[str]:
         return [field.alias or name for name, field in cls.model_fields.items()]
 
@@ -43,7 +47,7 @@ class Settings(BaseModel):
     @classmethod
     def _check_keys(cls, given: Any) -> Any:
         if cls.shorthand and not isinstance(given, dict | cls):
-            return {cls.shorthand: given}
+            return {cls.key_of_bare(given): given}
         if isinstance(given, dict) and cls.model_config.get("extra") != "allow":
             for key in given:
                 if key not in cls.valid_keys():
@@ -82,9 +86,15 @@ def _locate_code(name: str, info: ValidationInfo) -> str:
     return name
 
 
+def _locate_profile(name: str, info: ValidationInfo) -> str:
+    return str(_locate_file(name, info)) if name.lower().endswith((".yaml", ".yml")) else name
+
+
 Natural = Annotated[int, Field(ge=0), BeforeValidator(_whole_number)]
 Count = Annotated[int, Field(ge=1), BeforeValidator(_whole_number)]
 Folder = Annotated[Path, BeforeValidator(_locate)]
 InputFile = Annotated[Path, BeforeValidator(_locate_file)]
+NameOrProfile = Annotated[str, Field(min_length=1), AfterValidator(_locate_profile)]
+"""A shipped name, or a YAML file with its path made absolute."""
 NameOrCode = Annotated[str, AfterValidator(_locate_code)]
 """A built-in name, or `file.py:name` with the path made absolute."""

@@ -1,0 +1,1 @@
+"""Values that change over simulated time: bandwidth, compute speed and availability."""

@@ -1,0 +1,115 @@
+"""The schema of what changes over time: bandwidth, compute speed and availability."""
+
+import re
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    PlainSerializer,
+    PlainValidator,
+    SerializerFunctionWrapHandler,
+    model_serializer,
+    model_validator,
+)
+
+from simfl.errors import InputError
+from simfl.scenario.settings import InputFile, SettingError, Settings
+from simfl.scenario.units import TIME, BytesPerSecond, Seconds
+
+_LIKE_A_RATE = re.compile(r"\s*[-+.,\d]+([eE][-+]?\d+)?\s*([A-Za-z]+(/s(ec)?)?)?\s*")
+
+
+def _parse_start(written: object) -> float | str:
+    if written == "random":
+        return "random"
+    try:
+        start_s = TIME.parse(written)
+    except InputError as error:
+        raise InputError(f"{error} Or write 'random'.") from None
+    if start_s < 0:
+        raise InputError("an offset into a trace cannot be negative.")
+    return start_s
+
+
+Start = Annotated[
+    float | Literal["random"],
+    PlainValidator(_parse_start),
+    PlainSerializer(lambda start: start if start == "random" else TIME.format(start)),
+]
+Span = Annotated[Seconds, Field(ge=1e-3)]
+
+
+class Markov(Settings):
+    states: list[NonNegativeFloat] = Field(min_length=2)
+    dwell_s: Span = Field(alias="dwell")
+
+    @model_validator(mode="after")
+    def _can_progress(self) -> Self:
+        if not any(self.states):
+            raise SettingError("states", "all are zero, so no job could ever finish.")
+        return self
+
+
+class BandwidthMarkov(Markov):
+    states: list[Annotated[BytesPerSecond, Field(ge=0)]] = Field(min_length=2)
+
+
+class Traced(Settings):
+    shorthand = "trace"
+
+    trace: InputFile | None = None
+    start_s: Start | None = Field(None, alias="start")
+
+    def _check_start(self, has_file: bool) -> None:
+        if has_file and self.start_s is None:
+            vars(self)["start_s"] = 0.0
+        elif not has_file and self.start_s is not None:
+            raise SettingError("start", "this is an offset into a trace, and there is no trace here.")
+
+
+class Bandwidth(Traced):
+    """One direction of a link. A bare value is a rate if it looks like one, and otherwise a trace."""
+
+    bytes_per_s: Annotated[BytesPerSecond, Field(gt=0)] | None = Field(None, alias="rate")
+    markov: BandwidthMarkov | None = None
+
+    @classmethod
+    def key_of_bare(cls, value: Any) -> str:
+        return "trace" if isinstance(value, str) and not _LIKE_A_RATE.fullmatch(value) else "rate"
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        self._require_one_of("bytes_per_s", "trace", "markov")
+        self._check_start(self.trace is not None)
+        return self
+
+    @model_serializer(mode="wrap")
+    def _constant_as_bare_value(self, dump: SerializerFunctionWrapHandler) -> Any:
+        return dump(self)["rate"] if self.bytes_per_s else dump(self)
+
+
+class Speed(Traced):
+    """The share of the board's speed that training gets. 0 is paused."""
+
+    markov: Markov | None = None
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        self._require_one_of("trace", "markov")
+        self._check_start(self.trace is not None)
+        return self
+
+
+class Availability(Traced):
+    fedscale: InputFile | None = None
+    mean_on_s: Span | None = Field(None, alias="mean_on")
+    mean_off_s: Span | None = Field(None, alias="mean_off")
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if (self.mean_on_s is None) != (self.mean_off_s is None):
+            raise InputError("give both mean_on and mean_off.")
+        self._require_one_of("trace", "fedscale", "mean_on_s")
+        self._check_start(self.mean_on_s is None)
+        return self
