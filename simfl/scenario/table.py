@@ -66,6 +66,11 @@ def has_columns(text: str, columns: Sequence[str]) -> bool:
     return _find_header(text, columns) is not None
 
 
+def is_comment(text: str) -> bool:
+    """Whether it starts with #, and is not a spreadsheet's error such as #N/A or #DIV/0!."""
+    return text.startswith("#") and not re.match(r"#[A-Z][A-Z/0]+([!?]|\s|$)", text)
+
+
 def _find_header(text: str, columns: Sequence[str]) -> tuple[int, str, list[str]] | None:
     for line, content in enumerate(text.split("\n", _LINES_ABOVE_HEADER)[:_LINES_ABOVE_HEADER], 1):
         if len(content) > csv.field_size_limit():
@@ -87,7 +92,7 @@ def _records(text: str, header_line: int, delimiter: str, origin: str) -> Iterat
     try:
         for record in reader:
             cells = [cell.strip() for cell in record]
-            if any(cells) and not cells[0].startswith("#"):
+            if any(cells) and not is_comment(cells[0]):
                 yield header_line + reader.line_num, cells
     except csv.Error as error:
         raise InputError(f"{origin}, line {header_line + reader.line_num}: {error}.") from None

@@ -22,7 +22,7 @@ from simfl.devices.traces.tables import (
 )
 from simfl.errors import InputError
 from simfl.files import read_text
-from simfl.scenario.table import Row, has_columns
+from simfl.scenario.table import Row, has_columns, is_comment
 
 _PACKET_BYTES = 1500
 _UNKNOWN = (
@@ -49,8 +49,8 @@ def _parse_columns(text: str, path: Path) -> Trace:
         2: (_pensieve, ["the time", "the rate"]),
         6: (_ghent, ["clock", "elapsed", "latitude", "longitude", "the byte count", "the interval"]),
     }
-    split = enumerate((line.partition("#")[0].split() for line in text.split("\n")), 1)
-    lines = [(line, cells) for line, cells in split if cells]
+    split = enumerate(map(str.split, text.split("\n")), 1)
+    lines = [(line, cells) for line, cells in split if cells and not is_comment(cells[0])]
     if not lines:
         raise InputError(f"{path}, line 1: the trace is empty.")
     first_line, first = lines[0]
