@@ -8,13 +8,19 @@ import torch
 from torch import Tensor, nn
 
 from simfl.errors import InputError, describe, unknown_name
+from simfl.models import fedfreeze
 from simfl.models.lenet import lenet5
 from simfl.models.seeding import seeded_globals
 from simfl.usercode import load_object, split_reference
 
 Builder = Callable[[tuple[int, ...], int], nn.Module]
 
-MODELS: dict[str, Builder] = {"lenet5": lenet5}
+MODELS: dict[str, Builder] = {
+    "lenet5": lenet5,
+    "fedfreeze-lenet": fedfreeze.lenet,
+    "vgg11": fedfreeze.vgg11,
+    "resnet12": fedfreeze.resnet12,
+}
 
 
 @dataclass(frozen=True)
@@ -43,14 +49,10 @@ class ModelSpec:
         except InputError:
             raise
         except Exception as error:
-            raise InputError(
-                f"{self.name} fails on inputs of shape {self.input_shape}: {describe(error)}"
-            ) from error
+            raise InputError(f"{self.name} fails on inputs of shape {self.input_shape}: {describe(error)}") from error
         if not isinstance(output, Tensor) or output.shape != (2, self.num_classes):
             found = tuple(output.shape) if isinstance(output, Tensor) else type(output).__name__
-            raise InputError(
-                f"{self.name} must map 2 samples to (2, {self.num_classes}) scores, not {found}."
-            )
+            raise InputError(f"{self.name} must map 2 samples to (2, {self.num_classes}) scores, not {found}.")
         if not any(parameter.requires_grad for parameter in model.parameters()):
             raise InputError(f"{self.name} has no parameter to train.")
         return model

@@ -1,0 +1,45 @@
+"""Finding the layers of any model, in the order in which its forward pass uses them."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from simfl.devices.operators import OperatorWatcher
+
+Layers = dict[str, tuple[str, ...]]
+"""The names of each layer's parameters."""
+
+
+class _FirstUses(OperatorWatcher):
+    def __init__(self, module: nn.Module) -> None:
+        super().__init__()
+        self._names = {id(p): name for name, p in module.named_parameters() if p.requires_grad}
+        self.used: dict[str, Tensor] = {}
+
+    def see(self, func: Any, args: Any, inputs: list[Tensor], result: Any) -> None:
+        for tensor in inputs:
+            if name := self._names.get(id(tensor)):
+                self.used.setdefault(name, tensor)
+
+
+def find_layers(module: nn.Module, input_shape: tuple[int, ...]) -> Layers:
+    """A layer is a conv or dense weight, with the biases and norms that are used before the next one."""
+    inputs = torch.zeros(2, *input_shape, device=next(module.parameters()).device)
+    with _FirstUses(module) as uses:
+        module.eval()(inputs)
+    layers: Layers = {}
+    leading: tuple[str, ...] = ()
+    for name, parameter in uses.used.items():
+        if parameter.ndim >= 2 and "weight" in name.rpartition(".")[2]:
+            layers[name.removesuffix(".weight")], leading = (*leading, name), ()
+        elif layers:
+            layers[next(reversed(layers))] += (name,)
+        else:
+            leading += (name,)
+    return layers or {"model": leading}
+
+
+def all_but_last(layers: Layers, kept: int = 1) -> frozenset[str]:
+    """The parameters to freeze so that only the last `kept` layers train."""
+    return frozenset(name for layer in list(layers.values())[:-kept] for name in layer)
