@@ -15,6 +15,4 @@ for part, images, labels, per_class in [
 ]:
     kept = np.sort(np.concatenate([np.flatnonzero(labels == label)[:per_class] for label in range(10)]))
     arrays |= {f"x_{part}": images[kept, 0], f"y_{part}": labels[kept].astype(np.uint8)}
-np.savez_compressed(
-    Path(__file__).parents[1] / "simfl/data/fashion-mnist-small.npz", allow_pickle=False, **arrays
-)
+np.savez_compressed(Path(__file__).parents[1] / "simfl/data/fashion-mnist-small.npz", allow_pickle=False, **arrays)

@@ -19,12 +19,13 @@ app = typer.Typer(
 )
 
 ScenarioName = Annotated[str, typer.Argument(help="A scenario file, or the name of a shipped one.")]
-Out = Annotated[
-    Path | None, typer.Option("--out", "-o", help="The result folder.", show_default="results/NAME")
-]
+Out = Annotated[Path | None, typer.Option("--out", "-o", help="The result folder.", show_default="results/NAME")]
 Assignments = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change one key, like train.lr=0.01.")
 ]
+ProfileOut = Annotated[Path | None, typer.Option("--out", "-o", help="The profile.", show_default="NAME.yaml")]
+Force = Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")]
+Accelerator = Annotated[Literal["cpu", "cuda"], typer.Option(help="Where PyTorch computes.")]
 
 
 def _print_version(is_asked: bool) -> None:
@@ -35,9 +36,7 @@ def _print_version(is_asked: bool) -> None:
 
 @app.callback()
 def _options(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
-    ] = False,
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
 ) -> None:
     pass
 
@@ -46,9 +45,7 @@ def _options(
 def run(
     scenario: ScenarioName,
     out: Out = None,
-    jobs: Annotated[
-        int | None, typer.Option("--jobs", "-j", help="Cores to use.", show_default="all")
-    ] = None,
+    jobs: Annotated[int | None, typer.Option("--jobs", "-j", help="Cores to use.", show_default="all")] = None,
     assignments: Assignments = None,
     checkpoint_every: Annotated[
         float, typer.Option(metavar="SECONDS", help="Host time between checkpoints.")
@@ -77,10 +74,59 @@ def report(
     if target is not None and not 0 < target <= 1:
         raise InputError(f"--target is a fraction above 0 and at most 1, like 0.75, not {target:g}.")
     Index.read(folder)
-    with locked(
-        folder, lambda: print(f"Waiting for another command to finish with {folder}", file=sys.stderr)
-    ):
+    with locked(folder, lambda: print(f"Waiting for another command to finish with {folder}", file=sys.stderr)):
         print_results(write_report(folder, target))
+
+
+@app.command()
+def cost(
+    model: Annotated[str, typer.Argument(help="A model, as a scenario would name it.")],
+    device: Annotated[str, typer.Option(help="A board from `simfl list devices`, or a profile file.")],
+    shape: Annotated[str, typer.Option("--input", help="The shape of one sample, like 3x224x224.")],
+    batch: Annotated[int, typer.Option(min=1, help="The batch size.")] = 32,
+    classes: Annotated[int, typer.Option(min=1, help="The number of classes.")] = 1000,
+    momentum: Annotated[float, typer.Option(min=0, help="SGD's momentum.")] = 0.0,
+    head_only: Annotated[bool, typer.Option("--head-only", help="Freeze all but the last layer.")] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+) -> None:
+    """Show what one training step costs on a board, layer by layer."""
+    from simfl.calibration.steps import ModelWork, parse_shape
+    from simfl.console.cost import print_cost
+    from simfl.devices.profiles import load_profile
+    from simfl.models.zoo import ModelSpec
+
+    profile = load_profile(device)
+    work = ModelWork(ModelSpec(model, parse_shape(shape), classes)).step(batch, head_only, momentum)
+    print_cost(profile, work, as_json)
+
+
+@app.command()
+def calibrate(
+    out: ProfileOut = None,
+    name: Annotated[str, typer.Option(help="What to call this board.")] = "my-board",
+    threads: Annotated[int | None, typer.Option(min=1, help="PyTorch's threads.", show_default="all")] = None,
+    accelerator: Accelerator = "cpu",
+    force: Force = False,
+) -> None:
+    """Time a small suite on this machine, and write its profile."""
+    from simfl.console.profiles import calibrate_to_file
+
+    calibrate_to_file(name, threads, accelerator, out, force)
+
+
+@app.command()
+def fit(
+    table: Annotated[Path, typer.Argument(help="A CSV with device, model, input, batch and seconds.")],
+    device: Annotated[
+        str | None, typer.Option(help="Whose rows to fit: a name in the table, or a data sheet file.")
+    ] = None,
+    out: ProfileOut = None,
+    force: Force = False,
+) -> None:
+    """Fit a board's profile to a table of step times."""
+    from simfl.console.profiles import fit_to_file
+
+    fit_to_file(table, device, out, force)
 
 
 @app.command("list")

@@ -19,6 +19,8 @@ def split_reference(reference: str) -> tuple[Path, str] | None:
 
 def load_object(file: Path, name: str, source: bytes | None = None) -> Any:
     """`source` is the file's text as of an earlier moment."""
+    if source is None and not file.is_file():
+        raise InputError(f"there is no file {file}.")
     module = _load_module(file, file.read_bytes() if source is None else source)
     if not hasattr(module, name):
         public = (name for name in vars(module) if not name.startswith("_"))

@@ -1,21 +1,22 @@
 """`simfl list`: all that a scenario can name."""
 
 from simfl.algorithms.registry import ALGORITHMS
+from simfl.console.formats import duration
 from simfl.console.tables import print_table
 from simfl.data.sources import DATASETS
+from simfl.devices.links import load_link, shipped_links
 from simfl.devices.profiles import load_profile, shipped_profiles
 from simfl.errors import InputError, unknown_name
 from simfl.files import read_text
 from simfl.models.zoo import MODELS
 from simfl.scenario.finding import shipped_scenarios
+from simfl.scenario.units import RATE, approximate_size
 
 Rows = tuple[list[str], list[list[str]]]
 
 
 def _scenarios() -> Rows:
-    rows = [
-        [name, read_text(path).partition("\n")[0].lstrip("# ")] for name, path in shipped_scenarios().items()
-    ]
+    rows = [[name, read_text(path).partition("\n")[0].lstrip("# ")] for name, path in shipped_scenarios().items()]
     return ["name", "what it shows"], rows
 
 
@@ -28,7 +29,22 @@ def _algorithms() -> Rows:
 
 
 def _devices() -> Rows:
-    return ["name", "evidence"], [[name, load_profile(name).evidence] for name in shipped_profiles()]
+    profiles = map(load_profile, shipped_profiles())
+    rows = [[p.name, p.evidence, approximate_size(p.memory_bytes or 0), p.sources["seconds_per"]] for p in profiles]
+    return ["name", "evidence", "memory", "source of its step times"], rows
+
+
+def _links() -> Rows:
+    rows = [
+        [
+            link.name,
+            *map(RATE.format, [link.up_bytes_per_s, link.down_bytes_per_s]),
+            duration(link.latency_s),
+            link.evidence,
+        ]
+        for link in map(load_link, shipped_links())
+    ]
+    return ["name", "up", "down", "latency", "evidence"], rows
 
 
 def _models() -> Rows:
@@ -43,6 +59,7 @@ _SECTIONS = {
     "scenarios": _scenarios,
     "algorithms": _algorithms,
     "devices": _devices,
+    "links": _links,
     "models": _models,
     "data": _data,
 }

@@ -63,9 +63,7 @@ class _Display(Progress):
 
     def _show(self, standing: Standing, now_s: float) -> None:
         done = self._runs_done()
-        line = (
-            f"{standing.title}: {duration(standing.time_s)} simulated, accuracy {percent(standing.accuracy)}"
-        )
+        line = f"{standing.title}: {duration(standing.time_s)} simulated, accuracy {percent(standing.accuracy)}"
         if done > self._replayed:
             left_s = (now_s - self._began_s) * (self._to_do - done) / (done - self._replayed)
             line += f", about {duration(max(1, left_s))} left"

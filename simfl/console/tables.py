@@ -24,6 +24,12 @@ def print_table(title: str, headers: Sequence[str], rows: Iterable[Sequence[obje
 
 
 def print_results(results: Results) -> None:
+    _print_summary(results)
+    if len(results.devices):
+        print("Step times:", ", ".join(f"{device} ({evidence})" for device, evidence in results.devices.to_numpy()))
+
+
+def _print_summary(results: Results) -> None:
     keys = ["algorithm", *results.swept_keys]
     runs = results.runs
     if "approximate" in runs:

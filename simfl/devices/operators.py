@@ -1,25 +1,26 @@
-"""Counting the operators that PyTorch really executes, forward and backward."""
+"""Watching the operators that PyTorch really executes, forward and backward, and the memory they hold."""
 
-import math
+import weakref
+from bisect import bisect_right
+from functools import partial
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from simfl.devices.work import Kind, Operator
+from simfl.devices.terms import amounts_of
+from simfl.devices.work import Operator
 
-_MATMULS = {"mm", "bmm", "addmm", "baddbmm", "mv", "addmv"}
 _FREE = {"empty", "empty_like", "empty_strided", "new_empty", "new_empty_strided", "_unsafe_view"}
 
 
-class OperatorCounter(TorchDispatchMode):
-    """Records every operator run inside its `with` block. Views move no data, and are left out."""
+class OperatorWatcher(TorchDispatchMode):
+    """Calls `see` for every operator that runs inside its `with` block."""
 
     def __init__(self) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
-        self.operators: list[Operator] = []
 
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
@@ -27,27 +28,74 @@ class OperatorCounter(TorchDispatchMode):
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = func(*args, **(kwargs or {}))
-        name = func.overloadpacket.__name__
-        if not func.is_view and name not in _FREE:
-            kind, flops = _arithmetic(name, args, result)
-            tensors = (leaf for leaf in tree_leaves((args, kwargs, result)) if torch.is_tensor(leaf))
-            self.operators.append(Operator(name, kind, flops, sum(tensor.nbytes for tensor in tensors)))
+        self.see(func, args, _tensors((args, kwargs)), result)
         return result
 
-
-def _arithmetic(name: str, args: Any, result: Any) -> tuple[Kind, int]:
-    if name in _MATMULS:
-        return "matmul", 2 * result.numel() * args[-2].shape[-1]
-    if name == "convolution":
-        inputs, weight, _, _, _, _, transposed, _, groups = args
-        return _convolution(inputs if transposed else result, weight, groups, passes=1)
-    if name == "convolution_backward":
-        output, inputs, weight, _, _, _, _, transposed, _, groups, wanted = args
-        return _convolution(inputs if transposed else output, weight, groups, passes=sum(wanted[:2]))
-    return "other", 0
+    def see(self, func: Any, args: Any, inputs: list[Tensor], result: Any) -> None:
+        raise NotImplementedError
 
 
-def _convolution(positions: Tensor, weight: Tensor, groups: int, passes: int) -> tuple[Kind, int]:
-    # torch's own FlopCounterMode ignores groups in the backward pass.
-    flops = 2 * positions.numel() * math.prod(weight.shape[1:]) * passes
-    return ("conv" if groups == 1 else "grouped_conv"), flops
+class OperatorCounter(OperatorWatcher):
+    """It leaves hooks on `module`, so give it a copy."""
+
+    def __init__(self, module: nn.Module) -> None:
+        super().__init__()
+        self.operators: list[Operator] = []
+        self.peak_bytes = 0
+        """Of the tensors made inside the block."""
+        self._live_bytes = 0
+        self._layers = _LayerTracker(module)
+
+    def see(self, func: Any, args: Any, inputs: list[Tensor], result: Any) -> None:
+        outputs = _tensors(result)
+        self._track_memory(inputs, outputs)
+        name = func.overloadpacket.__name__
+        if not func.is_view and name not in _FREE:  # Those move no data.
+            amounts = amounts_of(name, args, result, sum(tensor.nbytes for tensor in inputs + outputs))
+            self.operators.append(Operator(*self._layers.current(), amounts))
+
+    def _track_memory(self, inputs: list[Tensor], outputs: list[Tensor]) -> None:
+        known = [tensor.untyped_storage() for tensor in inputs]
+        for storage in (tensor.untyped_storage() for tensor in outputs):
+            if not any(storage is other for other in known):
+                known.append(storage)
+                self._live_bytes += storage.nbytes()
+                weakref.finalize(storage, self._release, storage.nbytes())
+        self.peak_bytes = max(self.peak_bytes, self._live_bytes)
+
+    def _release(self, size_bytes: int) -> None:
+        self._live_bytes -= size_bytes
+
+
+class _LayerTracker:
+    """Knows which layer is running. Backward operators are traced by autograd's sequence numbers."""
+
+    def __init__(self, module: nn.Module) -> None:
+        self._stack = ["(loss)"]
+        self._history = [(0, "(loss)")]
+        for name, layer in module.named_modules():
+            if not isinstance(layer, torch.jit.ScriptModule):  # Those take no hooks.
+                layer.register_forward_pre_hook(partial(self._enter, name or "(model)"))
+                layer.register_forward_hook(self._leave)
+
+    def current(self) -> tuple[str, bool]:
+        """The layer, and whether this is its backward pass."""
+        if node := torch._C._current_autograd_node():
+            position = bisect_right(self._history, node._sequence_nr(), key=lambda entry: entry[0])
+            return self._history[position - 1][1], True
+        return self._stack[-1] if torch.is_grad_enabled() or len(self._stack) > 1 else "(optimiser)", False
+
+    def _enter(self, name: str, *_: Any) -> None:
+        self._stack.append(name)
+        self._mark()
+
+    def _leave(self, *_: Any) -> None:
+        self._stack.pop()
+        self._mark()
+
+    def _mark(self) -> None:
+        self._history.append((torch._C._autograd._get_sequence_nr(), self._stack[-1]))
+
+
+def _tensors(tree: Any) -> list[Tensor]:
+    return [leaf for leaf in tree_leaves(tree) if isinstance(leaf, Tensor)]

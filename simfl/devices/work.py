@@ -1,38 +1,54 @@
-"""Work as the clock sees it: a list of operators, and the totals that a profile prices."""
+"""Work as the clock sees it: operators, each with the physical amounts that a profile prices."""
 
 from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
 
-Kind = Literal["conv", "grouped_conv", "matmul", "other"]
+FLOP_TERMS = ("matmul_flops", "conv_flops", "pointwise_flops", "winograd_flops", "grouped_flops")
+BYTE_TERMS = (
+    "matmul_bytes",
+    "conv_bytes",
+    "grouped_bytes",
+    "unfolded_bytes",
+    "batch_norm_bytes",
+    "pooling_bytes",
+    "other_bytes",
+)
+OVERHEAD_TERMS = ("operators", "conv_loops", "input_bytes")
+TERMS = (*FLOP_TERMS, *BYTE_TERMS, *OVERHEAD_TERMS)
+"""docs/clock.md says what each one counts."""
 
 
 @dataclass(frozen=True)
 class Operator:
-    name: str
-    kind: Kind
-    flops: int
-    bytes_touched: int
+    layer: str
+    is_backward: bool
+    amounts: dict[str, int]
 
 
 @dataclass(frozen=True, eq=False)
 class Work:
     """What one training step executes."""
 
-    samples: int
     operators: tuple[Operator, ...]
+    peak_bytes: int = 0
+    """The most that its tensors occupy at once: weights, optimiser state, activations and gradients."""
+
+    @cached_property
+    def amounts(self) -> Counter[tuple[str, bool]]:
+        """The total of each term, forward (False) and backward (True)."""
+        totals: Counter[tuple[str, bool]] = Counter()
+        for operator in self.operators:
+            totals.update({(term, operator.is_backward): amount for term, amount in operator.amounts.items()})
+        return totals
 
     @cached_property
     def flops(self) -> int:
-        return sum(operator.flops for operator in self.operators)
+        """Of convolutions and matrix products."""
+        return sum(amount for (term, _), amount in self.amounts.items() if term in FLOP_TERMS)
 
-    @cached_property
-    def terms(self) -> Counter[str]:
-        terms = Counter(operators=len(self.operators))
+    def by_layer(self) -> dict[str, "Work"]:
+        layers: dict[str, list[Operator]] = {}
         for operator in self.operators:
-            group = "dense" if operator.kind in ("conv", "matmul") else operator.kind
-            terms[f"{group}_bytes"] += operator.bytes_touched
-            if operator.flops:
-                terms[f"{operator.kind}_flops"] += operator.flops
-        return terms
+            layers.setdefault(operator.layer, []).append(operator)
+        return {layer: Work(tuple(operators)) for layer, operators in layers.items()}

@@ -98,8 +98,8 @@ def parse_yaml(text: str, origin: str) -> Any:
 
 def format_yaml(content: Any) -> str:
     yaml, text = _yaml(), io.StringIO()
-    yaml.representer.sort_base_mapping_type_on_output = False
     yaml.default_flow_style = False
+    yaml.representer.sort_base_mapping_type_on_output = False
     yaml.width = 4096
     yaml.dump(content, text)
     return text.getvalue()

@@ -27,9 +27,7 @@ def open_scenario(source: ScenarioSource, overrides: Mapping[str, Any]) -> Docum
         if isinstance(sweep := document.content.get("sweep"), dict):
             sweep.pop(key, None)  # Setting a swept key pins it.
             if covering := [swept for swept in sweep if key.startswith(f"{swept}.")]:
-                raise InputError(
-                    f"--set {key}: the sweep over {covering[0]} would replace it. Edit the sweep."
-                )
+                raise InputError(f"--set {key}: the sweep over {covering[0]} would replace it. Edit the sweep.")
     return document
 
 
@@ -47,6 +45,4 @@ def _find(source: str | PathLike[str]) -> Path:
         return path
     if str(source) in shipped:
         return shipped[str(source)]
-    raise InputError(
-        f"there is no file {path}, and it is an {unknown_name('shipped scenario', source, shipped)}"
-    )
+    raise InputError(f"there is no file {path}, and it is an {unknown_name('shipped scenario', source, shipped)}")

@@ -28,9 +28,7 @@ class SettingError(InputError):
 class Settings(BaseModel):
     """Typed, immutable settings that refuse a key they do not know."""
 
-    model_config = ConfigDict(
-        strict=True, frozen=True, allow_inf_nan=False, serialize_by_alias=True, defer_build=True
-    )
+    model_config = ConfigDict(strict=True, frozen=True, allow_inf_nan=False, serialize_by_alias=True, defer_build=True)
 
     shorthand: ClassVar[str | None] = None
     """The key that a bare value stands for: `link: wifi` is `link: {preset: wifi}`."""

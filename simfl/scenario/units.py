@@ -82,3 +82,7 @@ Seconds = Annotated[float, BeforeValidator(TIME.parse), PlainSerializer(TIME.for
 BytesPerSecond = Annotated[float, BeforeValidator(RATE.parse), PlainSerializer(RATE.format)]
 Bytes = Annotated[float, BeforeValidator(SIZE.parse), PlainSerializer(SIZE.format)]
 Watts = Annotated[float, BeforeValidator(POWER.parse), PlainSerializer(POWER.format)]
+
+
+def approximate_size(size_bytes: float) -> str:
+    return f"{size_bytes / 1e9:.2f} GB" if size_bytes >= 1e9 else f"{size_bytes / 1e6:.3g} MB"

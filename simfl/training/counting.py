@@ -1,5 +1,6 @@
 """The work of a training step, found by running that very step on tensors that hold no data."""
 
+from collections.abc import Iterable
 from copy import deepcopy
 
 import torch
@@ -7,7 +8,7 @@ from torch import nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from simfl.devices.operators import OperatorCounter
-from simfl.devices.work import Work
+from simfl.devices.work import Operator, Work
 from simfl.models.seeding import seeded_globals
 from simfl.training.resident import ResidentModel
 from simfl.training.steps import Recipe, Stepper
@@ -30,9 +31,18 @@ def _count(module: nn.Module, recipe: Recipe, batch_size: int, device: str) -> W
     stepper = Stepper(model, recipe, references, model.export() if recipe.momentum else {})
     inputs = torch.zeros(batch_size, *recipe.model.input_shape, device=device)
     labels = torch.zeros(batch_size, dtype=torch.int64, device=device)
-    with seeded_globals(0), OperatorCounter() as counter:
+    with seeded_globals(0), OperatorCounter(model.module) as counter:
         stepper.step(inputs, labels, lr=1.0)
-    return Work(batch_size, tuple(counter.operators))
+    loading = Operator("(input)", is_backward=False, amounts={"input_bytes": inputs.nbytes})
+    held: list[Iterable[torch.Tensor]] = [
+        model.module.parameters(),
+        model.module.buffers(),
+        stepper.velocities.values(),
+        [inputs],
+    ]
+    held += [reference.values() for reference in references.values()]
+    held_bytes = sum(tensor.nbytes for tensors in held for tensor in tensors)
+    return Work((loading, *counter.operators), held_bytes + counter.peak_bytes)
 
 
 def _copy_to(module: nn.Module, device: str) -> nn.Module:

@@ -41,9 +41,7 @@ class ValueStore:
         self._index = folder / _INDEX_FILE
         folder.mkdir(parents=True, exist_ok=True)
         try:
-            saved = (
-                Checkpoint(**json.loads(self._index.read_text())) if self._index.exists() else Checkpoint()
-            )
+            saved = Checkpoint(**json.loads(self._index.read_text())) if self._index.exists() else Checkpoint()
         except (ValueError, TypeError) as error:
             raise self.unusable(f"its index is damaged ({error})") from None
         self.saved = saved
@@ -70,9 +68,7 @@ class ValueStore:
         self._delete_unlisted()
 
     def unusable(self, cause: str) -> RunError:
-        return RunError(
-            f"cannot go on from the checkpoint: {cause}. Delete {self.folder} to start this run anew."
-        )
+        return RunError(f"cannot go on from the checkpoint: {cause}. Delete {self.folder} to start this run anew.")
 
     def _path(self, number: int) -> Path:
         return self.folder / f"{number}.safetensors"
@@ -125,9 +121,7 @@ def _encode(value: Any, tensors: dict[str, torch.Tensor] | None) -> Any:
         return [_encode(item, tensors) for item in value]
     if value is None or isinstance(value, int | float | str):
         return value
-    raise RunError(
-        f"a {type(value).__name__} cannot be read or checkpointed. Use plain numbers, text and lists."
-    )
+    raise RunError(f"a {type(value).__name__} cannot be read or checkpointed. Use plain numbers, text and lists.")
 
 
 def _decode(encoded: Any, file: Any) -> Any:

@@ -11,6 +11,7 @@ from simfl.data.partition import split
 from simfl.data.sources import DataSpec
 from simfl.devices.work import Work
 from simfl.files import Inputs
+from simfl.models.layers import Layers, find_layers
 from simfl.models.zoo import ModelSpec
 from simfl.scenario.schema import Scenario
 from simfl.training import tasks
@@ -36,21 +37,23 @@ class Workload:
         self.setup = Setup(data, model, seed)
         self.shards = split(self._dataset.y_train, scenario.client_count, scenario.partition, seed)
         self._workspace = workspace
-        self._counted: dict[tuple[Recipe, int], Work] = {}
+        self.recipes: dict[Recipe, None] = {}
+        """Every kind of step that has been asked for so far."""
 
     @cached_property
     def _module(self) -> nn.Module:
         return new_module(self.setup)
+
+    @cached_property
+    def layers(self) -> Layers:
+        return find_layers(self._module, self.setup.model.input_shape)
 
     def initial_model(self, graph: Graph) -> Weights:
         model = ResidentModel(self._module)
         return Weights(graph.compute(model.export), model.layout)
 
     def work(self, recipe: Recipe, batch_size: int) -> Work:
-        key = (recipe, batch_size)
-        if key not in self._counted:
-            self._counted[key] = count_step(self._module, recipe, batch_size)
-        return self._counted[key]
+        return self._workspace.keep("work", (recipe, batch_size), lambda: count_step(self._module, recipe, batch_size))
 
     def train(
         self,
@@ -61,6 +64,7 @@ class Workload:
     ) -> tuple[Weights, Lazy[Tensors] | None]:
         """The model and the optimiser's state after the stretch."""
         graph = start.graph
+        self.recipes[stretch.recipe] = None
         trained = graph.delegate(tasks.train, stretch, start, velocities or {}, dict(references))
         model = Weights(graph.compute(itemgetter("model"), trained), start.layout)
         return model, graph.compute(itemgetter("velocities"), trained) if stretch.recipe.momentum else None

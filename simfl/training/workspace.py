@@ -9,13 +9,14 @@ import torch
 
 from simfl.data.dataset import Dataset
 from simfl.data.sources import DataSpec
+from simfl.errors import InputError
 from simfl.models.seeding import seeded_globals
 from simfl.models.zoo import ModelSpec
 from simfl.randomness import torch_seed
 from simfl.training.resident import ResidentModel
 
 T = TypeVar("T")
-_KEPT_OF_EACH_KIND = {"dataset": 2, "model": 8}
+_KEPT_OF_EACH_KIND = {"dataset": 2, "model": 8, "work": 1024}
 
 
 @dataclass(frozen=True)
@@ -32,13 +33,13 @@ class Workspace:
         self._kept: dict[str, dict[Hashable, Any]] = {kind: {} for kind in _KEPT_OF_EACH_KIND}
 
     def dataset(self, data: DataSpec) -> Dataset:
-        return self._keep("dataset", data, data.load)
+        return self.keep("dataset", data, data.load)
 
     def model(self, setup: Setup) -> ResidentModel:
         """The run's model, with whatever weights were last loaded into it."""
-        return self._keep("model", (setup.model, setup.seed), lambda: ResidentModel(new_module(setup)))
+        return self.keep("model", (setup.model, setup.seed), lambda: ResidentModel(new_module(setup)))
 
-    def _keep(self, kind: str, key: Hashable, make: Callable[[], T]) -> T:
+    def keep(self, kind: str, key: Hashable, make: Callable[[], T]) -> T:
         kept = self._kept[kind]
         value: T = kept.pop(key) if key in kept else make()
         kept[key] = value
@@ -64,3 +65,9 @@ def repeatable_torch() -> Iterator[None]:
     finally:
         torch.set_num_threads(threads)
         torch.set_default_dtype(dtype)
+
+
+def find_device(accelerator: str) -> torch.device:
+    if accelerator == "cuda" and not torch.cuda.is_available():
+        raise InputError("--accelerator cuda: PyTorch finds no CUDA device here. Use --accelerator cpu.")
+    return torch.device(accelerator)

@@ -1,8 +1,12 @@
+import json
+
 import pytest
 import torch
 from pytest import approx
 from torch import nn
+from typer.testing import CliRunner
 
+from simfl.cli import app
 from simfl.models.zoo import ModelSpec
 from simfl.training.counting import count_step
 from simfl.training.steps import Recipe
@@ -59,3 +63,44 @@ def test_fused_kernels_do_not_hide_their_arithmetic():
         return count_step(module, Recipe(ModelSpec("", (5, 3), 16)), 8).flops
 
     assert flops(torch.ones(3)) == flops(1.0) > 2 * 8 * 5 * 4 * 16 * (3 + 16)
+
+
+def test_work_is_attributed_to_layers_in_both_passes():
+    layers = count_step(LENET.build(), Recipe(LENET), 32).by_layer()
+    assert layers["conv2"].amounts["conv_flops", False] == 2 * 32 * CONV2
+    assert layers["conv2"].amounts["conv_flops", True] == 2 * 2 * 32 * CONV2
+    assert layers["(optimiser)"].amounts["other_bytes", False] == 3 * 4 * 61_706  # Read w and g, write w.
+
+
+def test_peak_memory_holds_weights_gradients_and_saved_activations():
+    def peak_bytes(batch_size, **recipe):
+        module = nn.Sequential(*(layer for _ in range(10) for layer in (nn.Linear(500, 500, False), nn.ReLU())))
+        return count_step(module, Recipe(ModelSpec("", (500,), 500), **recipe), batch_size).peak_bytes
+
+    weights_bytes, activation_bytes = 10 * 500 * 500 * 4, 100_000 * 500 * 4
+    assert peak_bytes(1) == approx(2 * weights_bytes, rel=0.01)
+    assert peak_bytes(1, momentum=0.9) == approx(3 * weights_bytes, rel=0.01)
+    # The input and ten outputs of ReLU, and then the log-softmax with the gradients on both sides of it.
+    assert peak_bytes(100_000) == approx(14 * activation_bytes + weights_bytes, rel=0.01)
+
+
+def test_cost_prints_one_json_object():
+    def cost(*flags):
+        arguments = [
+            "cost",
+            "lenet5",
+            "--device",
+            "raspberry-pi-4",
+            "--input",
+            "1x28x28",
+            "--classes",
+            "10",
+            "--json",
+        ]
+        return json.loads(CliRunner().invoke(app, [*arguments, *flags]).stdout)
+
+    full, head = cost(), cost("--head-only")
+    assert full["step_s"] == approx(sum(layer["forward_s"] + layer["backward_s"] for layer in full["layers"].values()))
+    assert head["flops"] == 2 * 32 * (CONV1 + CONV2 + DENSE + 84 * 10)
+    assert head["step_s"] < full["step_s"]
+    assert head["memory_bytes"] < full["memory_bytes"]

@@ -107,9 +107,7 @@ def test_a_trace_of_the_wrong_kind_is_refused(file):
 
 @pytest.mark.parametrize("protocol", range(pickle.HIGHEST_PROTOCOL + 1))
 def test_fedscale_entries_come_in_order_of_id(file, protocol):
-    entries = {
-        np.int64(key): {"computation": np.float32(key), "communication": np.int32(8)} for key in (10, 2)
-    }
+    entries = {np.int64(key): {"computation": np.float32(key), "communication": np.int32(8)} for key in (10, 2)}
     capacities = read_capacities(file(pickle.dumps(entries, protocol)))
     assert [(each.computation, each.bytes_per_s) for each in capacities] == [(2, 1024), (10, 1024)]
 

@@ -59,9 +59,7 @@ def _parse_columns(text: str, path: Path) -> Trace:
     parse, names = formats[len(first)]
     for line, cells in lines:
         if len(cells) != len(names):
-            raise InputError(
-                f"{path}, line {line}: {len(cells)} columns, but line {first_line} has {len(names)}."
-            )
+            raise InputError(f"{path}, line {line}: {len(cells)} columns, but line {first_line} has {len(names)}.")
     return parse([Row(str(path), line, dict(zip(names, cells, strict=True))) for line, cells in lines])
 
 
@@ -87,9 +85,7 @@ def _pensieve(rows: list[Row]) -> Trace:
 
 
 def _ghent(rows: list[Row]) -> Trace:
-    return _intervals(
-        rows, [(amount(row, "the interval") / 1000, amount(row, "the byte count")) for row in rows]
-    )
+    return _intervals(rows, [(amount(row, "the interval") / 1000, amount(row, "the byte count")) for row in rows])
 
 
 def _intervals(rows: list[Row], intervals: list[tuple[float, float]]) -> Trace:
@@ -117,9 +113,7 @@ def _parse_json(text: str, path: Path) -> Trace:
 
 def _sabre(rows: list[Row]) -> Trace:
     ends_s = (end_ms / 1000 for end_ms in accumulate(amount(row, "duration_ms") for row in rows))
-    return usable(
-        rows, zip(ends_s, (amount(row, "bandwidth_kbps") * BYTES_PER_KBIT for row in rows), strict=True)
-    )
+    return usable(rows, zip(ends_s, (amount(row, "bandwidth_kbps") * BYTES_PER_KBIT for row in rows), strict=True))
 
 
 def _iperf3(rows: list[Row]) -> Trace:

@@ -1,0 +1,1 @@
+"""Making device profiles from timings: published ones, or those of this machine."""

@@ -1,0 +1,43 @@
+"""The work of one step of a named model, outside any scenario."""
+
+import re
+from functools import cached_property
+
+import torch
+from torch import nn
+
+from simfl.devices.work import Work
+from simfl.errors import InputError, describe
+from simfl.models.layers import all_but_last, find_layers
+from simfl.models.zoo import ModelSpec
+from simfl.training.counting import count_step
+from simfl.training.steps import Recipe
+
+
+def parse_shape(written: str) -> tuple[int, ...]:
+    if not re.fullmatch(r"[1-9]\d*(x[1-9]\d*)*", compact := re.sub(r"\s", "", written.lower())):
+        raise InputError(f"{written!r} is not an input shape. Write it like 3x224x224, or 20 for a table.")
+    return tuple(map(int, compact.split("x")))
+
+
+class ModelWork:
+    def __init__(self, spec: ModelSpec) -> None:
+        self._spec = spec
+
+    @cached_property
+    def _module(self) -> nn.Module:
+        if self._spec.name.startswith(("timm:", "torchvision:")):
+            try:
+                with torch.device("meta"):  # Initialising a large model's weights takes seconds.
+                    return self._spec.build()
+            except InputError:
+                pass
+        return self._spec.build()
+
+    def step(self, batch_size: int, head_only: bool = False, momentum: float = 0.0) -> Work:
+        module = self._module
+        try:
+            frozen = all_but_last(find_layers(module, self._spec.input_shape)) if head_only else frozenset()
+            return count_step(module, Recipe(self._spec, frozen=frozen, momentum=momentum), batch_size)
+        except Exception as error:
+            raise InputError(f"a training step of {self._spec.name} fails: {describe(error)}") from error

@@ -1,0 +1,57 @@
+"""`simfl calibrate` and `simfl fit`."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from statistics import median
+
+import torch
+
+from simfl.calibration.fit import Timing
+from simfl.calibration.measure import calibrate
+from simfl.calibration.table import TimingTable
+from simfl.devices.profiles import DataSheet, Profile, load_data_sheet, save_profile, shipped_profiles
+from simfl.errors import InputError, unknown_name
+from simfl.training.workspace import find_device
+
+
+def calibrate_to_file(name: str, threads: int | None, accelerator: str, out: Path | None, force: bool) -> None:
+    path = _free_path(out, name, force)
+    if threads:
+        torch.set_num_threads(threads)
+    _save(*calibrate(name, find_device(accelerator), print), path)
+    print("For energy figures, add the board's idle_power and load_power to the file, like '2.5 W'.")
+
+
+def fit_to_file(table_path: Path, device: str | None, out: Path | None, force: bool) -> None:
+    table = TimingTable(table_path)
+    if device is None and len(table.devices) != 1:
+        raise InputError(f"{table_path} has rows of {len(table.devices)} devices. Choose one with --device.")
+    device = device or table.devices[0]
+    is_known = device in shipped_profiles() or device.lower().endswith((".yaml", ".yml"))
+    sheet = load_data_sheet(device) if is_known else DataSheet(name=device)
+    path = _free_path(out, sheet.name, force)
+    timings = table.timings(sheet.name)
+    if not timings and not sheet.sibling:
+        raise InputError(f"{table_path}: {unknown_name('device', sheet.name, table.devices)}")
+    if device in shipped_profiles() or "seconds_per" not in sheet.sources:
+        sheet = sheet.model_copy(update={"sources": sheet.sources | {"seconds_per": table_path.name}})
+    _save(table.profile(sheet), timings, path)
+
+
+def _free_path(out: Path | None, name: str, force: bool) -> Path:
+    path = out.expanduser() if out else Path(re.sub(r"[^\w.-]+", "-", name) + ".yaml")
+    if path.suffix.lower() not in (".yaml", ".yml"):
+        raise InputError(f"{path}: a profile's name must end in .yaml.")
+    if path.exists() and not force:
+        raise InputError(f"{path} exists. Choose another with -o, or replace it with --force.")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return path
+
+
+def _save(profile: Profile, timings: Sequence[Timing], path: Path) -> None:
+    save_profile(profile, path)
+    print(f"Wrote {path} ({profile.evidence}). Name it in a fleet as 'device: {path}'.")
+    if timings:
+        error = median(abs(profile.seconds(timing.work) / timing.seconds - 1) for timing in timings)
+        print(f"Median error on the {len(timings)} timings that it was fitted to: {error:.1%}. Others will be worse.")

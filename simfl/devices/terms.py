@@ -1,0 +1,44 @@
+"""The physical amounts of one PyTorch operator. They follow from its shapes alone."""
+
+import math
+from typing import Any
+
+from torch import Tensor
+
+_MATMULS = {"mm", "bmm", "addmm", "baddbmm", "mv", "addmv"}
+
+
+def amounts_of(name: str, args: Any, result: Any, bytes_touched: int) -> dict[str, int]:
+    if name in _MATMULS:
+        amounts = {"matmul_flops": 2 * result.numel() * args[-2].shape[-1], "matmul_bytes": bytes_touched}
+    elif name == "convolution":
+        inputs, weight, _, stride, _, _, transposed, _, groups = args
+        amounts = _convolution(inputs if transposed else result, weight, stride, groups, 1, bytes_touched)
+    elif name == "convolution_backward":
+        output, inputs, weight, _, stride, _, _, transposed, _, groups, wanted = args
+        passes = sum(wanted[:2])  # One for the input's gradient, one for the weight's.
+        amounts = _convolution(inputs if transposed else output, weight, stride, groups, passes, bytes_touched)
+    else:
+        kind = "batch_norm" if "batch_norm" in name else "pooling" if "pool" in name else "other"
+        amounts = {f"{kind}_bytes": bytes_touched}
+    return amounts | {"operators": 1}
+
+
+def _convolution(
+    output: Tensor, weight: Tensor, stride: list[int], groups: int, passes: int, bytes_touched: int
+) -> dict[str, int]:
+    # Each output value reads one patch. (torch's own FlopCounterMode ignores groups in the backward pass.)
+    patch, kernel = math.prod(weight.shape[1:]), tuple(weight.shape[2:])
+    flops = 2 * output.numel() * patch * passes
+    amounts = {"conv_loops": len(output) * groups * passes}
+    if groups > 1:
+        return amounts | {"grouped_flops": flops, "grouped_bytes": bytes_touched}
+    amounts["conv_bytes"] = bytes_touched
+    if math.prod(kernel) == 1:
+        return amounts | {"pointwise_flops": flops}
+    if kernel == (3, 3) and set(stride) == {1}:
+        return amounts | {"winograd_flops": flops}
+    return amounts | {
+        "conv_flops": flops,
+        "unfolded_bytes": output.nbytes // output.shape[1] * patch * passes,
+    }
