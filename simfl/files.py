@@ -44,9 +44,7 @@ class Inputs:
     def digest(self, path: Path) -> str:
         if path not in self._digests:
             is_code = path.suffix == ".py"
-            self._digests[path] = (
-                hashlib.sha256(self.source(path)).hexdigest() if is_code else content_digest(path)
-            )
+            self._digests[path] = hashlib.sha256(self.source(path)).hexdigest() if is_code else content_digest(path)
         return self._digests[path]
 
     def source(self, path: Path) -> bytes:

@@ -51,17 +51,13 @@ def simulate(scenario, tmp_path_factory):
     """A function that carries out one run without the report, by default in this process."""
     root, numbers = tmp_path_factory.mktemp("runs"), count()
 
-    def simulate(
-        *, plan=False, pool=None, folder=None, progress=None, checkpoint_every_s=1e9, ok=True, **changes
-    ):
+    def simulate(*, plan=False, pool=None, folder=None, progress=None, checkpoint_every_s=1e9, ok=True, **changes):
         [run] = expand(Document.of(scenario(**changes)))
         folder = folder or root / str(next(numbers))
         workspace = Workspace()
         pool = None if plan else pool or InProcess(workspace)
         with repeatable_torch():
-            outcome = Executor(workspace, progress or Progress(), pool, checkpoint_every_s).execute(
-                run, folder
-            )
+            outcome = Executor(workspace, progress or Progress(), pool, checkpoint_every_s).execute(run, folder)
         assert not ok or outcome["status"] != "failed", (folder / "error.txt").read_text()
         return RunFolder(folder)
 

@@ -22,9 +22,7 @@ def imported_modules(*arguments):
 def study(scenario, tmp_path_factory):
     """A scenario file, and the result folder of an unbroken run of it on one core."""
     folder = tmp_path_factory.mktemp("study")
-    content = scenario(
-        model=tiny("noisy"), algorithms=[toy("toy"), "fedbuff"], stop={"uploads": 200}, target=0.8
-    )
+    content = scenario(model=tiny("noisy"), algorithms=[toy("toy"), "fedbuff"], stop={"uploads": 200}, target=0.8)
     (folder / "study.yaml").write_text(format_yaml(content))
     done = simfl_command("run", folder / "study.yaml", "-o", folder / "out", "-j", 1)
     assert done.returncode == 0, done.stderr
@@ -57,9 +55,7 @@ def test_a_failed_run_exits_with_1(study, tmp_path):
 
 
 def test_list_names_what_ships():
-    assert {"quickstart", "fedbuff", "jetson-nano", "lenet5", "cifar10"} <= set(
-        simfl_command("list").stdout.split()
-    )
+    assert {"quickstart", "fedbuff", "jetson-nano", "lenet5", "cifar10"} <= set(simfl_command("list").stdout.split())
 
 
 def test_a_killed_run_leaves_no_worker_and_resumes_to_the_same_files(study, tmp_path):
@@ -71,9 +67,7 @@ def test_a_killed_run_leaves_no_worker_and_resumes_to_the_same_files(study, tmp_
                 assert process.poll() is None
                 time.sleep(0.01)
             children = psutil.Process(process.pid).children()
-            (os.killpg if kill == signal.SIGINT else os.kill)(
-                process.pid, kill
-            )  # As a terminal sends Ctrl-C.
+            (os.killpg if kill == signal.SIGINT else os.kill)(process.pid, kill)  # As a terminal sends Ctrl-C.
             # The pipe closes only when every child has let go of it, that is, has exited.
             assert "Traceback" not in process.communicate(timeout=120)[1]
         assert len(children) >= 2

@@ -17,7 +17,5 @@ class Proximal(Objective):
 
     def loss(self, step: Step) -> Tensor:
         start = step.references["start"]
-        distance = sum(
-            (parameter - start[name]).square().sum() for name, parameter in step.parameters.items()
-        )
+        distance = sum((parameter - start[name]).square().sum() for name, parameter in step.parameters.items())
         return step.cross_entropy() + self.mu / 2 * distance

@@ -51,9 +51,7 @@ def resolve(entry: AlgorithmEntry, train: Train, document: Document, keys: KeyPa
     rule, routine = take(preset.rule), take(preset.routine)
     settings = rule.model_dump(mode="json") | routine.model_dump(mode="json")
     if "objective" in given:
-        name, objective = _choose(
-            given.pop("objective"), OBJECTIVES, Objective, document, (*keys, "objective")
-        )
+        name, objective = _choose(given.pop("objective"), OBJECTIVES, Objective, document, (*keys, "objective"))
         settings["objective"] = {"name": name} | objective.model_dump(mode="json")
     else:
         objective = take(preset.objective)

@@ -85,9 +85,7 @@ def _inputs(name: str, values: Any) -> NDArray[Any]:
 def _labels(name: str, values: Any, sample_count: int) -> NDArray[np.int64]:
     labels = np.asarray(values)
     if labels.shape not in [(sample_count,), (sample_count, 1)]:
-        raise InputError(
-            f"{name} must hold one label for each of {sample_count} samples, not {labels.shape}."
-        )
+        raise InputError(f"{name} must hold one label for each of {sample_count} samples, not {labels.shape}.")
     if labels.dtype.kind not in "biuf" or not (np.isfinite(labels) & (labels >= 0) & (labels % 1 == 0)).all():
         raise InputError(f"{name} must hold class numbers: whole numbers from 0.")
     return labels.reshape(-1).astype(np.int64)

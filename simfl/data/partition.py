@@ -30,9 +30,7 @@ def split(labels: Indices, client_count: int, partition: Partition, seed: int) -
     return [np.sort(shard) for shard in shards]
 
 
-def _dirichlet(
-    labels: Indices, client_count: int, alpha: float, random: np.random.Generator
-) -> list[Indices]:
+def _dirichlet(labels: Indices, client_count: int, alpha: float, random: np.random.Generator) -> list[Indices]:
     owners = np.empty(len(labels), np.int64)
     for label in np.unique(labels):
         members = random.permutation(np.flatnonzero(labels == label))
@@ -56,9 +54,7 @@ def _fill_empty(shards: list[Indices]) -> None:
             heapq.heapreplace(largest, (-len(shards[donor]), donor))
 
 
-def _label_shards(
-    labels: Indices, client_count: int, each: int, random: np.random.Generator
-) -> list[Indices]:
+def _label_shards(labels: Indices, client_count: int, each: int, random: np.random.Generator) -> list[Indices]:
     pieces = np.array_split(np.argsort(labels, kind="stable"), client_count * each)
     hands = random.permutation(len(pieces)).reshape(client_count, each)
     return [np.concatenate([pieces[piece] for piece in hand]) for hand in hands]

@@ -68,9 +68,7 @@ def load_dataset(data: Data) -> Dataset:
         return _read_npz(Path(__file__).with_name("fashion-mnist-small.npz"))
     if name == "fashion-mnist" and (folder := _system_fashion_mnist()):
         return dataset_from_arrays(*(_read_idx(folder / file) for file in _IDX_FILES))
-    return _from_torchvision(
-        name, data.cache or Path(os.environ.get("SIMFL_CACHE", user_cache_path("simfl")))
-    )
+    return _from_torchvision(name, data.cache or Path(os.environ.get("SIMFL_CACHE", user_cache_path("simfl"))))
 
 
 def _read_npz(path: Path) -> Dataset:

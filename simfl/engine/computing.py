@@ -31,9 +31,7 @@ class Computation:
         finished = self.cancel()
         is_between_steps = self._time_after(finished) >= self._env.now - INSTANT_S
         # In a pause that began between two steps, the next one has not started either.
-        is_between_steps |= (
-            self._speed.amount(self.start_s, self._env.now) <= self._cost_s(finished) + INSTANT_S
-        )
+        is_between_steps |= self._speed.amount(self.start_s, self._env.now) <= self._cost_s(finished) + INSTANT_S
         self._plan(finished if is_between_steps else finished + 1)
 
     def cancel(self) -> int:

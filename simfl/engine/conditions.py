@@ -69,9 +69,7 @@ class Conditions:
 
     def _looped(self, trace: Trace, settings: Traced, purpose: str) -> Looped:
         if settings.start_s == "random":
-            return Looped(
-                trace, stream(self.seed, f"start: {purpose}", self.client).uniform(0, trace.duration_s)
-            )
+            return Looped(trace, stream(self.seed, f"start: {purpose}", self.client).uniform(0, trace.duration_s))
         return Looped(trace, (settings.start_s or 0.0) % trace.duration_s)
 
     def _streams(self, purpose: str) -> Streams:

@@ -33,12 +33,8 @@ class Board:
         self.memory_bytes = _given_or(device.memory_bytes, profile.memory_bytes if profile else None)
         self.idle_w = _given_or(device.idle_w, profile.idle_w if profile else None)
         self.load_w = _given_or(device.load_w, profile.load_w if profile else None)
-        if profile:
-            self.name, self.evidence = profile.name, str(profile.evidence)
-        elif device.fedscale:
-            self.name, self.evidence = "fedscale", f"given in {device.fedscale.name}"
-        else:
-            self.name, self.evidence = f"{self._seconds_per_sample:g} s/sample", "given in the scenario"
+        unprofiled = "fedscale" if device.fedscale else f"{self._seconds_per_sample:g} s/sample"
+        self.name = profile.name if profile else unprofiled
 
     def energy_j(self, compute_s: float, other_s: float) -> float | None:
         """None if a power that it needs is unknown."""
@@ -95,9 +91,7 @@ class Fleet:
         self._group_ends = list(accumulate(group.count for group in groups))
         self._seed = workload.setup.seed
         self._clients: dict[int, Client] = {}
-        self.roster = Roster(
-            len(self), lambda number: self[number].availability, stream(self._seed, "selection")
-        )
+        self.roster = Roster(len(self), lambda number: self[number].availability, stream(self._seed, "selection"))
 
     def __len__(self) -> int:
         return self._group_ends[-1]

@@ -72,9 +72,7 @@ class Job:
         self._course = self._live()
         self._env.process(self._course)
 
-    def train(
-        self, steps: int | None = None, *, until: Event | None = None, frozen: Collection[str] = ()
-    ) -> Event:
+    def train(self, steps: int | None = None, *, until: Event | None = None, frozen: Collection[str] = ()) -> Event:
         """Train that many more steps (by default, all that are left), or until an event.
 
         The step that is running when `until` happens is finished. `frozen` names parameters.

@@ -95,9 +95,7 @@ class Server:
         else:
             client = record.client
             size = self.shard_size(client)
-            self.buffer.append(
-                Update(client, job.model, job.start_model, job.start_version, staleness, size, record)
-            )
+            self.buffer.append(Update(client, job.model, job.start_model, job.start_version, staleness, size, record))
             self._end(job, "applied")
             self.failures_in_a_row = 0
         self._publish_if_ready()

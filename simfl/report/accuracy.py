@@ -26,9 +26,7 @@ def draw_time_to_accuracy(results: Results) -> None:
             for _, run in rows.groupby("seed")
         ]
         colour, dashes = next(styles)
-        lines += axes.step(
-            times_s, 100 * np.mean(seeds, axis=0), where="post", color=colour, linestyle=dashes
-        )
+        lines += axes.step(times_s, 100 * np.mean(seeds, axis=0), where="post", color=colour, linestyle=dashes)
         names.append(", ".join(map(str, setting)).replace("$", r"\$"))
     for target in results.runs["target"].dropna().unique():
         axes.axhline(100 * target, color="grey", linewidth=0.8)

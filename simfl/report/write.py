@@ -11,5 +11,6 @@ def write_report(folder: Path, target: float | None = None) -> Results:
     results = load_results(folder, target)
     write_text(folder / "runs.csv", results.runs.to_csv(index=False, lineterminator="\n"))
     write_text(folder / "summary.csv", results.summary.to_csv(index=False, lineterminator="\n"))
+    write_text(folder / "devices.csv", results.devices.to_csv(index=False, lineterminator="\n"))
     draw_time_to_accuracy(results)
     return results

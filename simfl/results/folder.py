@@ -34,6 +34,8 @@ class RunEntry:
     seed: int
     target: float | None
     path: str
+    evidence: dict[str, str]
+    """What the step times of each of its boards rest on."""
 
 
 @dataclass(frozen=True)
@@ -94,8 +96,6 @@ def check_can_write(folder: Path, kind: str) -> None:
     """Refuse to replace tables that this command could not make again."""
     if (folder / INDEX_FILE).exists():
         if Index.read(folder).kind == "run" and kind == "plan":
-            raise InputError(
-                f"{folder} holds results, and a plan would replace their tables. Use another -o."
-            )
+            raise InputError(f"{folder} holds results, and a plan would replace their tables. Use another -o.")
     elif clashes := [name for name in ("runs.csv", "summary.csv", "report.html") if (folder / name).exists()]:
         raise InputError(f"{folder} is not a simfl result folder, yet holds {clashes[0]}. Use another -o.")

@@ -22,6 +22,8 @@ class Results:
     runs: pd.DataFrame
     summary: pd.DataFrame
     swept_keys: list[str]
+    devices: pd.DataFrame
+    """Each profiled board of the fleets, and the evidence for its step times."""
 
     @property
     def curves(self) -> pd.DataFrame:
@@ -50,7 +52,8 @@ def load_results(folder: Path, target: float | None = None) -> Results:
     runs = pd.DataFrame([_run_row(folder, entry, target) for entry in index.runs])
     settings = runs.groupby(["algorithm", *swept_keys], sort=False)
     summary = pd.DataFrame([_summary_row(group, swept_keys) for _, group in settings])
-    return Results(folder, runs, summary, swept_keys)
+    boards = dict.fromkeys(board for entry in index.runs for board in entry.evidence.items())
+    return Results(folder, runs, summary, swept_keys, pd.DataFrame(list(boards), columns=["device", "evidence"]))
 
 
 def _run_row(folder: Path, entry: RunEntry, target: float | None) -> dict[str, Any]:

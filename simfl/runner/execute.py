@@ -64,9 +64,7 @@ class Executor:
         graph = Graph()
         with recording(folder, run.algorithm.columns, with_curve=False) as recorder:
             relay = Relay(recorder, self.progress, run.title, run.scenario.stop, lambda: False)
-            ending = Timeline(
-                run.scenario, run.algorithm, run.profiles, run.traces, workload, graph, relay
-            ).run()
+            ending = Timeline(run.scenario, run.algorithm, run.profiles, run.traces, workload, graph, relay).run()
         return asdict(ending) | recorder.totals | {"approximate": graph.used_defaults}
 
     def _train(self, run: Run, workload: Workload, folder: Path) -> dict[str, Any]:
@@ -88,9 +86,7 @@ class Executor:
             ending = timeline.run()
             graph.finish()
         for client, model in enumerate(timeline.server.served_models()):
-            path = folder / (
-                f"models/{client}.safetensors" if run.algorithm.rule.personal else files.MODEL_FILE
-            )
+            path = folder / (f"models/{client}.safetensors" if run.algorithm.rule.personal else files.MODEL_FILE)
             path.parent.mkdir(exist_ok=True)
             with replacing(path) as scratch:
                 scratch.write_bytes(save(workload.state_dict(graph.fetch(model))))
@@ -105,6 +101,4 @@ class Executor:
             "python": platform.python_version(),
             "simfl": __version__,
         }
-        write_json(
-            folder / files.HOST_FILE, host | {name: version(name) for name in ("torch", "numpy", "simpy")}
-        )
+        write_json(folder / files.HOST_FILE, host | {name: version(name) for name in ("torch", "numpy", "simpy")})

@@ -57,7 +57,8 @@ class Run:
         # The algorithm's name, never its label: a label is free text, and must not become a path.
         name = re.sub(r"[^a-z0-9]+", "-", self.scenario.algorithms[0].name.rpartition(":")[2].lower())
         path = f"{kind}s/{name[:40]}-seed{self.seed}-{self.key}"
-        return RunEntry(self.label, self.point, self.seed, self.scenario.target, path)
+        evidence: dict[str, str] = {profile.name: profile.evidence for profile in self.profiles.values()}
+        return RunEntry(self.label, self.point, self.seed, self.scenario.target, path, evidence)
 
 
 def expand(document: Document) -> list[Run]:
@@ -113,9 +114,7 @@ def _points(document: Document) -> Iterator[tuple[dict[str, Any], Document]]:
         return
     for key, values in sweep.items():
         if key.partition(".")[0] in ("sweep", "seeds") or key == "algorithms":
-            raise document.error(
-                ("sweep", key), f"{key} cannot be swept. List the values under that key itself."
-            )
+            raise document.error(("sweep", key), f"{key} cannot be swept. List the values under that key itself.")
         if not isinstance(values, list) or not values:
             raise document.error(("sweep", key), "give a list of values, like [2, 4, 8].")
         if any(value in values[:index] for index, value in enumerate(values)):

@@ -19,6 +19,4 @@ class Options:
         if self.cores is not None and self.cores < 1:
             raise InputError(f"the number of cores must be at least 1, not {self.cores}.")
         if not self.checkpoint_every_s >= 0:
-            raise InputError(
-                f"the time between checkpoints must be 0 or more, not {self.checkpoint_every_s}."
-            )
+            raise InputError(f"the time between checkpoints must be 0 or more, not {self.checkpoint_every_s}.")

@@ -1,10 +1,19 @@
 """The checks that need the data and the model. They run before anything is written."""
 
+from contextlib import suppress
+from itertools import accumulate
+
 from simfl.data.sources import DataSpec
 from simfl.engine.clock import INSTANT_S
+from simfl.engine.events import Evaluation, JobRecord
 from simfl.engine.fleet import Board
+from simfl.engine.timeline import Timeline
 from simfl.errors import InputError, describe
 from simfl.runner.expand import Run
+from simfl.runner.memory import check_memory
+from simfl.scenario.fleet import Device, Group
+from simfl.scenario.schema import Server, Stop
+from simfl.training.lazy import Graph
 from simfl.training.steps import Recipe
 from simfl.training.workload import Workload
 from simfl.training.workspace import Workspace
@@ -16,15 +25,44 @@ def check(run: Run, workspace: Workspace) -> None:
         workspace.dataset(DataSpec.of(scenario.data, run.inputs))
     with document.blame("fleet"):
         workload = Workload(scenario, run.seed, run.inputs, workspace)
+    plain = Recipe.of(workload.setup.model, scenario.train)
     with document.blame("model"):
         workspace.model(workload.setup)
         try:
-            workload.work(Recipe(workload.setup.model), scenario.train.batch_size)
+            workload.work(plain, min(scenario.train.batch_size, len(workload.shards[0])))
         except Exception as error:
             raise InputError(f"a training step fails: {describe(error)}") from error
-    smallest_batch = min(scenario.train.batch_size, *map(len, workload.shards))
-    for index, group in enumerate(scenario.fleet):
-        step_s = Board(group, run.profiles, workload).step_s(Recipe(workload.setup.model), smallest_batch)
-        if step_s * (group.slowdown.factor or min(group.slowdown.uniform or [1])) <= INSTANT_S:
-            message = "a job here would take no time. Raise seconds_per_sample or slowdown."
-            raise document.error(("fleet", str(index)), message)
+    recipes = _rehearse(run, workload) or [plain]
+    ends = accumulate(group.count for group in scenario.fleet)
+    for index, (group, end) in enumerate(zip(scenario.fleet, ends, strict=True)):
+        board = Board(group, run.profiles, workload)
+        batch_size = min(scenario.train.batch_size, max(map(len, workload.shards[end - group.count : end])))
+        least_slowdown = group.slowdown.factor or min(group.slowdown.uniform or [1])
+        with document.blame("fleet", str(index)):
+            if board.step_s(plain, batch_size) * least_slowdown <= INSTANT_S:
+                raise InputError("a job here would take no time. Raise seconds_per_sample or slowdown.")
+            if board.memory_bytes:
+                runtime_bytes = run.profiles[group.device.name].runtime_bytes if group.device.name else 0.0
+                check_memory(workload, recipes, batch_size, board.memory_bytes, runtime_bytes)
+
+
+class _Unobserved:
+    def job_ended(self, record: JobRecord) -> None:
+        pass
+
+    def evaluated(self, evaluation: Evaluation) -> None:
+        pass
+
+
+def _rehearse(run: Run, workload: Workload) -> list[Recipe]:
+    """The kinds of step that the algorithm asks for, in a plan of one client's first two jobs."""
+    alone = {
+        "fleet": [Group(device=Device(seconds_per_sample=1.0))],
+        "server": Server(),
+        "stop": Stop(uploads=2),
+    }
+    scenario = run.scenario.model_copy(update=alone)
+    with suppress(Exception):  # The run itself reports a faulty algorithm, with its traceback.
+        Timeline(scenario, run.algorithm, run.profiles, run.traces, workload, Graph(), _Unobserved()).run()
+        return list(workload.recipes)
+    return []

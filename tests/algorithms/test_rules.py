@@ -46,6 +46,4 @@ def test_fedbuff_takes_deltas_against_each_start_and_divides_by_k():
 )
 def test_special_cases_equal_fedavg(simulate, algorithm, count):
     settings = {"model": tiny("noisy"), "fleet": clients(0.01, count=count), "stop": {"versions": 4}}
-    assert_close(
-        simulate(algorithms=[algorithm], **settings).model, simulate(algorithms=["fedavg"], **settings).model
-    )
+    assert_close(simulate(algorithms=[algorithm], **settings).model, simulate(algorithms=["fedavg"], **settings).model)

@@ -69,9 +69,7 @@ def test_cifar_downloads_with_channels_first(mirror, tmp_path, monkeypatch, name
     changes |= {"test_list": [["batch", md5]], "meta": {"filename": "batch", "key": "names", "md5": md5}}
     for key, value in changes.items():
         monkeypatch.setattr(source, key, value)
-    assert (
-        load_dataset(Data(name=name, cache=tmp_path / "cache")).x_test == pixels.reshape(2, 3, 32, 32)
-    ).all()
+    assert (load_dataset(Data(name=name, cache=tmp_path / "cache")).x_test == pixels.reshape(2, 3, 32, 32)).all()
 
 
 def test_a_failed_download_is_an_error_and_never_other_data(mirror, tmp_path, monkeypatch):

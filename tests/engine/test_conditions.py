@@ -22,9 +22,7 @@ def trace(tmp_path):
 
     def trace(column, values_by_time, **settings):
         path = tmp_path / f"{next(numbers)}.csv"
-        path.write_text(
-            f"time_s,{column}\n" + "".join(f"{t},{value}\n" for t, value in values_by_time.items())
-        )
+        path.write_text(f"time_s,{column}\n" + "".join(f"{t},{value}\n" for t, value in values_by_time.items()))
         return {"trace": str(path), **settings}
 
     return trace
@@ -98,9 +96,7 @@ def test_jitter_has_the_stated_mean_and_deviation(plan):
 
 
 def test_a_client_that_leaves_fails_its_job_and_refills_the_slot_on_its_return(plan, trace):
-    run = plan(
-        clients(0.01, availability=trace("online", {0: 0, 1: 1, 2.75: 0, 4: 1, 9: 1})), stop={"uploads": 2}
-    )
+    run = plan(clients(0.01, availability=trace("online", {0: 0, 1: 1, 2.75: 0, 4: 1, 9: 1})), stop={"uploads": 2})
     assert_rows(run.updates, "start_s end_s samples", [[1, 2.2, 120], [2.2, 2.75, 50], [4, 5.2, 120]])
     assert list(run.updates.failure.fillna("")) == ["", "went offline", ""]
 
@@ -119,9 +115,7 @@ def test_a_window_runs_on_through_the_end_of_the_trace(plan, trace):
 def test_a_round_ends_when_its_last_job_fails(plan, trace):
     fleet = clients(0.01) + clients(0.1, availability=trace("online", {0: 1, 2: 0, 99: 0}))
     run = plan(fleet, algorithms=["fedavg"], stop={"versions": 2})
-    assert_rows(
-        run.updates, "client end_s applied_s weight", [[0, 0.6, 2, 1], [1, 2, NAN, NAN], [0, 2.6, 2.6, 1]]
-    )
+    assert_rows(run.updates, "client end_s applied_s weight", [[0, 0.6, 2, 1], [1, 2, NAN, NAN], [0, 2.6, 2.6, 1]])
 
 
 def test_windows_too_short_for_any_job_stall_the_run(plan, trace):

@@ -36,9 +36,7 @@ class Case:
 
 CAPS = st.lists(st.sampled_from([0, 10, 20, 50, 70, 400]), min_size=1, max_size=4).filter(any)
 CASES = st.lists(
-    st.builds(
-        Case, st.integers(0, 6), st.integers(1, 30).map(lambda n: 3 * n), CAPS, st.none() | st.integers(1, 9)
-    ),
+    st.builds(Case, st.integers(0, 6), st.integers(1, 30).map(lambda n: 3 * n), CAPS, st.none() | st.integers(1, 9)),
     min_size=1,
     max_size=7,
 )
@@ -48,9 +46,7 @@ CAPACITIES = st.sampled_from([20, 60, 100, 1000])
 def fill(caps, capacity):
     """Progressive filling: raise all rates together, and fix each one that reaches its cap."""
     rates = dict.fromkeys(caps, Fraction(0))
-    while (rising := [key for key in caps if rates[key] < caps[key]]) and (
-        spare := capacity - sum(rates.values())
-    ):
+    while (rising := [key for key in caps if rates[key] < caps[key]]) and (spare := capacity - sum(rates.values())):
         rise = min(spare / len(rising), *(caps[key] - rates[key] for key in rising))
         for key in rising:
             rates[key] += rise
@@ -67,9 +63,7 @@ def reference(cases, capacity):
             moved[index] = float(cases[index].size_bytes - left.pop(index))
         started = (index for index in left if cases[index].start_tick <= tick)
         rates = fill({index: cases[index].caps[tick % len(cases[index].caps)] for index in started}, capacity)
-        span_s = min(
-            [(tick + 1) * TICK_S - now_s, *(left[index] / rate for index, rate in rates.items() if rate)]
-        )
+        span_s = min([(tick + 1) * TICK_S - now_s, *(left[index] / rate for index, rate in rates.items() if rate)])
         now_s += span_s
         for index, rate in rates.items():
             left[index] -= rate * span_s

@@ -68,9 +68,7 @@ def test_a_round_waits_for_its_slowest_job(simulate):
 
 
 def test_clients_do_not_wait_for_a_buffer_to_fill(simulate):
-    run = simulate(
-        algorithms=[{"name": "fedbuff", "buffer": 2}], fleet=clients(0.01, 0.025), stop={"uploads": 5}
-    )
+    run = simulate(algorithms=[{"name": "fedbuff", "buffer": 2}], fleet=clients(0.01, 0.025), stop={"uploads": 5})
     rows = [
         [0, 0.0, 1.2, 0, 0.5],
         [0, 0.6, 1.2, 0, 0.5],
@@ -116,9 +114,7 @@ def test_an_arrival_is_applied_as_if_alone_when_its_twin_is_dropped(simulate):
 def test_an_unfinished_transfer_counts_the_bytes_that_moved(simulate):
     fleet = clients(0.01, link={"up": "8 Mbit/s", "latency": "50 ms"})
     run = simulate(model=tiny("megabyte"), fleet=fleet, stop={"time": "1.55 s"})
-    assert_rows(
-        run.updates, ["trained_s", "arrival_s", "bytes_down", "bytes_up"], [[1.25, NAN, 1e6, 250_000]]
-    )
+    assert_rows(run.updates, ["trained_s", "arrival_s", "bytes_down", "bytes_up"], [[1.25, NAN, 1e6, 250_000]])
 
 
 def test_idle_clients_are_drawn_uniformly(simulate):
@@ -153,9 +149,7 @@ def test_evaluation_by_versions(simulate):
 
 
 def test_evaluating_more_often_changes_nothing_else(simulate):
-    rare, often = (
-        simulate(model=tiny("noisy"), evaluate={"every": every}).files for every in ("9 s", "0.13 s")
-    )
+    rare, often = (simulate(model=tiny("noisy"), evaluate={"every": every}).files for every in ("9 s", "0.13 s"))
     assert rare["curve.csv"] != often["curve.csv"]
     assert all(rare[name] == often[name] for name in ("updates.csv", "model.safetensors"))
 
@@ -201,6 +195,4 @@ def test_a_plan_that_needs_trained_values_is_approximate(simulate):
 
 
 def test_a_far_limit_does_not_coarsen_the_default_grid(simulate):
-    assert simulate(stop={"time": "5 s", "uploads": 100_000}).curve.equals(
-        simulate(stop={"time": "5 s"}).curve
-    )
+    assert simulate(stop={"time": "5 s", "uploads": 100_000}).curve.equals(simulate(stop={"time": "5 s"}).curve)

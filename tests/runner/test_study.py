@@ -18,13 +18,15 @@ def test_a_study_writes_its_tables_and_figure(scenario, tmp_path):
     assert list(zip(results.runs.algorithm, results.runs.seed, strict=True)) == [
         (name, seed) for name in ("fedavg", "fedasync") for seed in (0, 1)
     ]
-    first_crossings = (
-        results.curves.query("accuracy >= 0.6").groupby(["algorithm", "seed"], sort=False).time_s.min()
-    )
+    first_crossings = results.curves.query("accuracy >= 0.6").groupby(["algorithm", "seed"], sort=False).time_s.min()
     assert list(results.runs.time_to_target_s.dropna()) == list(first_crossings)
-    assert {"runs.csv", "summary.csv", "time_to_accuracy.png", "time_to_accuracy.pdf"} <= set(
-        files_of(tmp_path)
-    )
+    assert {"runs.csv", "summary.csv", "time_to_accuracy.png", "time_to_accuracy.pdf"} <= set(files_of(tmp_path))
+
+
+def test_the_report_says_what_each_boards_times_rest_on(scenario, tmp_path):
+    simfl.plan(scenario(fleet=[{"device": "jetson-tx2"}, {"device": "jetson-orin-nano"}]), out=tmp_path)
+    expected = "device,evidence\njetson-tx2,fitted\njetson-orin-nano,data sheet only\n"
+    assert (tmp_path / "devices.csv").read_text() == expected
 
 
 def test_only_what_is_missing_is_done_and_nothing_is_overwritten(scenario, tmp_path):

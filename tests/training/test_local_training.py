@@ -30,9 +30,7 @@ def test_one_client_is_plain_sgd(simulate, table, algorithm, optimiser, mu, clip
         for epoch in range(2):
             for batch in torch.from_numpy(stream(0, "shuffle", 0, job, epoch).permutation(120)).split(32):
                 sgd.zero_grad()
-                torch.nn.functional.cross_entropy(
-                    model(data["x_train"][batch]), data["y_train"][batch]
-                ).backward()
+                torch.nn.functional.cross_entropy(model(data["x_train"][batch]), data["y_train"][batch]).backward()
                 for parameter, anchor in zip(model.parameters(), anchors, strict=True):
                     parameter.grad += mu * (parameter.detach() - anchor)
                 if clip_norm:
@@ -42,15 +40,11 @@ def test_one_client_is_plain_sgd(simulate, table, algorithm, optimiser, mu, clip
     assert_close(run.model, dict(model.state_dict()))
     scores = model(data["x_test"]).detach()
     assert run.curve.accuracy.iloc[-1] == approx((scores.argmax(1) == data["y_test"]).float().mean().item())
-    assert run.curve.loss.iloc[-1] == approx(
-        torch.nn.functional.cross_entropy(scores, data["y_test"]).item(), 1e-5
-    )
+    assert run.curve.loss.iloc[-1] == approx(torch.nn.functional.cross_entropy(scores, data["y_test"]).item(), 1e-5)
 
 
 @pytest.mark.parametrize(("count", "batch_size", "samples"), [(3, 13, 40), (3, 64, 40), (120, 8, 1)])
-def test_short_batches_train_with_batch_norm_and_are_charged_by_the_sample(
-    simulate, count, batch_size, samples
-):
+def test_short_batches_train_with_batch_norm_and_are_charged_by_the_sample(simulate, count, batch_size, samples):
     run = simulate(model=tiny("noisy"), fleet=clients(0.01, count=count), train={"batch_size": batch_size})
     assert set(run.arrived.outcome) == {"applied"}
     assert set(run.arrived.samples) == {samples}
@@ -59,9 +53,7 @@ def test_short_batches_train_with_batch_norm_and_are_charged_by_the_sample(
 
 
 def test_accumulating_in_uneven_pieces_gives_the_same_update(simulate):
-    assert_close(
-        simulate(train={"batch_size": 11, "accumulate": 3}).model, simulate(train={"batch_size": 11}).model
-    )
+    assert_close(simulate(train={"batch_size": 11, "accumulate": 3}).model, simulate(train={"batch_size": 11}).model)
 
 
 def test_batch_norm_statistics_are_aggregated_and_counters_stay_whole(simulate):

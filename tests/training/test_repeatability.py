@@ -10,9 +10,7 @@ from tests.support import InterruptAfter, clients, tiny, toy
 BUSY = {
     "model": tiny("noisy"),
     "train": {"batch_size": 7, "epochs": 2, "momentum": 0.9, "weight_decay": 0.01},
-    "fleet": clients(
-        0.01, count=5, slowdown={"uniform": [1, 4]}, link={"latency": "30 ms", "up": "8 kbit/s"}
-    ),
+    "fleet": clients(0.01, count=5, slowdown={"uniform": [1, 4]}, link={"latency": "30 ms", "up": "8 kbit/s"}),
     "partition": {"kind": "dirichlet"},
     "server": {"concurrency": 3, "max_staleness": 3},
     "evaluate": {"versions": 2},
@@ -34,9 +32,7 @@ def test_workers_change_no_byte(simulate, workers, case):
 
 
 @pytest.mark.parametrize("case", CASES)
-def test_a_run_that_is_interrupted_again_and_again_ends_with_the_same_files(
-    simulate, workers, tmp_path, case
-):
+def test_a_run_that_is_interrupted_again_and_again_ends_with_the_same_files(simulate, workers, tmp_path, case):
     for events, pool in [(2, None), (5, workers), (3, None), (9, None), (14, workers)]:
         with pytest.raises(KeyboardInterrupt):
             simulate(

@@ -1,0 +1,56 @@
+"""Refusing a job that its board could not hold, and finding what it could."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+from simfl.errors import InputError
+from simfl.models.layers import all_but_last
+from simfl.scenario.units import approximate_size
+from simfl.training.steps import Recipe
+from simfl.training.workload import Workload
+
+
+def check_memory(
+    workload: Workload, recipes: Iterable[Recipe], batch_size: int, memory_bytes: float, runtime_bytes: float
+) -> None:
+    def needed_bytes(recipe: Recipe, size: int = batch_size) -> float:
+        return runtime_bytes + workload.work(recipe, size).peak_bytes
+
+    recipe = max(recipes, key=needed_bytes)
+    if needed_bytes(recipe) <= memory_bytes:
+        return
+    layers = workload.layers
+    remedies: list[Iterator[tuple[str, Recipe, int]]] = [
+        ((f"train.batch_size: {size}", recipe, size) for size in _halves(batch_size)),
+        (
+            (
+                f"train.accumulate: {pieces}, which keeps the batch",
+                replace(recipe, accumulate=pieces),
+                batch_size,
+            )
+            for pieces in (-(-batch_size // size) for size in _halves(batch_size))
+        ),
+        (
+            (
+                f"freezing the first {len(layers) - kept} of the {len(layers)} layers",
+                replace(recipe, frozen=recipe.frozen | all_but_last(layers, kept)),
+                batch_size,
+            )
+            for kept in _halves(len(layers))
+        ),
+    ]
+    fitting = [
+        next((text for text, other, size in each if needed_bytes(other, size) <= memory_bytes), None)
+        for each in remedies
+    ]
+    advice = "; or ".join(filter(None, fitting))
+    raise InputError(
+        f"a step needs about {approximate_size(needed_bytes(recipe))}, and this board has "
+        f"{approximate_size(memory_bytes)}. "
+        + (f"It would fit with {advice}." if advice else "No batch size or freezing fits. Use a smaller model.")
+    )
+
+
+def _halves(number: int) -> Iterator[int]:
+    while number := number // 2:
+        yield number

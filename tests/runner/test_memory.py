@@ -1,0 +1,30 @@
+import re
+
+import pytest
+
+import simfl
+
+
+def lenet_on(memory, **changes):
+    fleet = [{"count": 2, "device": {"seconds_per_sample": 0.01, "memory": memory}}]
+    base = {"data": "fashion-mnist-small", "model": "lenet5", "train": {"batch_size": 256}, "fleet": fleet}
+    return base | {"algorithms": ["fedavg"], "stop": {"versions": 1}} | changes
+
+
+def test_a_job_that_does_not_fit_is_refused_with_remedies_that_do(tmp_path):
+    with pytest.raises(simfl.InputError, match=r"fleet\.0: a step needs .* freezing the first") as refusal:
+        simfl.run(lenet_on("15 MB"), out=tmp_path / "out")
+    assert not (tmp_path / "out").exists()
+    remedies = re.findall(r"(train\.\w+): (\d+)", str(refusal.value))
+    assert len(remedies) == 2
+    for key, value in remedies:
+        assert list(simfl.plan(lenet_on("15 MB"), out=tmp_path / "out", overrides={key: int(value)}).runs.status) == [
+            "done"
+        ]
+
+
+def test_the_algorithms_own_tensors_count(tmp_path):
+    small = {"train": {"batch_size": 1}}
+    simfl.plan(lenet_on("0.7 MB", **small), out=tmp_path)  # Weights and gradients are 0.25 MB each.
+    with pytest.raises(simfl.InputError, match="a step needs"):
+        simfl.plan(lenet_on("0.7 MB", algorithms=["fedprox"], **small), out=tmp_path)
