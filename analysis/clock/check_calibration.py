@@ -36,7 +36,8 @@ for threads in sorted({1, torch.get_num_threads()}):
             | {"batch": case.batch_size, "trained_layers": case.trained_layers or "all"}
             | {"measured_s": timing.seconds, "predicted_s": profile.seconds(timing.work)}
         )
-table = pd.DataFrame(rows).eval("error = predicted_s / measured_s - 1")
+table = pd.DataFrame(rows)
+table["error"] = table["predicted_s"] / table["measured_s"] - 1
 table.to_csv(Path(__file__).with_name("calibration_check.csv"), index=False, float_format="%.3g")
 print(table.round(4).to_string())
 subsets = {

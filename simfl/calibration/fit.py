@@ -14,7 +14,7 @@ Vector = NDArray[np.float64]
 
 _COLUMNS = [(term, is_backward) for term in TERMS for is_backward in (False, True)]
 _FAMILIES_FOR_A_FIT = 3
-_WINOGRAD_SAVING = 4.0  # F(4x4, 3x3) needs a quarter of the multiplications.
+WINOGRAD_SAVING = 4.0  # F(4x4, 3x3) needs a quarter of the multiplications.
 _GROUP_VARIANCE, _TERM_VARIANCE_PER_MODEL = 0.25, 0.01  # Of log costs.
 _MODEL_NOISE, _ROW_NOISE = 0.06, 0.04  # Of log times. Batch sizes of one model share the first.
 
@@ -38,7 +38,7 @@ def fit_profile(sheet: DataSheet, timings: Sequence[Timing], sibling: Profile | 
     evidence: Evidence = "data sheet only"
     if timings:
         is_varied = len({timing.family for timing in timings}) >= _FAMILIES_FOR_A_FIT
-        evidence = "fitted" if is_varied else "scaled from a sibling" if sibling else evidence
+        evidence = "fitted" if is_varied else "scaled from a sibling" if sibling else "fitted to few models"
     return _profile(sheet, evidence, costs)
 
 
@@ -79,7 +79,7 @@ def _group(term: str) -> str:
 def _least_costs(sheet: DataSheet) -> Vector:
     """No arithmetic runs faster than the hardware's peak."""
     flop_s = 1e-9 / sheet.peak_gflop_per_s if sheet.peak_gflop_per_s else 0.0
-    costs = dict.fromkeys(FLOP_TERMS, flop_s) | {"winograd_flops": flop_s / _WINOGRAD_SAVING}
+    costs = dict.fromkeys(FLOP_TERMS, flop_s) | {"winograd_flops": flop_s / WINOGRAD_SAVING}
     return np.array([costs.get(term, 0.0) for term, _ in _COLUMNS])
 
 
@@ -92,7 +92,7 @@ def _guess(sheet: DataSheet) -> Vector:
     costs |= {"grouped_flops": 10 * flop_s, "operators": operator_s, "unfolded_bytes": byte_s / 2}
     if sheet.processor == "gpu":  # One kernel covers the batch, and unfolds in its cache.
         costs |= {"conv_loops": 1e-9, "input_bytes": byte_s, "unfolded_bytes": byte_s / 10}
-        costs["winograd_flops"] /= _WINOGRAD_SAVING
+        costs["winograd_flops"] /= WINOGRAD_SAVING
     else:
         costs |= {"conv_loops": operator_s / 10, "input_bytes": 50 * byte_s}
     return np.array([costs[term] for term, _ in _COLUMNS])
@@ -108,7 +108,7 @@ def _scaled_from(sibling: Profile, sheet: DataSheet) -> Vector:
     memory = ratio(sibling.memory_gb_per_s, sheet.memory_gb_per_s) or flops or 1.0
     overhead = ratio(sheet.operator_overhead_s, sibling.operator_overhead_s) or memory
     ratios = {"flops": flops or memory, "bytes": memory}
-    return _costs(sibling) * np.array([ratios.get(_group(term), overhead) for term, _ in _COLUMNS])
+    return np.multiply(_costs(sibling), [ratios.get(_group(term), overhead) for term, _ in _COLUMNS])
 
 
 def _costs(profile: Profile) -> Vector:

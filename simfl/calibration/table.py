@@ -1,11 +1,12 @@
 """Tables of measured step times, and the profiles that follow from them."""
 
+import math
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 from statistics import geometric_mean
 
-from simfl.calibration.fit import Timing, fit_profile, scale_profile
+from simfl.calibration.fit import WINOGRAD_SAVING, Timing, fit_profile, scale_profile
 from simfl.calibration.steps import ModelWork, parse_shape
 from simfl.devices.profiles import DataSheet, Profile, load_profile
 from simfl.errors import InputError
@@ -21,7 +22,9 @@ _NOT_BUILDABLE = "other:"
 class TimingTable:
     def __init__(self, path: Path) -> None:
         self._path = path
-        self._rows = read_table(path, _COLUMNS)
+        self._rows = read_table(path, _COLUMNS, optional=("classes", "head_only_seconds"))
+        if not self._rows:
+            raise InputError(f"{path} has no rows.")
         self._model: Callable[[ModelSpec], ModelWork] = cache(ModelWork)
         self._step = cache(ModelWork.step)
 
@@ -39,6 +42,10 @@ class TimingTable:
     def profile(self, sheet: DataSheet) -> Profile:
         sibling = load_profile(sheet.sibling) if sheet.sibling else None
         timings = self.timings(sheet.name)
+        for timing in timings:
+            if timing.work.flops / timing.seconds > WINOGRAD_SAVING * 1e9 * (sheet.peak_gflop_per_s or math.inf):
+                step = f"{timing.model} at batch {timing.batch_size} in {timing.seconds:g} s"
+                raise InputError(f"{self._path}: {step} is beyond the board's peak. Is the time in seconds?")
         if sibling and not timings and (ratios := self._ratios(sheet.name, sibling.name)):
             return scale_profile(sheet, sibling, geometric_mean(ratios))
         return fit_profile(sheet, timings, sibling)

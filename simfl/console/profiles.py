@@ -11,7 +11,7 @@ from simfl.calibration.fit import Timing
 from simfl.calibration.measure import calibrate
 from simfl.calibration.table import TimingTable
 from simfl.devices.profiles import DataSheet, Profile, load_data_sheet, save_profile, shipped_profiles
-from simfl.errors import InputError, unknown_name
+from simfl.errors import InputError
 from simfl.training.workspace import find_device
 
 
@@ -32,10 +32,17 @@ def fit_to_file(table_path: Path, device: str | None, out: Path | None, force: b
     sheet = load_data_sheet(device) if is_known else DataSheet(name=device)
     path = _free_path(out, sheet.name, force)
     timings = table.timings(sheet.name)
-    if not timings and not sheet.sibling:
-        raise InputError(f"{table_path}: {unknown_name('device', sheet.name, table.devices)}")
-    if device in shipped_profiles() or "seconds_per" not in sheet.sources:
-        sheet = sheet.model_copy(update={"sources": sheet.sources | {"seconds_per": table_path.name}})
+    is_shipped = device in shipped_profiles()
+    if not timings and (is_shipped or not sheet.sibling):
+        found = ", ".join(table.devices)
+        raise InputError(f"{table_path} has no row of {sheet.name} with a model to build. Its devices: {found}.")
+    if is_shipped:  # New timings refine what is known of the board.
+        source = f"the shipped profile, refitted to {table_path.name}"
+        sheet = sheet.model_copy(update={"sibling": device, "sources": sheet.sources | {"seconds_per": source}})
+    elif timings:
+        sheet = sheet.model_copy(update={"sources": {"seconds_per": table_path.name} | sheet.sources})
+    else:
+        print(f"{table_path} has no step of {sheet.name} to fit, so its sibling is scaled.")
     _save(table.profile(sheet), timings, path)
 
 

@@ -13,7 +13,7 @@ from simfl.scenario.document import Document, format_yaml
 from simfl.scenario.settings import SettingError, Settings
 from simfl.scenario.units import Bytes, Seconds, Watts
 
-Evidence = Literal["fitted", "scaled from a sibling", "data sheet only"]
+Evidence = Literal["fitted", "fitted to few models", "scaled from a sibling", "data sheet only"]
 ForwardAndBackward = Annotated[list[NonNegativeFloat], Field(min_length=2, max_length=2)]
 
 
@@ -74,6 +74,8 @@ def load_data_sheet(name: str) -> DataSheet:
     document = _open(name)
     for key in ("evidence", "seconds_per"):
         document.content.pop(key, None)
+    if str(sibling := document.content.get("sibling")).lower().endswith((".yaml", ".yml")):
+        document.content["sibling"] = str(document.folder / str(sibling))
     return document.validate(DataSheet)
 
 

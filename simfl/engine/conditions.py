@@ -21,6 +21,7 @@ class Conditions:
     traces: TraceLibrary
     seed: int
     client: int
+    horizon_s: float
 
     def slowdown(self) -> float:
         slowdown = self.group.slowdown
@@ -39,7 +40,7 @@ class Conditions:
             # Both directions get the same draw, so that two traces of one recording stay in step.
             return self._looped(self.traces.bandwidth(settings.trace), settings, "link")
         if settings.markov:
-            return MarkovRate(settings.markov.states, settings.markov.dwell_s, self._streams(direction))
+            return MarkovRate(settings.markov.states, settings.markov.dwell_s, self._streams(direction), self.horizon_s)
         return Constant(settings.bytes_per_s or math.inf)
 
     def speed(self) -> Rate:
@@ -47,7 +48,7 @@ class Conditions:
         if settings and settings.trace:
             return self._looped(self.traces.speed(settings.trace), settings, "speed")
         if settings and settings.markov:
-            return MarkovRate(settings.markov.states, settings.markov.dwell_s, self._streams("speed"))
+            return MarkovRate(settings.markov.states, settings.markov.dwell_s, self._streams("speed"), self.horizon_s)
         return _STEADY
 
     def availability(self) -> Signal:

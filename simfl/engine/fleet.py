@@ -16,6 +16,7 @@ from simfl.engine.conditions import Conditions
 from simfl.engine.roster import Roster
 from simfl.randomness import stream
 from simfl.scenario.fleet import Group
+from simfl.scenario.schema import Scenario
 from simfl.training.steps import Recipe
 from simfl.training.workload import Workload
 
@@ -83,9 +84,10 @@ class Fleet:
     """Clients are made on first use, so that a large population costs little."""
 
     def __init__(
-        self, groups: list[Group], profiles: Mapping[str, Profile], traces: TraceLibrary, workload: Workload
+        self, scenario: Scenario, profiles: Mapping[str, Profile], traces: TraceLibrary, workload: Workload
     ) -> None:
-        self._groups = groups
+        self._groups = groups = scenario.fleet
+        self._horizon_s = scenario.stop.time_s or math.inf
         self._traces = traces
         self._boards = [Board(group, profiles, workload) for group in groups]
         self._group_ends = list(accumulate(group.count for group in groups))
@@ -104,7 +106,7 @@ class Fleet:
     def _make(self, number: int) -> Client:
         index = bisect_right(self._group_ends, number)
         group = self._groups[index]
-        conditions = Conditions(group, self._traces, self._seed, number)
+        conditions = Conditions(group, self._traces, self._seed, number, self._horizon_s)
         return Client(
             number,
             self._boards[index],

@@ -50,4 +50,4 @@ class Transfer:
         return math.floor(min(self._size_bytes, moved_bytes + 1e-3))
 
     def _join(self, shared: SharedLink, done: Callable[[], None]) -> None:
-        self._flow = shared.add(self._size_bytes, self._rate, done)
+        self._flow = shared.add(self._size_bytes, self._rate.smoothed(), done)

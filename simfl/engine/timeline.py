@@ -36,7 +36,7 @@ class Timeline:
         self._env = Environment(initial_time=0.0)
         self._scenario = scenario
         self._stop_s = scenario.stop.time_s or math.inf
-        fleet = Fleet(scenario.fleet, profiles, traces, workload)
+        fleet = Fleet(scenario, profiles, traces, workload)
         self._roster = fleet.roster
         self.server = Server(self._env, scenario, deepcopy(algorithm), fleet, workload, graph, observer)
         self._evaluator = Evaluator(scenario.evaluation_grid, self.server, observer)

@@ -15,6 +15,7 @@ from simfl.devices.links import LinkPreset, load_link
 from simfl.devices.profiles import Profile, load_profile
 from simfl.devices.traces.library import TraceLibrary
 from simfl.engine.parts import Algorithm
+from simfl.errors import InputError
 from simfl.files import Inputs
 from simfl.results.folder import RunEntry
 from simfl.scenario.document import Document
@@ -72,7 +73,9 @@ def expand(document: Document) -> list[Run]:
             traces.load(group, variant, "fleet", str(index))
             if name := group.device.name:
                 with variant.blame("fleet", str(index), "device"):
-                    profiles[name] = load(name)
+                    profiles[name] = profile = load(name)
+                    if any(other.name == profile.name and other != profile for other in profiles.values()):
+                        raise InputError(f"two profiles are named {profile.name!r}. Change 'name' in your file.")
         algorithms = [
             resolve(entry, scenario.train, variant, ("algorithms", str(index)))
             for index, entry in enumerate(scenario.algorithms)

@@ -32,7 +32,7 @@ def check_memory(
         ),
         (
             (
-                f"freezing the first {len(layers) - kept} of the {len(layers)} layers",
+                f"freezing the first {len(layers) - kept} of the {len(layers)} layers (requires_grad False)",
                 replace(recipe, frozen=recipe.frozen | all_but_last(layers, kept)),
                 batch_size,
             )
@@ -45,7 +45,8 @@ def check_memory(
     ]
     advice = "; or ".join(filter(None, fitting))
     raise InputError(
-        f"a step needs about {approximate_size(needed_bytes(recipe))}, and this board has "
+        f"a step needs about {approximate_size(needed_bytes(recipe))} ({approximate_size(runtime_bytes)} of it "
+        "for the system and PyTorch), and this board has "
         f"{approximate_size(memory_bytes)}. "
         + (f"It would fit with {advice}." if advice else "No batch size or freezing fits. Use a smaller model.")
     )

@@ -43,7 +43,9 @@ class Row:
         return value
 
 
-def read_table(source: Path | str, columns: Sequence[str], origin: str = "the table") -> list[Row]:
+def read_table(
+    source: Path | str, columns: Sequence[str], origin: str = "the table", optional: Sequence[str] = ()
+) -> list[Row]:
     """The rows of a file, or of text that `origin` names. `columns` are required, in lower case."""
     text, origin = (read_text(source), str(source)) if isinstance(source, Path) else (source, origin)
     header = _find_header(text, columns)
@@ -58,7 +60,7 @@ def read_table(source: Path | str, columns: Sequence[str], origin: str = "the ta
         if any(cells[len(names) :]):
             raise row.error("this row has more cells than the header. Write numbers like 1250.5.")
         rows.append(row)
-    _refuse_thousands(rows, columns, delimiter)
+    refuse_thousands(rows, [*columns, *optional], delimiter)
     return rows
 
 
@@ -98,7 +100,7 @@ def _records(text: str, header_line: int, delimiter: str, origin: str) -> Iterat
         raise InputError(f"{origin}, line {header_line + reader.line_num}: {error}.") from None
 
 
-def _refuse_thousands(rows: list[Row], columns: Sequence[str], delimiter: str) -> None:
+def refuse_thousands(rows: list[Row], columns: Sequence[str], delimiter: str) -> None:
     """Refuse a number such as 1,200 unless the table shows which mark is its decimal one."""
     marked = [
         (row, column, row.text(column))

@@ -107,3 +107,19 @@ def test_calibration_runs_its_whole_suite_and_fits_what_it_is_told(monkeypatch):
     profile, timings = measure.calibrate("board", torch.device("cpu"), lambda message: None)
     assert [timing.seconds for timing in timings] == [0.5] * len(list(suite()))
     assert (profile.evidence, profile.memory_gb_per_s) == ("fitted", round(2 * 4 * 2**24 / 0.5 / 1e9, 2))
+
+
+def test_new_rows_refine_a_shipped_board_and_no_rows_are_refused(tmp_path):
+    table, out = tmp_path / "times.csv", tmp_path / "mine.yaml"
+    work = ModelWork(ModelSpec("lenet5", (1, 28, 28), 10)).step(32)
+    shipped = load_profile("raspberry-pi-4")
+    table.write_text(
+        f"device,model,input,classes,batch,seconds\nraspberry-pi-4,lenet5,1x28x28,10,32,{shipped.seconds(work)}"
+    )
+    assert "no row" in str(
+        CliRunner().invoke(app, ["fit", str(table), "--device", "jetson-nano", "-o", str(out)]).exception
+    )
+    CliRunner().invoke(app, ["fit", str(table), "-o", str(out)])
+    assert all(
+        load_profile(str(out)).seconds_per[term] == approx(shipped.seconds_per[term], rel=0.01) for term in TERMS
+    )

@@ -196,3 +196,16 @@ def test_a_plan_that_needs_trained_values_is_approximate(simulate):
 
 def test_a_far_limit_does_not_coarsen_the_default_grid(simulate):
     assert simulate(stop={"time": "5 s", "uploads": 100_000}).curve.equals(simulate(stop={"time": "5 s"}).curve)
+
+
+def test_a_server_link_with_room_to_spare_does_not_slow_a_packet_trace(simulate, tmp_path):
+    (tmp_path / "packets").write_text("\n".join(map(str, range(10, 1001, 10))))  # 150 kB/s, in bursts of 12 Mbit/s.
+    fleet = clients(0.01, link={"up": {"trace": str(tmp_path / "packets")}})
+    run = simulate(plan=True, model=tiny("megabyte"), fleet=fleet, server={"ingress": "2 Mbit/s"}, stop={"uploads": 1})
+    assert run.arrived.arrival_s[0] == approx(1.2 + 1e6 / 150e3)
+
+
+def test_a_crawling_markov_link_is_not_played_past_the_stop(simulate):
+    fleet = clients(0.01, link={"up": {"markov": {"states": ["0 bit/s", "1 bit/s"], "dwell": "10 ms"}}})
+    run = simulate(plan=True, model=tiny("megabyte"), fleet=fleet, stop={"time": "5 s"})
+    assert (run.outcome["cause"], run.outcome["unfinished"]) == ("time", 1)

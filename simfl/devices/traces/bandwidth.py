@@ -8,7 +8,7 @@ from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
-from simfl.devices.traces.rates import Trace
+from simfl.devices.traces.rates import Bursts, Trace
 from simfl.devices.traces.tables import (
     BYTES_PER_KBIT,
     BYTES_PER_MBIT,
@@ -22,7 +22,7 @@ from simfl.devices.traces.tables import (
 )
 from simfl.errors import InputError
 from simfl.files import read_text
-from simfl.scenario.table import Row, has_columns, is_comment
+from simfl.scenario.table import Row, has_columns, is_comment, refuse_thousands
 
 _PACKET_BYTES = 1500
 _UNKNOWN = (
@@ -60,7 +60,9 @@ def _parse_columns(text: str, path: Path) -> Trace:
     for line, cells in lines:
         if len(cells) != len(names):
             raise InputError(f"{path}, line {line}: {len(cells)} columns, but line {first_line} has {len(names)}.")
-    return parse([Row(str(path), line, dict(zip(names, cells, strict=True))) for line, cells in lines])
+    rows = [Row(str(path), line, dict(zip(names, cells, strict=True))) for line, cells in lines]
+    refuse_thousands(rows, names, delimiter=" ")
+    return parse(rows)
 
 
 def _mahimahi(rows: list[Row]) -> Trace:
@@ -73,7 +75,8 @@ def _mahimahi(rows: list[Row]) -> Trace:
     steps = []
     for end_ms, packets in sorted(Counter(time_ms or times_ms[-1] for time_ms in times_ms).items()):
         steps += [((end_ms - 1) / 1000, 0.0), (end_ms / 1000, packets * _PACKET_BYTES * 1000.0)]
-    return usable(rows, steps)
+    trace = usable(rows, steps)
+    return Bursts(zip(trace.edges_s[1:], trace.values, strict=True))
 
 
 def _pensieve(rows: list[Row]) -> Trace:

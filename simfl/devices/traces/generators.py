@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from simfl.devices.traces.rates import Trace
+from simfl.devices.traces.rates import Rate, Trace
 
 Streams = Callable[[int], np.random.Generator]
 """The random stream of each numbered block of a timeline."""
@@ -20,8 +20,11 @@ class MarkovRate:
     which form any block of time can be made without making all those before it.
     """
 
-    def __init__(self, states: Sequence[float], mean_dwell_s: float, streams: Streams) -> None:
+    def __init__(
+        self, states: Sequence[float], mean_dwell_s: float, streams: Streams, horizon_s: float = math.inf
+    ) -> None:
         self.lowest = min(states)
+        self._horizon_s = horizon_s
         self._states = states
         self._streams = streams
         self._block_s = _DRAWS_PER_BLOCK * mean_dwell_s * (1 - 1 / len(states))
@@ -46,7 +49,12 @@ class MarkovRate:
         while goal > (block := self._block(number)).total:
             goal -= block.total
             number += 1
+            if (number - 1) * self._block_s > self._horizon_s:  # The run ends first, so any later time will do.
+                return number * self._block_s
         return max(from_s, number * self._block_s + block.time_of(goal, 0.0))
+
+    def smoothed(self) -> Rate:
+        return self
 
     def _locate(self, time_s: float) -> tuple[int, float]:
         number, within_s = divmod(time_s, self._block_s)

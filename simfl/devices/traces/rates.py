@@ -4,8 +4,11 @@ import math
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import accumulate, pairwise
 from typing import Protocol
+
+_QUEUE_S = 0.1
 
 
 class Signal(Protocol):
@@ -24,6 +27,9 @@ class Rate(Signal, Protocol):
     def end_s(self, from_s: float, amount: float) -> float:
         """The first time by which `amount` has passed."""
 
+    def smoothed(self) -> "Rate":
+        """As a queue behind it would pass it on, if it comes in bursts."""
+
 
 @dataclass(frozen=True, slots=True)
 class Constant:
@@ -37,6 +43,9 @@ class Constant:
 
     def end_s(self, from_s: float, amount: float) -> float:
         return from_s + amount / self.lowest
+
+    def smoothed(self) -> Rate:
+        return self
 
 
 class Trace:
@@ -84,6 +93,16 @@ class Trace:
         return 8 * self.highest * math.ulp(time_s + self.duration_s)
 
 
+class Bursts(Trace):
+    """Single packets. A shared link would clip each to its share, where a real one queues them."""
+
+    @cached_property
+    def smoothed(self) -> Trace:
+        count = math.ceil(self.duration_s / _QUEUE_S)
+        edges_s = [self.duration_s * edge / count for edge in range(count + 1)]
+        return Trace((b, max(0.0, self.amount_by(b) - self.amount_by(a)) / (b - a)) for a, b in pairwise(edges_s))
+
+
 @dataclass(frozen=True, slots=True)
 class Looped:
     """A trace that repeats, and is `offset_s` into its first pass at time 0."""
@@ -94,6 +113,9 @@ class Looped:
     @property
     def lowest(self) -> float:
         return self.trace.lowest
+
+    def smoothed(self) -> Rate:
+        return Looped(self.trace.smoothed, self.offset_s) if isinstance(self.trace, Bursts) else self
 
     def at(self, time_s: float) -> tuple[float, float]:
         trace, values = self.trace, self.trace.values
