@@ -1,6 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+BUILD_INPUTS := setup.cfg $(wildcard simfl/kernels/*.[ch])
 
 .PHONY: quickstart test lint
 
@@ -19,10 +20,10 @@ lint: $(VENV)/.installed-dev
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)
 
-$(VENV)/.installed: setup.cfg | $(BIN)/pip
+$(VENV)/.installed: $(BUILD_INPUTS) | $(BIN)/pip
 	$(BIN)/pip install --editable .
 	touch $@
 
-$(VENV)/.installed-dev: setup.cfg | $(BIN)/pip
+$(VENV)/.installed-dev: $(BUILD_INPUTS) | $(BIN)/pip
 	$(BIN)/pip install --editable '.[dev]'
 	touch $@ $(VENV)/.installed
