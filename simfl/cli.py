@@ -1,5 +1,6 @@
 """The command line. Each command imports what it needs itself, so that --help answers at once."""
 
+import gc
 import sys
 from pathlib import Path
 from typing import Annotated, Literal
@@ -8,7 +9,7 @@ import typer
 
 from simfl import __version__
 from simfl.errors import InputError, RunError
-from simfl.runner.options import DEFAULT_CHECKPOINT_EVERY_S, Options
+from simfl.runner.options import DEFAULT_CHECKPOINT_EVERY_S, DEFAULT_MEMORY_BUDGET, Options
 
 app = typer.Typer(
     help="Simulate federated learning on Raspberry Pi and Jetson fleets, in simulated wall-clock time.",
@@ -50,9 +51,16 @@ def run(
     checkpoint_every: Annotated[
         float, typer.Option(metavar="SECONDS", help="Host time between checkpoints.")
     ] = DEFAULT_CHECKPOINT_EVERY_S,
+    memory_budget: Annotated[
+        str, typer.Option(metavar="SIZE", help="Weights beyond this spill to disk.")
+    ] = DEFAULT_MEMORY_BUDGET,
+    accelerator: Annotated[
+        Literal["cpu", "cuda"] | None, typer.Option(help="Where to train.", show_default="cpu")
+    ] = None,
 ) -> None:
     """Do every run that the result folder lacks, then write the report."""
-    _conduct("run", scenario, out, assignments, Options(jobs, checkpoint_every))
+    assignments = [*(assignments or []), *([f"accelerator={accelerator}"] if accelerator else [])]
+    _conduct("run", scenario, out, assignments, Options(jobs, checkpoint_every, memory_budget))
 
 
 @app.command()
@@ -152,9 +160,15 @@ def _conduct(
     document = open_scenario(scenario, dict(map(parse_assignment, assignments or [])))
     folder = out.expanduser() if out else default_folder(scenario, "-plan" if kind == "plan" else "")
 
+    gc.disable()  # These imports make a million objects and no garbage; collecting only costs time.
     from simfl.console.progress import showing_progress
     from simfl.console.tables import print_results
     from simfl.runner.study import conduct
+    from simfl.training.host import keep_freed_memory
+
+    gc.freeze()
+    gc.enable()
+    keep_freed_memory()
 
     try:
         with showing_progress() as progress:

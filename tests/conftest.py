@@ -6,10 +6,12 @@ from hypothesis import settings
 
 from simfl.runner.execute import Executor
 from simfl.runner.expand import expand
+from simfl.runner.options import Options
 from simfl.runner.progress import Progress
 from simfl.scenario.document import Document
+from simfl.training.host import repeatable_torch
 from simfl.training.pool import InProcess, open_pool
-from simfl.training.workspace import Workspace, repeatable_torch
+from simfl.training.workspace import Workspace
 from tests.support import RunFolder, clients, tiny
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -51,13 +53,17 @@ def simulate(scenario, tmp_path_factory):
     """A function that carries out one run without the report, by default in this process."""
     root, numbers = tmp_path_factory.mktemp("runs"), count()
 
-    def simulate(*, plan=False, pool=None, folder=None, progress=None, checkpoint_every_s=1e9, ok=True, **changes):
+    def simulate(
+        *, plan=False, pool=None, folder=None, progress=None, checkpoint_every_s=1e9, budget="2 GB", ok=True, **changes
+    ):
         [run] = expand(Document.of(scenario(**changes)))
         folder = folder or root / str(next(numbers))
         workspace = Workspace()
         pool = None if plan else pool or InProcess(workspace)
         with repeatable_torch():
-            outcome = Executor(workspace, progress or Progress(), pool, checkpoint_every_s).execute(run, folder)
+            outcome = Executor(
+                workspace, progress or Progress(), pool, Options(None, checkpoint_every_s, budget)
+            ).execute(run, folder)
         assert not ok or outcome["status"] != "failed", (folder / "error.txt").read_text()
         return RunFolder(folder)
 

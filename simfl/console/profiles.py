@@ -12,7 +12,7 @@ from simfl.calibration.measure import calibrate
 from simfl.calibration.table import TimingTable
 from simfl.devices.profiles import DataSheet, Profile, load_data_sheet, save_profile, shipped_profiles
 from simfl.errors import InputError
-from simfl.training.workspace import find_device
+from simfl.training.host import find_device
 
 
 def calibrate_to_file(name: str, threads: int | None, accelerator: str, out: Path | None, force: bool) -> None:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from simfl.errors import InputError
 
 _IMAGE_CHANNELS = (1, 2, 3, 4)
-_ROWS_PER_PASS = 1024
+_ROWS_PER_PASS = 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,17 +30,11 @@ class Dataset:
     def num_classes(self) -> int:
         return int(max(self.y_train.max(), self.y_test.max())) + 1
 
-    def as_inputs(self, rows: NDArray[Any]) -> NDArray[np.float32]:
-        """Rows as a model takes them: images are standardised per channel, the rest is left as it is."""
-        inputs = rows.astype(np.float32)
-        if inputs.ndim == 4:
-            mean, deviation = self._channel_moments
-            inputs -= mean
-            inputs /= deviation
-        return inputs
-
     @cached_property
-    def _channel_moments(self) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+    def channel_moments(self) -> tuple[NDArray[np.float32], NDArray[np.float32]] | None:
+        """The training images' mean and deviation, or None if these are not images."""
+        if self.x_train.ndim != 4:
+            return None
         # In pieces: a float64 copy of the whole set would be eight times its size.
         origin = self.x_train[0].mean(axis=(1, 2), keepdims=True, dtype=np.float64)
         total, squares = np.zeros((2, len(origin)))
@@ -79,7 +73,7 @@ def _inputs(name: str, values: Any) -> NDArray[Any]:
         inputs = inputs[:, None]
     elif inputs.ndim == 4 and inputs.shape[3] in _IMAGE_CHANNELS and inputs.shape[3] < inputs.shape[1]:
         inputs = inputs.transpose(0, 3, 1, 2)
-    return np.ascontiguousarray(inputs)
+    return np.require(inputs, np.uint8 if inputs.dtype == np.uint8 else np.float32, ["C", "W"])
 
 
 def _labels(name: str, values: Any, sample_count: int) -> NDArray[np.int64]:

@@ -192,7 +192,9 @@ class Job:
             self._references = objective.references(self)
         recipe = Recipe.of(workload.setup.model, train, objective, tuple(self._references), frozen)
         shard, first = workload.shards[self.client.number], self.steps_done
-        return Stretch(workload.setup, recipe, train.lr, self._key, shard, self.batches, first, first + steps)
+        return Stretch(
+            workload.setup, recipe, train.lr, train.augment, self._key, shard, self.batches, first, first + steps
+        )
 
     def _cost_s(self, stretch: Stretch, steps: int) -> float:
         counts = self.batches.count_by_size(stretch.first_step, stretch.first_step + steps)

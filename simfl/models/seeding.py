@@ -10,7 +10,9 @@ import numpy as np
 import torch
 
 
-def seed_globals(seed: int) -> None:
+def seed_globals(seed: int, on_gpu: bool = False) -> None:
+    if on_gpu:
+        torch.cuda.manual_seed(seed)
     torch.default_generator.manual_seed(seed)
     np.random.seed(seed % 2**32)
     random.seed(seed)

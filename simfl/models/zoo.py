@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from simfl.errors import InputError, describe, unknown_name
 from simfl.models import fedfreeze
 from simfl.models.lenet import lenet5
+from simfl.models.resnet import resnet20
 from simfl.models.seeding import seeded_globals
 from simfl.usercode import load_object, split_reference
 
@@ -18,6 +19,7 @@ Builder = Callable[[tuple[int, ...], int], nn.Module]
 MODELS: dict[str, Builder] = {
     "lenet5": lenet5,
     "fedfreeze-lenet": fedfreeze.lenet,
+    "resnet20": resnet20,
     "vgg11": fedfreeze.vgg11,
     "resnet12": fedfreeze.resnet12,
 }

@@ -7,7 +7,7 @@ from typing import Any
 
 from simfl.errors import RunError
 from simfl.results.tables import Results
-from simfl.runner.options import DEFAULT_CHECKPOINT_EVERY_S, Options
+from simfl.runner.options import DEFAULT_CHECKPOINT_EVERY_S, DEFAULT_MEMORY_BUDGET, Options
 from simfl.runner.progress import Progress
 from simfl.runner.study import conduct
 from simfl.scenario.finding import ScenarioSource, default_folder, open_scenario
@@ -22,6 +22,7 @@ def run(
     jobs: int | None = None,
     overrides: Mapping[str, Any] | None = None,
     checkpoint_every_s: float = DEFAULT_CHECKPOINT_EVERY_S,
+    memory_budget: str = DEFAULT_MEMORY_BUDGET,
 ) -> Results:
     """Do what `simfl run` does, and return the tables.
 
@@ -30,7 +31,7 @@ def run(
     have ended and the report is written.
     """
     folder = Path(out).expanduser() if out else default_folder(scenario)
-    options = Options(jobs, checkpoint_every_s)
+    options = Options(jobs, checkpoint_every_s, memory_budget)
     return _checked(conduct("run", open_scenario(scenario, overrides or {}), folder, options, Progress()))
 
 

@@ -18,8 +18,10 @@ from simfl.files import replacing, write_json, write_text
 from simfl.results import folder as files
 from simfl.results.recorder import recording
 from simfl.runner.expand import Run
+from simfl.runner.options import Options
 from simfl.runner.progress import Progress, Relay
 from simfl.scenario.document import format_yaml
+from simfl.training.host import repeatable_torch
 from simfl.training.journal import CheckFailed, JournalledGraph
 from simfl.training.lazy import Graph
 from simfl.training.pool import Pool
@@ -34,9 +36,9 @@ _ERROR_FILE = "error.txt"
 class Executor:
     workspace: Workspace
     progress: Progress
-    pool: Pool | None = None
+    pool: Pool | None
     """None makes plans."""
-    checkpoint_every_s: float = 0.0
+    options: Options
 
     def execute(self, run: Run, folder: Path) -> dict[str, Any]:
         """Return the run's outcome. A failure is an outcome too, so that other runs can go on."""
@@ -47,7 +49,8 @@ class Executor:
         write_text(folder / files.SCENARIO_FILE, format_yaml(run.scenario.model_dump(mode="json")))
         try:
             workload = Workload(run.scenario, run.seed, run.inputs, self.workspace)
-            outcome = self._train(run, workload, folder) if self.pool else self._plan(run, workload, folder)
+            with repeatable_torch(run.scenario.accelerator if self.pool else "cpu"):
+                outcome = self._train(run, workload, folder) if self.pool else self._plan(run, workload, folder)
         except Exception as error:
             outcome = {"status": "failed", "cause": describe(error)}
             write_text(folder / _ERROR_FILE, traceback.format_exc())
@@ -76,10 +79,12 @@ class Executor:
     def _attempt(self, run: Run, workload: Workload, folder: Path, cautious: bool) -> dict[str, Any]:
         assert self.pool
         self.pool.reset()
-        values = ValueStore(folder / files.CHECKPOINT_FOLDER)
+        values = ValueStore(
+            folder / files.CHECKPOINT_FOLDER, self.options.memory_budget_bytes, run.scenario.accelerator
+        )
         if values.saved.node_count and not cautious:
             self.progress.note(f"{run.title}: resuming from its checkpoint")
-        graph = JournalledGraph(self.pool, values, self.checkpoint_every_s, cautious)
+        graph = JournalledGraph(self.pool, values, self.options.checkpoint_every_s, cautious)
         with recording(folder, run.algorithm.columns, with_curve=True) as recorder:
             relay = Relay(recorder, self.progress, run.title, run.scenario.stop, lambda: graph.is_replaying)
             timeline = Timeline(run.scenario, run.algorithm, run.profiles, run.traces, workload, graph, relay)

@@ -17,6 +17,7 @@ from simfl.devices.traces.library import TraceLibrary
 from simfl.engine.parts import Algorithm
 from simfl.errors import InputError
 from simfl.files import Inputs
+from simfl.kernels import why_unavailable
 from simfl.results.folder import RunEntry
 from simfl.scenario.document import Document
 from simfl.scenario.overrides import override
@@ -68,6 +69,7 @@ def expand(document: Document) -> list[Run]:
     runs = []
     for point, variant in _points(document):
         scenario = _with_link_presets(variant.validate(Scenario).with_defaults(), variant, load_preset)
+        scenario = _with_kernels(scenario, variant)
         profiles = {}
         for index, group in enumerate(scenario.fleet):
             traces.load(group, variant, "fleet", str(index))
@@ -108,6 +110,14 @@ def _with_link_presets(scenario: Scenario, document: Document, load: Callable[[s
             with document.blame("fleet", str(index), "link"):
                 fleet[index] = group.model_copy(update={"link": load(group.link.preset).fill(group.link)})
     return scenario.model_copy(update={"fleet": fleet})
+
+
+def _with_kernels(scenario: Scenario, document: Document) -> Scenario:
+    """The two kinds round differently, so the one that will run is written into the scenario and its key."""
+    reason = "they are for the CPU" if scenario.accelerator != "cpu" else why_unavailable()
+    if reason and scenario.kernels == "tuned":
+        raise document.error(("kernels",), f"the tuned kernels cannot run: {reason}. Write 'kernels: pytorch'.")
+    return scenario.model_copy(update={"kernels": scenario.kernels or ("pytorch" if reason else "tuned")})
 
 
 def _points(document: Document) -> Iterator[tuple[dict[str, Any], Document]]:

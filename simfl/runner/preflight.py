@@ -13,13 +13,14 @@ from simfl.runner.expand import Run
 from simfl.runner.memory import check_memory
 from simfl.scenario.fleet import Device, Group
 from simfl.scenario.schema import Server, Stop
+from simfl.training.host import find_device
 from simfl.training.lazy import Graph
 from simfl.training.steps import Recipe
 from simfl.training.workload import Workload
 from simfl.training.workspace import Workspace
 
 
-def check(run: Run, workspace: Workspace) -> None:
+def check(run: Run, workspace: Workspace, will_train: bool) -> None:
     scenario, document = run.scenario, run.document
     with document.blame("data"):
         workspace.dataset(DataSpec.of(scenario.data, run.inputs))
@@ -27,11 +28,18 @@ def check(run: Run, workspace: Workspace) -> None:
         workload = Workload(scenario, run.seed, run.inputs, workspace)
     plain = Recipe.of(workload.setup.model, scenario.train)
     with document.blame("model"):
-        workspace.model(workload.setup)
         try:
             workload.work(plain, min(scenario.train.batch_size, len(workload.shards[0])))
+        except InputError:
+            raise
         except Exception as error:
             raise InputError(f"a training step fails: {describe(error)}") from error
+    if scenario.train.augment and len(workload.setup.model.input_shape) != 3:
+        raise document.error(("train", "augment"), "crops and flips need images, and this data holds none.")
+    if will_train:
+        with document.blame("accelerator"):
+            find_device(scenario.accelerator)
+        workspace.samples(workload.setup)  # Now, so that forked workers share them.
     recipes = _rehearse(run, workload) or [plain]
     ends = accumulate(group.count for group in scenario.fleet)
     for index, (group, end) in enumerate(zip(scenario.fleet, ends, strict=True)):

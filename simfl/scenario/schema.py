@@ -48,6 +48,11 @@ class Partition(Settings):
         return self
 
 
+class Augment(Settings):
+    crop: Natural = 0
+    flip: bool = False
+
+
 class Train(Settings):
     epochs: Count = 1
     batch_size: Count = 32
@@ -56,6 +61,7 @@ class Train(Settings):
     weight_decay: NonNegativeFloat = 0.0
     clip_norm: PositiveFloat | None = None
     accumulate: Count = 1
+    augment: Augment | None = None
 
 
 class Server(Settings):
@@ -124,6 +130,8 @@ class Scenario(Settings):
     evaluate: Evaluate | None = None
     target: float | None = Field(None, gt=0, le=1)
     stop: Stop
+    accelerator: Literal["cpu", "cuda"] = "cpu"
+    kernels: Literal["tuned", "pytorch"] | None = None
 
     @property
     def client_count(self) -> int:

@@ -1,6 +1,8 @@
 """The work of a training step, found by running that very step on tensors that hold no data."""
 
+import math
 from collections.abc import Iterable
+from contextlib import suppress
 from copy import deepcopy
 
 import torch
@@ -13,15 +15,18 @@ from simfl.models.seeding import seeded_globals
 from simfl.training.resident import ResidentModel
 from simfl.training.steps import Recipe, Stepper
 
+_SMALL_STEP_VALUES = 200_000
+
 
 def count_step(module: nn.Module, recipe: Recipe, batch_size: int) -> Work:
-    try:
-        return _count(module, recipe, batch_size, "meta")
-    except (NotImplementedError, RuntimeError):
-        # The model looks at its values, or holds a tensor that `to` does not move.
-        # Fused kernels would hide their arithmetic, so they are switched off, as on the meta device.
-        with torch.backends.mkldnn.flags(enabled=False, allow_tf32=None), sdpa_kernel(SDPBackend.MATH):
-            return _count(module, recipe, batch_size, "cpu")
+    # The meta device takes two seconds to load, so a small step is simply run. Both count the same.
+    weights, inputs = sum(p.numel() for p in module.parameters()), batch_size * math.prod(recipe.model.input_shape)
+    if max(weights, inputs) > _SMALL_STEP_VALUES or next(module.parameters()).is_meta:
+        with suppress(RuntimeError):  # The model looks at its values, or holds a tensor that `to` does not move.
+            return _count(module, recipe, batch_size, "meta")
+    # Fused kernels would hide their arithmetic, so they are switched off, as on the meta device.
+    with torch.backends.mkldnn.flags(enabled=False, allow_tf32=None), sdpa_kernel(SDPBackend.MATH):
+        return _count(module, recipe, batch_size, "cpu")
 
 
 def _count(module: nn.Module, recipe: Recipe, batch_size: int, device: str) -> Work:

@@ -1,7 +1,10 @@
 """Workers that take one task at a time, so that the parent decides what each does next."""
 
+import gc
+import multiprocessing
 import os
 import signal
+import sys
 import threading
 import time
 import traceback
@@ -12,12 +15,13 @@ from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
 from typing import Any, Protocol
 
-from loky.backend.context import get_context
+import torch
 
 from simfl.errors import RunError, describe
+from simfl.training.host import keep_freed_memory, repeatable_torch
 from simfl.training.lazy import Node
-from simfl.training.messages import receive, send
-from simfl.training.workspace import Workspace, repeatable_torch
+from simfl.training.messages import Channel
+from simfl.training.workspace import Workspace
 
 _PARENT_CHECK_INTERVAL_S = 0.2
 
@@ -43,7 +47,7 @@ def open_pool(size: int, workspace: Workspace) -> Iterator[Pool]:
     if size == 1:
         yield InProcess(workspace)
         return
-    pool = Processes(size)
+    pool = Processes(size, workspace)
     try:
         yield pool
     finally:
@@ -79,14 +83,15 @@ class InProcess:
 @dataclass(eq=False)
 class _Worker:
     process: BaseProcess
-    connection: Connection
+    channel: Channel
 
 
 class Processes:
     """Worker processes, started as they are needed and kept from run to run."""
 
-    def __init__(self, size: int) -> None:
+    def __init__(self, size: int, workspace: Workspace) -> None:
         self.size = size
+        self._workspace = workspace
         self._idle: list[_Worker] = []
         self._busy: dict[_Worker, Node] = {}
 
@@ -96,19 +101,19 @@ class Processes:
 
     def submit(self, node: Node, function: Callable[..., Any], arguments: tuple[Any, ...]) -> None:
         if not self._idle:
-            self._idle = [_start_worker() for _ in range(self.idle_count)]
+            self._idle = [_start_worker(self._workspace) for _ in range(self.idle_count)]
         worker = self._idle.pop()
         self._busy[worker] = node
         try:
-            send(worker.connection, (function, arguments))
+            worker.channel.send((function, arguments))
         except OSError:
             raise _died(worker) from None
 
     def collect(self) -> tuple[Node, Any]:
-        ready = wait([worker.connection for worker in self._busy])
-        worker = next(worker for worker in self._busy if worker.connection in ready)
+        ready = wait([worker.channel.connection for worker in self._busy])
+        worker = next(worker for worker in self._busy if worker.channel.connection in ready)
         try:
-            value = receive(worker.connection)
+            value = worker.channel.receive()
         except (EOFError, OSError):
             raise _died(worker) from None
         self._idle.append(worker)
@@ -128,15 +133,24 @@ class Processes:
             _stop(self._idle.pop())
 
 
-def _start_worker() -> _Worker:
-    # Unlike multiprocessing's spawn, loky does not run the user's script again in each worker.
-    context = get_context("loky")
+def _start_worker(workspace: Workspace) -> _Worker:
+    # A forked worker starts at once, and shares PyTorch and the data with its parent. But neither other
+    # threads nor autograd's threads for a GPU survive a fork.
+    can_fork = sys.platform == "linux" and threading.active_count() == 1 and not torch.accelerator.is_available()
+    context: Any = multiprocessing.get_context("fork") if can_fork else _fresh_context()
     ours, theirs = context.Pipe()
-    process = context.Process(target=_serve, args=(theirs, os.getpid()), daemon=True)
+    process = context.Process(target=_serve, args=(theirs, os.getpid(), workspace if can_fork else None), daemon=True)
     with _interrupts_blocked():
         process.start()
     theirs.close()
-    return _Worker(process, ours)
+    return _Worker(process, Channel.offer(ours, process.pid))
+
+
+def _fresh_context() -> Any:
+    """Unlike multiprocessing's spawn, loky does not run the user's script again in each worker."""
+    from loky.backend.context import get_context
+
+    return get_context("loky")
 
 
 @contextmanager
@@ -152,7 +166,7 @@ def _interrupts_blocked() -> Iterator[None]:
 def _stop(worker: _Worker) -> None:
     worker.process.terminate()
     worker.process.join()
-    worker.connection.close()
+    worker.channel.close()
 
 
 def _died(worker: _Worker) -> RunError:
@@ -163,19 +177,22 @@ def _died(worker: _Worker) -> RunError:
     )
 
 
-def _serve(connection: Connection, parent_id: int) -> None:
+def _serve(connection: Connection, parent_id: int, inherited: Workspace | None) -> None:
+    gc.freeze()  # A collection would touch, and so copy, every page that is shared with the parent.
+    keep_freed_memory()
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_exit_with_parent, args=(parent_id,), daemon=True).start()
-    workspace = Workspace()
+    workspace = inherited or Workspace()
     with repeatable_torch(), suppress(EOFError, ConnectionError):
+        channel = Channel.accept(connection)
         while connection.poll(timeout=None):
             try:
-                function, arguments = receive(connection)
+                function, arguments = channel.receive()
                 value = function(workspace, *arguments)
             except Exception as error:
                 value = RunError(describe(error))
                 value.add_note(traceback.format_exc())
-            send(connection, value)
+            channel.send(value)
 
 
 def _exit_with_parent(parent_id: int) -> None:

@@ -30,9 +30,9 @@ class ResidentModel:
             for name, tensor in (self._local_buffers | tensors).items():
                 own[name].copy_(tensor)
 
-    def export(self) -> Tensors:
+    def export(self, device: str | None = None) -> Tensors:
         own = self._own_tensors()
-        return {name: _copy(own[name]) for name in self.layout.sizes_bytes}
+        return {name: _copy(own[name]).to(device) for name in self.layout.sizes_bytes}
 
     def state_dict(self, tensors: Tensors) -> Tensors:
         """The whole model with these weights, its base and tied names included."""

@@ -2,10 +2,11 @@
 
 import json
 import shutil
+import weakref
+from collections import OrderedDict
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
-from weakref import WeakKeyDictionary
+from typing import Any, NamedTuple
 
 import torch
 from safetensors import SafetensorError, safe_open
@@ -13,7 +14,7 @@ from safetensors.torch import save
 
 from simfl.errors import RunError
 from simfl.files import replacing, write_text
-from simfl.training.lazy import Node
+from simfl.training.lazy import Node, leaves
 
 _INDEX_FILE = "checkpoint.json"
 
@@ -32,12 +33,26 @@ class Checkpoint:
     """Each small value that the timeline has seen, by node number."""
 
 
-class ValueStore:
-    """Holds each value for as long as its node is alive. A value is written to disk at most once."""
+class _Held(NamedTuple):
+    value: Any
+    size_bytes: int
+    watch: weakref.ref[Node]
 
-    def __init__(self, folder: Path) -> None:
+
+class ValueStore:
+    """Holds each value for as long as its node is alive: in memory up to a budget, and beyond it on disk.
+
+    Values never change, so each is written at most once, whether for a checkpoint or to make room.
+    """
+
+    def __init__(self, folder: Path, budget_bytes: float, device: str) -> None:
         self.folder = folder
-        self._values: WeakKeyDictionary[Node, Any] = WeakKeyDictionary()
+        self._budget_bytes = budget_bytes
+        self._device = device
+        self._held: OrderedDict[int, _Held] = OrderedDict()
+        """The value that was used longest ago comes first."""
+        self._held_bytes = 0
+        self._departed: list[int] = []
         self._index = folder / _INDEX_FILE
         folder.mkdir(parents=True, exist_ok=True)
         try:
@@ -49,20 +64,31 @@ class ValueStore:
         self._delete_unlisted()
 
     def __contains__(self, node: Node) -> bool:
-        return node in self._values or node.number in self._on_disk
+        return node.number in self._held or node.number in self._on_disk
 
     def __getitem__(self, node: Node) -> Any:
-        if node not in self._values:
-            self._values[node] = self._load(node.number)
-        return self._values[node]
+        if held := self._held.get(node.number):
+            self._held.move_to_end(node.number)
+            return held.value
+        self[node] = value = self._load(node.number)
+        return value
 
     def __setitem__(self, node: Node, value: Any) -> None:
-        self._values[node] = value
+        # The garbage collector may report a death at any moment, so it is only noted, and acted on here.
+        self._forget_departed()
+        number, departed = node.number, self._departed
+        size_bytes = sum(leaf.nbytes for leaf in leaves(value) if isinstance(leaf, torch.Tensor))
+        self._held[number] = _Held(value, size_bytes, weakref.ref(node, lambda _: departed.append(number)))
+        self._held_bytes += size_bytes
+        while self._held_bytes > self._budget_bytes:
+            number, oldest = self._held.popitem(last=False)
+            self._held_bytes -= oldest.size_bytes
+            self._write(number, oldest.value)
 
     def save(self, checkpoint: Checkpoint) -> None:
-        for node, value in list(self._values.items()):
-            if node.number not in self._on_disk:
-                self._write(node.number, value)
+        for number in checkpoint.computed:
+            if number in self._held:
+                self._write(number, self._held[number].value)
         write_text(self._index, json.dumps(asdict(checkpoint)))
         self._on_disk = set(checkpoint.computed)
         self._delete_unlisted()
@@ -70,10 +96,17 @@ class ValueStore:
     def unusable(self, cause: str) -> RunError:
         return RunError(f"cannot go on from the checkpoint: {cause}. Delete {self.folder} to start this run anew.")
 
+    def _forget_departed(self) -> None:
+        while self._departed:
+            if held := self._held.pop(self._departed.pop(), None):
+                self._held_bytes -= held.size_bytes
+
     def _path(self, number: int) -> Path:
         return self.folder / f"{number}.safetensors"
 
     def _write(self, number: int, value: Any) -> None:
+        if number in self._on_disk:
+            return
         tensors: dict[str, torch.Tensor] = {}
         structure = json.dumps(_encode(value, tensors))
         with replacing(self._path(number)) as scratch:
@@ -82,7 +115,7 @@ class ValueStore:
 
     def _load(self, number: int) -> Any:
         try:
-            with safe_open(self._path(number), framework="pt") as file:
+            with safe_open(self._path(number), framework="pt", device=self._device) as file:
                 return _decode(json.loads(file.metadata()["structure"]), file)
         except (OSError, SafetensorError) as error:
             raise self.unusable(f"{self._path(number).name} is damaged ({error})") from None

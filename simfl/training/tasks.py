@@ -5,12 +5,15 @@ from dataclasses import dataclass
 from typing import TypedDict
 
 import torch
+from torch import Tensor
 
 from simfl.data.partition import Indices
 from simfl.models.seeding import seed_globals
 from simfl.randomness import stream, torch_seed
+from simfl.scenario.schema import Augment
 from simfl.training.arithmetic import Tensors
 from simfl.training.batches import Batches
+from simfl.training.samples import Samples, augmented
 from simfl.training.steps import Recipe, Stepper
 from simfl.training.workspace import Setup, Workspace
 
@@ -24,6 +27,7 @@ class Stretch:
     setup: Setup
     recipe: Recipe
     lr: float
+    augment: Augment | None
     job_key: tuple[int, int]
     """The client, and how many jobs it began before this one."""
     shard: Indices
@@ -36,15 +40,18 @@ class Stretch:
         """What a replay is checked against."""
         return (*self.job_key, self.first_step, self.stop_step, self.lr, len(self.recipe.frozen))
 
-    def steps(self) -> Iterator[tuple[int, Indices]]:
-        """Each step's number and samples."""
-        order = self.shard
+    def steps(self, samples: Samples) -> Iterator[tuple[int, Tensor, Tensor]]:
+        """Each step's number, inputs and labels."""
+        seed, size = self.setup.seed, self.batches.batch_size
         for step in range(self.first_step, self.stop_step):
             epoch, position = divmod(step, self.batches.steps_per_epoch)
             if position == 0 or step == self.first_step:
-                order = stream(self.setup.seed, "shuffle", *self.job_key, epoch).permutation(self.shard)
-            start = position * self.batches.batch_size
-            yield step, order[start : start + self.batches.batch_size]
+                order = stream(seed, "shuffle", *self.job_key, epoch).permutation(self.shard)
+                batches = torch.from_numpy(order).to(samples.device).split(size)
+            rows = samples.x_train.index_select(0, batches[position])
+            if self.augment:
+                rows = augmented(rows, self.augment, stream(seed, "augment", *self.job_key, step))
+            yield step, samples.as_inputs(rows), samples.y_train.index_select(0, batches[position])
 
 
 class Trained(TypedDict):
@@ -59,29 +66,28 @@ def train(
     velocities: Tensors,
     references: dict[str, Tensors],
 ) -> Trained:
-    dataset = workspace.dataset(stretch.setup.data)
     model = workspace.model(stretch.setup)
     model.load(start)
-    stepper = Stepper(model, stretch.recipe, references, {n: v.clone() for n, v in velocities.items()})
+    # In each parameter's own layout, as an uncut job would hold them.
+    velocities = {name: torch.empty_like(model.parameters[name]).copy_(v) for name, v in velocities.items()}
+    stepper = Stepper(model, stretch.recipe, references, velocities)
     dropout_seed = torch_seed(stretch.setup.seed, "dropout", *stretch.job_key)
-    for step, samples in stretch.steps():
-        seed_globals(dropout_seed + step)
-        inputs = torch.from_numpy(dataset.as_inputs(dataset.x_train[samples]))
-        stepper.step(inputs, torch.from_numpy(dataset.y_train[samples]), stretch.lr)
+    for step, inputs, labels in stretch.steps(workspace.samples(stretch.setup)):
+        seed_globals(dropout_seed + step, inputs.is_cuda)
+        stepper.step(inputs, labels, stretch.lr)
     return {"model": model.export(), "velocities": stepper.velocities}
 
 
 def score(workspace: Workspace, setup: Setup, tensors: Tensors, first: int, stop: int) -> tuple[int, float]:
     """The number of right answers and the summed loss on the test samples from `first` up to `stop`."""
-    dataset = workspace.dataset(setup.data)
+    samples = workspace.samples(setup)
     model = workspace.model(setup)
     model.load(tensors)
     model.module.eval()
-    seed_globals(torch_seed(setup.seed, "evaluation", first))
-    rows, labels = dataset.x_test[first:stop], torch.from_numpy(dataset.y_test[first:stop])
-    size = max(32, _TEST_BATCH_VALUES // rows[0].size // 32 * 32)
+    seed_globals(torch_seed(setup.seed, "evaluation", first), samples.x_test.is_cuda)
+    rows, labels = samples.x_test[first:stop], samples.y_test[first:stop]
+    size = max(32, _TEST_BATCH_VALUES // rows[0].numel() // 32 * 32)
     with torch.no_grad():
-        batches = (dataset.as_inputs(rows[start : start + size]) for start in range(0, len(rows), size))
-        scores = torch.cat([model.forward(torch.from_numpy(batch)) for batch in batches])
+        scores = torch.cat([model.forward(samples.as_inputs(batch)) for batch in rows.split(size)])
     is_right = (scores.argmax(dim=1) == labels) & ~scores.isnan().any(dim=1)
     return int(is_right.sum()), float(torch.nn.functional.cross_entropy(scores, labels, reduction="sum"))

@@ -34,7 +34,7 @@ class Workload:
         code = split_reference(scenario.model)
         source = inputs.source(code[0]) if code else None
         model = ModelSpec(scenario.model, self._dataset.input_shape, self._dataset.num_classes, source)
-        self.setup = Setup(data, model, seed)
+        self.setup = Setup(data, model, seed, scenario.kernels == "tuned", scenario.accelerator)
         self.shards = split(self._dataset.y_train, scenario.client_count, scenario.partition, seed)
         self._workspace = workspace
         self.recipes: dict[Recipe, None] = {}
@@ -50,7 +50,7 @@ class Workload:
 
     def initial_model(self, graph: Graph) -> Weights:
         model = ResidentModel(self._module)
-        return Weights(graph.compute(model.export), model.layout)
+        return Weights(graph.compute(model.export, self.setup.accelerator), model.layout)
 
     def work(self, recipe: Recipe, batch_size: int) -> Work:
         return self._workspace.keep("work", (recipe, batch_size), lambda: count_step(self._module, recipe, batch_size))
@@ -80,7 +80,7 @@ class Workload:
         return graph.compute(_mean_scores, [scores[model] for model in models], count)
 
     def state_dict(self, tensors: Tensors) -> Tensors:
-        return self._workspace.model(self.setup).state_dict(tensors)
+        return ResidentModel(new_module(self.setup)).state_dict(tensors)
 
 
 def _mean_scores(models: list[list[tuple[int, float]]], sample_count: int) -> list[float]:

@@ -1,7 +1,6 @@
 """The data and models that stay resident in a process."""
 
-from collections.abc import Callable, Hashable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -9,14 +8,13 @@ import torch
 
 from simfl.data.dataset import Dataset
 from simfl.data.sources import DataSpec
-from simfl.errors import InputError
-from simfl.models.seeding import seeded_globals
 from simfl.models.zoo import ModelSpec
 from simfl.randomness import torch_seed
 from simfl.training.resident import ResidentModel
+from simfl.training.samples import Samples
 
 T = TypeVar("T")
-_KEPT_OF_EACH_KIND = {"dataset": 2, "model": 8, "work": 1024}
+_KEPT_OF_EACH_KIND = {"dataset": 2, "samples": 2, "model": 8, "work": 1024}
 
 
 @dataclass(frozen=True)
@@ -26,6 +24,8 @@ class Setup:
     data: DataSpec
     model: ModelSpec
     seed: int
+    is_tuned: bool = False
+    accelerator: str = "cpu"
 
 
 class Workspace:
@@ -35,9 +35,13 @@ class Workspace:
     def dataset(self, data: DataSpec) -> Dataset:
         return self.keep("dataset", data, data.load)
 
+    def samples(self, setup: Setup) -> Samples:
+        device = torch.device(setup.accelerator)
+        return self.keep("samples", (setup.data, device), lambda: Samples(self.dataset(setup.data), device))
+
     def model(self, setup: Setup) -> ResidentModel:
         """The run's model, with whatever weights were last loaded into it."""
-        return self.keep("model", (setup.model, setup.seed), lambda: ResidentModel(new_module(setup)))
+        return self.keep("model", setup, lambda: _resident_model(setup))
 
     def keep(self, kind: str, key: Hashable, make: Callable[[], T]) -> T:
         kept = self._kept[kind]
@@ -53,21 +57,10 @@ def new_module(setup: Setup) -> torch.nn.Module:
     return setup.model.build(torch_seed(setup.seed, "initial weights"))
 
 
-@contextmanager
-def repeatable_torch() -> Iterator[None]:
-    """Compute as a worker does, whatever the calling program has set, and then restore its settings."""
-    threads, dtype = torch.get_num_threads(), torch.get_default_dtype()
-    torch.set_num_threads(1)  # The order of a sum, and so its last bits, depends on the thread count.
-    torch.set_default_dtype(torch.float32)
-    try:
-        with seeded_globals(0), torch.enable_grad():
-            yield
-    finally:
-        torch.set_num_threads(threads)
-        torch.set_default_dtype(dtype)
+def _resident_model(setup: Setup) -> ResidentModel:
+    module = new_module(setup)
+    if not setup.is_tuned:
+        return ResidentModel(module.to(setup.accelerator))
+    from simfl.kernels.tuning import tuned  # It needs the extension, which may not have been built.
 
-
-def find_device(accelerator: str) -> torch.device:
-    if accelerator == "cuda" and not torch.cuda.is_available():
-        raise InputError("--accelerator cuda: PyTorch finds no CUDA device here. Use --accelerator cpu.")
-    return torch.device(accelerator)
+    return ResidentModel(tuned(module, setup.model.input_shape))

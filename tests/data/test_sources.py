@@ -9,6 +9,7 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 
 import numpy as np
 import pytest
+import torch
 import torchvision
 from pytest import approx
 
@@ -16,6 +17,7 @@ from simfl.data.dataset import dataset_from_arrays
 from simfl.data.sources import load_dataset
 from simfl.errors import InputError
 from simfl.scenario.schema import Data
+from simfl.training.samples import Samples
 
 IMAGES = np.random.default_rng(0).integers(256, size=(6, 28, 28), dtype=np.uint8)
 LABELS = np.array([0, 1, 2, 0, 1, 2], np.uint8)
@@ -97,7 +99,8 @@ def test_images_are_standardised_per_channel_with_the_training_set():
     test = train[:2] + 7
     dataset = dataset_from_arrays(train, np.zeros(1500), test, [0, 1])
     expected = (test - train.mean((0, 1, 2))) / train.std((0, 1, 2))
-    assert dataset.as_inputs(dataset.x_test) == approx(expected.transpose(0, 3, 1, 2), abs=1e-4)
+    samples = Samples(dataset, torch.device("cpu"))
+    assert samples.as_inputs(samples.x_test).numpy() == approx(expected.transpose(0, 3, 1, 2), abs=1e-4)
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 
 from simfl.cli import app
 from simfl.models.zoo import ModelSpec
-from simfl.training.counting import count_step
+from simfl.training.counting import _count, count_step
 from simfl.training.steps import Recipe
 from tests.support import tiny
 
@@ -104,3 +104,10 @@ def test_cost_prints_one_json_object():
     assert head["flops"] == 2 * 32 * (CONV1 + CONV2 + DENSE + 84 * 10)
     assert head["step_s"] < full["step_s"]
     assert head["memory_bytes"] < full["memory_bytes"]
+
+
+@pytest.mark.parametrize("name", ["lenet5", "resnet20", tiny("noisy")])
+def test_running_a_small_step_counts_what_the_meta_device_does(name):
+    spec = ModelSpec(name, (1, 28, 28), 10)
+    real, meta = (_count(spec.build(), Recipe(spec, momentum=0.9), 8, device) for device in ("cpu", "meta"))
+    assert real.amounts == meta.amounts

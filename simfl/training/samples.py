@@ -1,0 +1,34 @@
+"""A data set where the training is: resident on the CPU or the GPU, and cut into batches there."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from simfl.data.dataset import Dataset
+from simfl.scenario.schema import Augment
+
+
+class Samples:
+    def __init__(self, dataset: Dataset, device: torch.device) -> None:
+        arrays = (dataset.x_train, dataset.y_train, dataset.x_test, dataset.y_test)
+        self.device = device
+        self.x_train, self.y_train, self.x_test, self.y_test = (torch.from_numpy(each).to(device) for each in arrays)
+        self._moments = [torch.from_numpy(moment).to(device) for moment in dataset.channel_moments or ()]
+
+    def as_inputs(self, rows: Tensor) -> Tensor:
+        """Rows as a model takes them: images are standardised per channel, the rest is left as it is."""
+        inputs = rows.to(torch.float32, copy=True)
+        return inputs.sub_(self._moments[0]).div_(self._moments[1]) if self._moments else inputs
+
+
+def augmented(images: Tensor, augment: Augment, random: np.random.Generator) -> Tensor:
+    """Pad with zeros, crop back to size and flip: each image by its own draw, the batch in one go."""
+    count, _, height, width = images.shape
+    if margin := augment.crop:
+        tops, lefts = torch.from_numpy(random.integers(2 * margin + 1, size=(2, count))).to(images.device)
+        windows = torch.nn.functional.pad(images, (margin,) * 4).unfold(2, height, 1).unfold(3, width, 1)
+        images = windows[torch.arange(count, device=images.device), :, tops, lefts]
+    if augment.flip:
+        is_flipped = torch.from_numpy(random.random((count, 1, 1, 1)) < 0.5).to(images.device)
+        images = torch.where(is_flipped, images.flip(3), images)
+    return images.contiguous()

@@ -1,0 +1,68 @@
+import gc
+
+import pytest
+import torch
+
+from simfl.errors import RunError
+from simfl.runner.progress import Progress
+from simfl.training.lazy import Node
+from simfl.training.store import Checkpoint, ValueStore
+from tests.support import InterruptAfter, clients, tiny, toy
+
+
+def nodes(count):
+    return [Node(number, tuple, (), on_worker=False) for number in range(count)]
+
+
+def test_the_values_used_longest_ago_spill_past_the_budget(tmp_path):
+    store, alive = ValueStore(tmp_path, budget_bytes=1000, device="cpu"), nodes(4)
+    for node in alive:
+        store[node] = {"w": torch.full((100,), float(node.number)), "more": (1, [2.5, None])}
+    assert {path.stem for path in tmp_path.iterdir()} == {"0", "1"}
+    assert [store[node]["w"][0] for node in alive] == [0, 1, 2, 3]
+    assert store[alive[0]]["more"] == (1, [2.5, None])
+
+
+def test_a_value_whose_node_is_gone_takes_no_room(tmp_path):
+    store = ValueStore(tmp_path, budget_bytes=1000, device="cpu")
+    for number in range(10):
+        store[Node(number, tuple, (), on_worker=False)] = torch.zeros(100)
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_cut_off_checkpoint_is_reported(tmp_path):
+    store, [node] = ValueStore(tmp_path, 1000, "cpu"), nodes(1)
+    store[node] = torch.zeros(100)
+    store.save(Checkpoint(node_count=1, computed=[0]))
+    (tmp_path / "0.safetensors").write_bytes((tmp_path / "0.safetensors").read_bytes()[:-1])
+    with pytest.raises(RunError, match="is damaged"):
+        ValueStore(tmp_path, 1000, "cpu")[node]
+
+
+def test_spilling_client_state_changes_no_byte_even_across_a_resume(simulate, tmp_path):
+    settings = {
+        "algorithms": [toy("toy")],
+        "model": tiny("noisy"),
+        "fleet": clients(0.01, count=6),
+        "stop": {"uploads": 30},
+    }
+    with pytest.raises(KeyboardInterrupt):
+        simulate(folder=tmp_path, budget="1 kB", progress=InterruptAfter(20), checkpoint_every_s=0, **settings)
+    assert simulate(folder=tmp_path, budget="1 kB", **settings).files == simulate(**settings).files
+
+
+def test_the_number_of_live_values_does_not_grow_with_the_run(simulate):
+    counts = []
+
+    class Census(Progress):
+        events = 0
+
+        def advance(self, standing):
+            self.events += 1
+            if self.events % 300 == 0:
+                counts.append(sum(type(each) is Node for each in gc.get_objects()))
+
+    gc.collect()
+    simulate(progress=Census(), server={"max_staleness": 3}, stop={"uploads": 1000})
+    assert len(counts) == 3
+    assert max(counts) < counts[0] + 50
