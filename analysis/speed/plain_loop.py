@@ -1,0 +1,28 @@
+"""FedAvg as one would write it in plain PyTorch. Prints the final accuracy."""
+
+import torch
+
+from analysis.speed.job import BATCH_SIZE, COHORT, LR, TEST_BATCH_SIZE, TEST_EVERY_ROUNDS, start_peer
+
+job, model, shards, (test_inputs, test_labels) = start_peer()
+optimiser = torch.optim.SGD(model.parameters(), lr=LR)
+for finished_rounds in range(1, job.rounds + 1):
+    start = {name: tensor.clone() for name, tensor in model.state_dict().items()}
+    total = {name: torch.zeros_like(tensor) for name, tensor in start.items()}
+    model.train()
+    for client in torch.randperm(job.clients)[:COHORT]:
+        model.load_state_dict(start)
+        inputs, labels = shards[client]
+        for batch in torch.randperm(len(labels)).split(BATCH_SIZE):
+            optimiser.zero_grad()
+            torch.nn.functional.cross_entropy(model(inputs[batch]), labels[batch]).backward()
+            optimiser.step()
+        for name, tensor in model.state_dict().items():
+            total[name] += tensor
+    model.load_state_dict({name: tensor / COHORT for name, tensor in total.items()})
+    if finished_rounds % TEST_EVERY_ROUNDS == 0 or finished_rounds == job.rounds:
+        model.eval()
+        with torch.no_grad():
+            answers = torch.cat([model(batch).argmax(1) for batch in test_inputs.split(TEST_BATCH_SIZE)])
+        accuracy = float((answers == test_labels).float().mean())
+print(accuracy)
