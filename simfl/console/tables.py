@@ -7,14 +7,17 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from simfl.console.formats import duration, percent
+from simfl.report.escaping import one_line
+from simfl.report.sheets import summary_sheets
 from simfl.results.tables import Results
 
 _PIPE_WIDTH = 200
 
 
 def print_table(title: str, headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    table = Table(title=Text(title), title_justify="left", box=box.SIMPLE_HEAD, min_width=len(title))
+    table = Table(
+        title=Text(title), title_justify="left", box=box.SIMPLE_HEAD, min_width=len(title), collapse_padding=True
+    )
     for header in headers:
         table.add_column(Text(header), overflow="fold")
     for row in rows:
@@ -24,30 +27,11 @@ def print_table(title: str, headers: Sequence[str], rows: Iterable[Sequence[obje
 
 
 def print_results(results: Results) -> None:
-    _print_summary(results)
+    main, staleness = summary_sheets(results)
+    has_waste = (results.runs["wasted_time_share"] > 0).any()
+    for sheet in [main, staleness] if results.is_plan or has_waste else [main]:
+        print_table(sheet.title, sheet.headers, sheet.rows)
+        print(*sheet.notes, sep="\n", end="\n\n")
     if len(results.devices):
-        print("Step times:", ", ".join(f"{device} ({evidence})" for device, evidence in results.devices.to_numpy()))
-
-
-def _print_summary(results: Results) -> None:
-    keys = ["algorithm", *results.swept_keys]
-    runs = results.runs
-    if "approximate" in runs:
-        columns = [*keys, "seed", "status", "versions", "applied", "dropped", "approximate"]
-        rows = [[*run[columns], duration(run["end_s"])] for _, run in runs.iterrows()]
-        print_table("Plan", [*columns, "simulated time"], rows)
-        return
-    headers = [*keys, "target", "reached", "time to target", "sustained", "final accuracy", "dropped"]
-    rows = [
-        [
-            *row[keys],
-            percent(row["target"]),
-            f"{row['reached']} of {row['seeds']}" if row["target"] > 0 else "-",
-            duration(row["time_to_target_s"]),
-            duration(row["sustained_time_to_target_s"]),
-            percent(row["final_accuracy"]),
-            f"{row['dropped']:g}",
-        ]
-        for _, row in results.summary.iterrows()
-    ]
-    print_table("Means over seeds, in simulated time", headers, rows)
+        boards = (f"{device} ({evidence})" for device, evidence in results.devices.to_numpy())
+        print("Step times:", one_line(", ".join(boards)))

@@ -1,16 +1,71 @@
-"""Writing a folder's tables and figures."""
+"""Writing the tables and figures of a folder, or of a comparison of folders."""
 
+import json
+from collections.abc import Sequence
 from pathlib import Path
 
-from simfl.files import write_text
-from simfl.report.accuracy import draw_time_to_accuracy
+from simfl.errors import InputError
+from simfl.files import write_json, write_text
+from simfl.report.escaping import csv_text
+from simfl.results.comparison import compare_results
+from simfl.results.folder import INDEX_FILE, SCENARIO_FILE, locked
 from simfl.results.tables import Results, load_results
 
+MANIFEST_FILE = "report.json"
+"""The files that the last report wrote. No others are ever deleted."""
 
-def write_report(folder: Path, target: float | None = None) -> Results:
-    results = load_results(folder, target)
-    write_text(folder / "runs.csv", results.runs.to_csv(index=False, lineterminator="\n"))
-    write_text(folder / "summary.csv", results.summary.to_csv(index=False, lineterminator="\n"))
-    write_text(folder / "devices.csv", results.devices.to_csv(index=False, lineterminator="\n"))
-    draw_time_to_accuracy(results)
+
+def write_report(folder: Path, target: float | None = None, baseline: str | None = None) -> Results:
+    """The caller holds the folder's lock."""
+    results = load_results(folder, target, baseline)
+    _write(results)
     return results
+
+
+def write_comparison(
+    folders: Sequence[Path], out: Path, target: float | None = None, baseline: str | None = None
+) -> Results:
+    """Report on several folders as one, into `out`. They are only read; this takes the lock of `out`."""
+    if (out / INDEX_FILE).exists() or ((out / SCENARIO_FILE).exists() and (out / "../.." / INDEX_FILE).exists()):
+        raise InputError(f"{out} holds results, and a comparison would replace their files. Use another -o.")
+    results = compare_results(folders, out, target, baseline)
+    with locked(out):
+        _write(results, is_guest=True)
+    return results
+
+
+def _write(results: Results, is_guest: bool = False) -> None:
+    # Imported late: matplotlib takes half a second, which a wrong scenario need not wait for.
+    from simfl.report.documents import DOCUMENTS, render_documents
+    from simfl.report.figures import CHARTS
+    from simfl.report.figures.chart import save
+    from simfl.report.samples import sample_runs
+    from simfl.report.trace import TRACE_FILE, trace_note, trace_text
+
+    folder, samples = results.folder, sample_runs(results)
+    charts = [chart for make in CHARTS if (chart := make(results))]
+    tables = {"runs": results.runs, "summary": results.summary, "devices": results.devices}
+    tables |= {"shut_out": results.shut_out} | {chart.name: chart.table for chart in charts}
+    texts = {f"{name}.csv": csv_text(table) for name, table in tables.items()}
+    texts |= {TRACE_FILE: trace_text(samples)} if samples else {}
+    images = [f"{chart.name}.{suffix}" for chart in charts for suffix in ("png", "pdf")]
+    _claim(folder, [*texts, *images, *DOCUMENTS], is_guest)
+    for name, text in texts.items():
+        write_text(folder / name, text)
+    pictures = [(chart, save(chart, folder)) for chart in charts]
+    for name, text in render_documents(results, pictures, trace_note(samples)).items():
+        write_text(folder / name, text)
+
+
+def _claim(folder: Path, names: list[str], is_guest: bool) -> None:
+    """Remove what only an earlier report wrote. In a folder that is not simfl's, spare other people's files."""
+    try:
+        earlier = set(json.loads((folder / MANIFEST_FILE).read_bytes())["simfl_files"]) | {MANIFEST_FILE}
+    except (OSError, ValueError, KeyError, TypeError):
+        earlier = set()
+    present = {path.name for path in folder.iterdir() if path.is_file()}
+    if is_guest and (clashes := sorted(present.intersection([*names, MANIFEST_FILE]) - earlier)):
+        raise InputError(f"{folder} holds a {clashes[0]} that no comparison wrote. Use another -o.")
+    for name in (present & earlier).difference([*names, MANIFEST_FILE]):
+        (folder / name).unlink()
+    write_json(folder / MANIFEST_FILE, {"simfl_files": names})

@@ -1,17 +1,20 @@
 """A result folder as tables."""
 
-import json
 import math
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from simfl.results.folder import CURVE_FILE, UPDATES_FILE, Index, RunEntry, read_outcome
-from simfl.results.statistics import crossing_s, mean_with_interval, sustained_crossing_s
-
-_TOTALS = ["applied", "dropped", "failed", "unfinished", "bytes_down", "bytes_up", "energy_j"]
+from simfl.errors import InputError, unknown_name
+from simfl.results.folder import CURVE_FILE, UPDATES_FILE, Index, RunEntry
+from simfl.results.jobs import job_columns
+from simfl.results.records import RunRecord
+from simfl.results.settings import NOT_SWEPT, cell
+from simfl.results.statistics import crossing_s, sustained_crossing_s
+from simfl.results.summary import ENDING, TOTALS, summarise
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +27,15 @@ class Results:
     swept_keys: list[str]
     devices: pd.DataFrame
     """Each profiled board of the fleets, and the evidence for its step times."""
+    is_plan: bool
+    baseline: str
+    records: dict[str, RunRecord] = field(repr=False)
+    """By the `path` of runs.csv."""
+
+    @property
+    def setting_keys(self) -> list[str]:
+        """The columns that tell settings apart."""
+        return ["algorithm", *self.swept_keys]
 
     @property
     def curves(self) -> pd.DataFrame:
@@ -35,8 +47,20 @@ class Results:
         """Every run's updates.csv, with the columns that tell the runs apart."""
         return self._stack(UPDATES_FILE)
 
+    @property
+    def shut_out(self) -> pd.DataFrame:
+        """Each run's clients that uploaded or were interrupted, yet never had an update applied."""
+        keys = [*self.setting_keys, "seed"]
+        rows = [
+            [*(run[key] for key in keys), client, device]
+            for run in self.runs.to_dict("records")
+            if (jobs := self.records[run["path"]].jobs)
+            for client, device in jobs.shut_out_clients.items()
+        ]
+        return pd.DataFrame(rows, columns=[*keys, "client", "device"])
+
     def _stack(self, file_name: str) -> pd.DataFrame:
-        keys = ["algorithm", *self.swept_keys, "seed"]
+        keys = [*self.setting_keys, "seed"]
         tables = [
             pd.read_csv(path).assign(**{key: run[key] for key in keys})
             for _, run in self.runs.iterrows()
@@ -45,29 +69,49 @@ class Results:
         return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame()
 
 
-def load_results(folder: Path, target: float | None = None) -> Results:
-    """Read a folder. `target` takes the place of the scenario's."""
+def load_results(folder: Path, target: float | None = None, baseline: str | None = None) -> Results:
+    """Read a folder. `target` and `baseline` take the place of the scenario's."""
     index = Index.read(folder)
-    swept_keys = list(index.runs[0].point)
-    runs = pd.DataFrame([_run_row(folder, entry, target) for entry in index.runs])
-    settings = runs.groupby(["algorithm", *swept_keys], sort=False)
-    summary = pd.DataFrame([_summary_row(group, swept_keys) for _, group in settings])
-    boards = dict.fromkeys(board for entry in index.runs for board in entry.evidence.items())
-    return Results(folder, runs, summary, swept_keys, pd.DataFrame(list(boards), columns=["device", "evidence"]))
+    return tabulate(folder, index.runs, index.kind == "plan", target, index.baseline if baseline is None else baseline)
 
 
-def _run_row(folder: Path, entry: RunEntry, target: float | None) -> dict[str, Any]:
-    outcome = read_outcome(folder / entry.path) or {"status": "unfinished"}
-    target = target or entry.target
+def tabulate(
+    folder: Path, entries: Sequence[RunEntry], is_plan: bool, target: float | None, baseline: str | None
+) -> Results:
+    """The tables of some runs, whose paths are relative to `folder`."""
+    labels = list(dict.fromkeys(entry.algorithm for entry in entries))
+    baseline = labels[0] if baseline is None else baseline
+    if baseline not in labels:
+        raise InputError(unknown_name("baseline", baseline, labels))
+    swept_keys = list(dict.fromkeys(key for entry in entries for key in entry.point))
+    # Resolved, because the paths of a comparison climb out of a folder that may not exist yet.
+    records = {entry.path: RunRecord.read((folder / entry.path).resolve()) for entry in entries}
+    first_with: dict[object, str] = {}
+    rows = []
+    for entry in entries:
+        record = records[entry.path]
+        fingerprint = record.fingerprint or entry.path
+        rows.append(_run_row(entry, record, swept_keys, target or entry.target, first_with.get(fingerprint, "")))
+        first_with.setdefault(fingerprint, entry.path)
+    runs = pd.DataFrame(rows)
+    boards = dict.fromkeys(board for entry in entries for board in entry.evidence.items())
+    devices = pd.DataFrame(list(boards), columns=["device", "evidence"])
+    summary = summarise(runs, records, swept_keys, baseline)
+    return Results(folder, runs, summary, swept_keys, devices, is_plan, baseline, records)
+
+
+def _run_row(
+    entry: RunEntry, record: RunRecord, swept_keys: list[str], target: float | None, identical_to: str
+) -> dict[str, Any]:
+    outcome, curve = record.outcome, record.curve
     first_s = sustained_s = final_accuracy = math.nan
-    if "end_s" in outcome and (path := folder / entry.path / CURVE_FILE).exists():
-        curve = pd.read_csv(path)
+    if curve is not None:
         final_accuracy = curve["accuracy"].iloc[-1]
         if target:
             first_s, sustained_s = crossing_s(curve, target), sustained_crossing_s(curve, target)
     return {
         "algorithm": entry.algorithm,
-        **{key: _cell(value) for key, value in entry.point.items()},
+        **{key: cell(entry.point.get(key, NOT_SWEPT)) for key in swept_keys},
         "seed": entry.seed,
         "status": outcome["status"],
         "path": entry.path,
@@ -76,20 +120,8 @@ def _run_row(folder: Path, entry: RunEntry, target: float | None) -> dict[str, A
         "final_accuracy": final_accuracy,
         "target": target or math.nan,
         "cause": outcome.get("cause", ""),
-        **{key: outcome.get(key) for key in ["end_s", "versions", "uploads", *_TOTALS]},
-        **({"approximate": outcome["approximate"]} if "approximate" in outcome else {}),
+        **{key: outcome.get(key) for key in [*ENDING, *TOTALS]},
+        "approximate": outcome.get("approximate", False),
+        **job_columns(record.jobs),
+        "identical_to": identical_to,
     }
-
-
-def _cell(value: Any) -> str:
-    """A swept value as it would be written in a scenario."""
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-
-
-def _summary_row(runs: pd.DataFrame, swept_keys: list[str]) -> dict[str, Any]:
-    row = {key: runs[key].iloc[0] for key in ["algorithm", *swept_keys, "target"]}
-    row |= {"seeds": len(runs), "reached": int(runs["time_to_target_s"].count())}
-    for stem, unit in [("time_to_target", "_s"), ("sustained_time_to_target", "_s"), ("final_accuracy", "")]:
-        names = [stem + unit, f"{stem}_low{unit}", f"{stem}_high{unit}"]
-        row |= zip(names, mean_with_interval(runs[stem + unit].tolist()), strict=True)
-    return row | {key: runs[key].astype(float).mean(skipna=False) for key in _TOTALS}

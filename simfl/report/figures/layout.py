@@ -1,0 +1,109 @@
+"""Panels under a shared legend, placed by arithmetic: a layout engine would draw each figure several times."""
+
+import math
+import textwrap
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from simfl.report.escaping import one_line
+from simfl.report.figures.chart import SMALL_PT
+
+LETTER_IN = 0.072
+"""A generous mean width of a letter in a legend or title."""
+_LINE_IN = 0.15
+_COLUMN_IN, _WIDE_IN = 3.5, 5.25
+_GAP_IN = 0.14
+
+
+@dataclass(frozen=True)
+class Layout:
+    x_label: str
+    y_label: str = ""
+    legend: Mapping[str, Artist] | None = None
+    legend_title: str = ""
+    note: str = ""
+    """Small print, for what a reader must know even without the caption."""
+    most_columns: int = 3
+    panel_in: float | None = None
+    """The height of a panel."""
+    left_in: float = 0.55
+    right_in: float = 0.12
+    x_ticks_in: float = 0.2
+
+    def build(self, titles: Sequence[str]) -> tuple[Figure, list[Axes]]:
+        """A panel per title. Only the outer ones label their ticks, so give all the same limits."""
+        columns = min(len(titles), 2 if len(titles) == 4 else 3, self.most_columns)
+        rows = math.ceil(len(titles) / columns)
+        width_in = _COLUMN_IN if columns == 1 else _WIDE_IN
+        across_in = (width_in - self.left_in - self.right_in - (columns - 1) * _GAP_IN) / columns
+        panel_in = self.panel_in or (2.0 if rows == 1 else 1.25)
+        titles = [wrapped(title, across_in + 0.1) for title in titles]
+        title_in = 0.1 + _LINE_IN * max(map(_line_count, titles))
+        names = [wrapped(name, width_in - 0.7) for name in self.legend or {}]
+        legend_columns, legend_in = self._legend_size(names, width_in)
+        note = wrapped(self.note, (width_in - 0.1) * 1.35, most_lines=6)
+        x_label = wrapped(self.x_label, width_in - self.left_in - 0.2)
+        note_in = 0.125 * _line_count(note) + 0.04
+        bottom_in = note_in + _LINE_IN * _line_count(x_label) + 0.05 + self.x_ticks_in
+        height_in = bottom_in + rows * (panel_in + title_in) + legend_in
+
+        figure = Figure(figsize=(width_in, height_in))
+        panels = []
+        for number, title in enumerate(titles):
+            row, column = divmod(number, columns)
+            x_in = self.left_in + column * (across_in + _GAP_IN)
+            y_in = bottom_in + (rows - 1 - row) * (panel_in + title_in)
+            axes = figure.add_axes((x_in / width_in, y_in / height_in, across_in / width_in, panel_in / height_in))
+            axes.set_title(title)
+            axes.tick_params(length=2.5, width=0.6, pad=2, labelleft=column == 0)
+            axes.tick_params(labelbottom=number + columns >= len(titles))
+            for axis in (axes.xaxis, axes.yaxis):
+                axis.set_major_locator(MaxNLocator(5 if columns == 1 or axis is axes.yaxis else 4, steps=[1, 2, 5, 10]))
+                axis.set_label_coords(0, 0)  # Or each draw measures the ticks, to place a label that is not there.
+            panels.append(axes)
+
+        inches = figure.dpi_scale_trans
+        middle_x_in = (self.left_in + width_in - self.right_in) / 2
+        middle_y_in = bottom_in + (rows * (panel_in + title_in) - title_in) / 2
+        figure.text(middle_x_in, note_in, x_label, ha="center", va="bottom", transform=inches)
+        figure.text(0.03, middle_y_in, self.y_label, rotation=90, ha="left", va="center", transform=inches)
+        figure.text(0.05, 0.03, note, size=SMALL_PT, color="0.25", va="bottom", transform=inches)
+        if self.legend:
+            handles, title = list(self.legend.values()), wrapped(self.legend_title, width_in, most_lines=1)
+            legend = figure.legend(
+                handles, ["-"] * len(names), loc="upper center", ncols=legend_columns, title=title, borderaxespad=0
+            )
+            for text, name in zip(legend.get_texts(), names, strict=True):
+                text.set_text(name)  # Only now, because a legend may skip names that begin with an underscore.
+        return figure, panels
+
+    def _legend_size(self, names: list[str], width_in: float) -> tuple[int, float]:
+        """The fewest rows that fit, as a number of columns and a height."""
+        if not names:
+            return 0, 0.0
+        for rows in range(1, len(names) + 1):
+            stacks = [names[first : first + rows] for first in range(0, len(names), rows)]
+            longest = [max(len(line) for name in stack for line in name.split("\n")) for stack in stacks]
+            if sum(0.47 + 0.92 * LETTER_IN * letters for letters in longest) <= width_in:
+                break
+        lines = max(sum(map(_line_count, stack)) for stack in stacks) + bool(self.legend_title)
+        return len(stacks), 0.155 * lines + 0.05
+
+
+def wrapped(text: str, width_in: float, most_lines: int = 3) -> str:
+    """On as many lines as it needs. A text that is still too long loses its middle, as both ends tell names apart."""
+    letters = max(int(width_in / LETTER_IN), 6)
+    lines = [line for part in text.split("\n") for line in textwrap.wrap(one_line(part), letters)]
+    if len(lines) > most_lines:
+        rest = " ".join(lines[most_lines - 1 :])
+        lines[most_lines - 1 :] = [f"{rest[: letters // 2]}…{rest[-(letters // 2 - 1) :]}"]
+    return "\n".join(lines)
+
+
+def _line_count(text: str) -> int:
+    return len(text.splitlines())

@@ -1,0 +1,48 @@
+"""The few runs that are shown job by job, and their jobs cut into phases."""
+
+from dataclasses import dataclass
+
+import pandas as pd
+
+from simfl.results.folder import UPDATES_FILE
+from simfl.results.jobs import read_jobs
+from simfl.results.settings import setting_name
+from simfl.results.tables import Results
+
+_MOST_RUNS = 4
+_MOST_JOBS = 2000
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    name: str
+    path: str
+    jobs: pd.DataFrame
+    """The first ones to start, in that order."""
+    total_jobs: int
+
+
+def sample_runs(results: Results) -> list[Sample]:
+    """The first run of each of the first algorithms."""
+    has_jobs = results.runs[[bool(results.records[path].jobs) for path in results.runs["path"]]]
+    samples = []
+    for run in has_jobs.drop_duplicates("algorithm").head(_MOST_RUNS).to_dict("records"):
+        jobs = read_jobs(results.folder / run["path"] / UPDATES_FILE)
+        first = jobs.sort_values("start_s", kind="stable").head(_MOST_JOBS)
+        name = f"{setting_name(run, results.swept_keys)}, seed {run['seed']}"
+        samples.append(Sample(name, run["path"], first, len(jobs)))
+    return [sample for sample in samples if sample.total_jobs]
+
+
+def phases(jobs: pd.DataFrame) -> pd.DataFrame:
+    """A row per phase that took time. A job that was cut short ends in the phase that it had reached."""
+    end_s = jobs["end_s"]
+    edges_s = [jobs["start_s"], jobs["downloaded_s"].fillna(end_s), jobs["trained_s"].fillna(end_s), end_s]
+    edges_s.append(end_s + jobs["held_s"])
+    parts = [
+        jobs[["client", "device", "outcome", "staleness"]].assign(phase=name, from_s=edges_s[at], to_s=edges_s[at + 1])
+        for at, name in enumerate(["download", "train", "upload", "held"])
+    ]
+    table = pd.concat(parts).assign(job_end_s=pd.concat([end_s] * len(parts)).to_numpy())
+    table = table.assign(ends_job=table.pop("job_end_s") == table["to_s"])
+    return table[table["to_s"] > table["from_s"]].sort_values(["from_s", "client"], kind="stable")

@@ -1,0 +1,109 @@
+"""From a row per run to a row per setting. No seed is ever left out of a statistic."""
+
+import math
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import pandas as pd
+
+from simfl.results.jobs import staleness_columns
+from simfl.results.records import RunRecord
+from simfl.results.settings import NOT_SWEPT, setting_name
+from simfl.results.statistics import count_faster, mean_with_interval, median_time_s, speedup_with_interval
+
+TOTALS = ["applied", "dropped", "failed", "unfinished", "bytes_down", "bytes_up", "energy_j"]
+ENDING = ["end_s", "versions", "uploads"]
+_MEANS = [*TOTALS, *ENDING, "wasted_update_share", "wasted_time_share", "held_s", "shut_out_clients"]
+
+_Runs = list[dict[Any, Any]]
+"""The rows of one setting."""
+
+
+def summarise(runs: pd.DataFrame, records: Mapping[str, RunRecord], keys: list[str], baseline: str) -> pd.DataFrame:
+    settings: list[_Runs] = [rows.to_dict("records") for _, rows in runs.groupby(["algorithm", *keys], sort=False)]
+    baselines = [setting for setting in settings if setting[0]["algorithm"] == baseline]
+    first_with: dict[frozenset[str], str] = {}
+    rows = []
+    for setting in settings:
+        name = setting_name(setting[0], keys)
+        twin = first_with.setdefault(frozenset(run["identical_to"] or run["path"] for run in setting), name)
+        rows.append(
+            {key: setting[0][key] for key in ["algorithm", *keys, "target"]}
+            | _accuracy_columns(setting)
+            | {key: math.fsum(_numbers(setting, key)) / len(setting) for key in _MEANS}
+            | _count_columns(setting)
+            | {"baseline": baseline}
+            | _paired_columns(setting, _rival(setting[0], baselines, keys))
+            | _job_columns([records[run["path"]] for run in setting])
+            | {"identical_to": "" if twin == name else twin}
+            | {"approximate": any(run["approximate"] for run in setting)}
+        )
+    return pd.DataFrame(rows)
+
+
+def _numbers(runs: _Runs, column: str) -> list[float]:
+    return [math.nan if pd.isna(run[column]) else float(run[column]) for run in runs]
+
+
+def _count_known(runs: _Runs, column: str) -> int:
+    return sum(not math.isnan(value) for value in _numbers(runs, column))
+
+
+def _accuracy_columns(runs: _Runs) -> dict[str, float]:
+    row: dict[str, float] = {"seeds": len(runs), "reached": _count_known(runs, "time_to_target_s")}
+    for stem, unit, highest in [
+        ("time_to_target", "_s", math.inf),
+        ("sustained_time_to_target", "_s", math.inf),
+        ("final_accuracy", "", 1),
+    ]:
+        names = [stem + unit, f"{stem}_low{unit}", f"{stem}_high{unit}"]
+        row |= zip(names, mean_with_interval(_numbers(runs, stem + unit), 0, highest), strict=True)
+    return row
+
+
+def _count_columns(runs: _Runs) -> dict[str, float]:
+    row: dict[str, float] = {"sustained": _count_known(runs, "sustained_time_to_target_s")}
+    for stem in ("time_to_target", "sustained_time_to_target"):
+        row[f"{stem}_median_s"] = median_time_s(_numbers(runs, f"{stem}_s")) if _is_timed(runs) else math.nan
+    statuses = Counter(run["status"] for run in runs)
+    return row | {f"{status}_runs": statuses[status] for status in ("failed", "stalled", "unfinished")}
+
+
+def _is_timed(runs: _Runs) -> bool:
+    """Whether a missing time means "never": there is a target, and something was evaluated against it."""
+    return bool(runs[0]["target"] > 0 and _count_known(runs, "final_accuracy"))
+
+
+def _rival(run: Mapping[str, Any], baselines: list[_Runs], keys: list[str]) -> _Runs:
+    """The baseline's only setting, or else the one at this run's sweep point."""
+    if len(baselines) > 1:
+        baselines = [
+            setting
+            for setting in baselines
+            if all(run[key] == setting[0][key] or NOT_SWEPT in (run[key], setting[0][key]) for key in keys)
+        ]
+    return baselines[0] if len(baselines) == 1 and baselines[0][0]["target"] == run["target"] else []
+
+
+def _paired_columns(runs: _Runs, rival: _Runs) -> dict[str, float]:
+    rivals = {run["seed"]: run for run in rival} if rival and _is_timed(rival) else {}
+    ours = [run for run in runs if run["seed"] in rivals]
+    theirs = [rivals[run["seed"]] for run in ours]
+    times_s, baseline_s = _numbers(ours, "time_to_target_s"), _numbers(theirs, "time_to_target_s")
+    # A baseline run that crashed says nothing of its speed, so it is not beaten.
+    to_beat_s = [
+        0 if math.isnan(run["final_accuracy"]) else time_s for run, time_s in zip(theirs, baseline_s, strict=True)
+    ]
+    row = dict(zip(["speedup", "speedup_low", "speedup_high"], speedup_with_interval(times_s, baseline_s), strict=True))
+    return row | {"faster": count_faster(times_s, to_beat_s), "paired": len(ours)}
+
+
+def _job_columns(records: Sequence[RunRecord]) -> dict[str, Any]:
+    known = [record.jobs for record in records if record.jobs]
+    devices = Counter(device for jobs in known for device in jobs.shut_out_devices)
+    names = [
+        device if seeds == len(records) else f"{device} ({seeds} of {len(records)} seeds)"
+        for device, seeds in sorted(devices.items())
+    ]
+    return staleness_columns(known if len(known) == len(records) else []) | {"shut_out_devices": "; ".join(names)}
