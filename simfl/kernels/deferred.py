@@ -153,9 +153,11 @@ def defer_convolution(inputs: Any, weight: Tensor, bias: Tensor | None, padding:
     return functional.conv2d(as_tensor(inputs), weight, bias, padding=padding)
 
 
-def _are_native(weight: Tensor, bias: Tensor | None) -> bool:
-    tensors = (weight,) if bias is None else (weight, bias)
-    is_plain = all(
-        isinstance(t, Tensor) and t.dtype == torch.float32 and t.is_cpu and t.is_contiguous() for t in tensors
-    )
-    return is_plain and (bias is None or bias.shape == weight.shape[:1]) and not torch.is_autocast_enabled("cpu")
+def _are_native(weight: Any, bias: Any) -> bool:
+    """Whether the kernels can read these as they lie."""
+    for tensor in (weight,) if bias is None else (weight, bias):
+        if not (
+            isinstance(tensor, Tensor) and tensor.dtype == torch.float32 and tensor.is_cpu and tensor.is_contiguous()
+        ):
+            return False
+    return (bias is None or bias.shape == weight.shape[:1]) and not torch.is_autocast_enabled("cpu")

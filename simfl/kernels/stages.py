@@ -30,7 +30,8 @@ class Chain(NamedTuple):
 
     def run(self, inputs: Tensor) -> Tensor:
         """All tensors must be float32 on the CPU, the parameters contiguous, and the sizes true."""
-        outputs: Tensor = _Fused.apply(inputs.contiguous(), _layout(self.stages), *self.parameters)
+        layout = _layout(self.stages, torch.is_grad_enabled())
+        outputs: Tensor = _Fused.apply(inputs.contiguous(), layout, *self.parameters)
         return outputs
 
 
@@ -41,13 +42,14 @@ class _Layout(NamedTuple):
     """Whether the stage is a block, its arguments, and its offset in bytes."""
     size: int
     output_shape: tuple[int, ...]
+    is_training: bool
 
 
 @lru_cache(maxsize=256)
-def _layout(stages: tuple[Stage, ...]) -> _Layout:
+def _layout(stages: tuple[Stage, ...], is_training: bool) -> _Layout:
     *starts, size = accumulate((math.prod(stage.output_shape) for stage in stages), initial=0)
     calls = [(len(s.output_shape) == 4, (*s.sizes, s.relu), 4 * at) for s, at in zip(stages, starts, strict=True)]
-    return _Layout(calls, size, stages[-1].output_shape)
+    return _Layout(calls, size, stages[-1].output_shape, is_training)
 
 
 class _Fused(torch.autograd.Function):
@@ -57,11 +59,10 @@ class _Fused(torch.autograd.Function):
     def forward(ctx: Any, inputs: Tensor, layout: _Layout, *parameters: Tensor | None) -> Tensor:
         scratch = inputs.new_empty(2 * layout.size)
         base, x, held = scratch.data_ptr(), inputs.data_ptr(), _addresses(parameters)
-        is_training = any(ctx.needs_input_grad)
         for index, (is_block, sizes, offset) in enumerate(layout.calls):
             weight, bias, y = held[2 * index], held[2 * index + 1], base + offset
             if is_block:
-                _native.block_forward(*sizes, x, weight, bias, y, y + 4 * layout.size if is_training else 0)
+                _native.block_forward(*sizes, x, weight, bias, y, y + 4 * layout.size if layout.is_training else 0)
             else:
                 _native.dense_forward(*sizes, x, weight, bias, y)
             x = y

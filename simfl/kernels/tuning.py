@@ -1,7 +1,8 @@
 """Choosing the fastest way to run a model that still gives the model's own answers."""
 
+import warnings
 from collections.abc import Callable
-from copy import deepcopy
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -17,21 +18,24 @@ _PROBE_SAMPLES = 4
 _FIXED_LAYERS = (nn.Conv2d, nn.ReLU, nn.MaxPool2d, nn.Flatten, nn.Linear)
 
 
-def tuned(module: nn.Module, input_shape: tuple[int, ...]) -> nn.Module:
-    """A copy of `module` with fused blocks or else with channels last, or `module` itself if neither works."""
-    if not any(isinstance(layer, nn.Conv2d) for layer in module.modules()):
-        return module
+def tuned(build: Callable[[], nn.Module], input_shape: tuple[int, ...]) -> nn.Module:
+    """The model with fused blocks, or else with channels last, or as it is if neither gives its answers.
+
+    Each candidate is built afresh, because a copy would lose hooks and share closures with its original.
+    """
+    reference = build()
+    if not any(isinstance(layer, nn.Conv2d) for layer in reference.modules()):
+        return reference
     inputs = torch.randn(_PROBE_SAMPLES, *input_shape, generator=torch.Generator().manual_seed(0))
-    expected = _probe(deepcopy(module), inputs)
+    expected = _probe(reference, inputs)
     ways: list[Callable[[nn.Module], nn.Module | None]] = [partial(_fused, inputs=inputs), _channels_last]
     for way in ways:
-        try:
-            candidate = way(deepcopy(module))
-            if candidate and all(map(_is_close, _probe(deepcopy(candidate), inputs), expected)):
-                return candidate
-        except Exception:  # The model does something that this way cannot serve.
-            continue
-    return module
+        # An error means that the model does something which this way cannot serve.
+        with suppress(Exception), warnings.catch_warnings(action="ignore"):
+            candidate = way(build())
+            if candidate is not None and _agree(_probe(candidate, inputs), expected):
+                return way(build()) or build()  # Unspoilt by the probe's training step.
+    return build()
 
 
 def _fused(module: nn.Module, inputs: Tensor) -> nn.Module | None:
@@ -39,7 +43,7 @@ def _fused(module: nn.Module, inputs: Tensor) -> nn.Module | None:
     for layer in convolutions:
         layer.forward = partial(_deferred_forward, layer)
     with _UnfusedWeights() as unfused, torch.no_grad(), seeded_globals(0):
-        as_tensor(module.eval()(inputs))
+        as_tensor(module.eval()(inputs.clone()))
     for layer in convolutions:
         if id(layer.weight) in unfused.ids:  # No pool follows it, so deferring gains nothing.
             del layer.forward
@@ -59,11 +63,12 @@ class _Whole:
         self._forward = module.forward
         self._layers = list(module.children())
         self._is_fixed = type(module) is nn.Sequential and all(type(layer) in _FIXED_LAYERS for layer in self._layers)
-        self._chains: dict[tuple[torch.Size, torch.dtype], Chain] = {}
+        self._owned = [(layer._parameters, *item) for layer in self._layers for item in layer._parameters.items()]
+        self._chains: dict[tuple[object, ...], Chain] = {}
 
     def __call__(self, inputs: Tensor) -> Any:
-        key = (inputs.shape, inputs.dtype)
-        is_fixed = self._is_fixed and not any(each._forward_hooks or each._forward_pre_hooks for each in self._layers)
+        key = (inputs.shape, inputs.dtype, torch.is_autocast_enabled("cpu"))
+        is_fixed = self._is_fixed and self._is_untouched()
         if is_fixed and key in self._chains:
             return self._chains[key].run(inputs)
         outputs = self._forward(inputs)
@@ -71,11 +76,17 @@ class _Whole:
             self._chains[key] = outputs.chain
         return as_tensor(outputs)
 
+    def _is_untouched(self) -> bool:
+        """No hook has been added, and `functional_call` has not put other tensors in the parameters' place."""
+        is_hooked = any(layer._forward_hooks or layer._forward_pre_hooks for layer in self._layers)
+        return not is_hooked and all(slots[name] is parameter for slots, name, parameter in self._owned)
+
 
 def _channels_last(module: nn.Module) -> nn.Module:
-    for parameter in module.parameters():
-        if parameter.ndim == 4:
-            parameter.data = parameter.data.to(memory_format=torch.channels_last)
+    """Only the activations change layout, so a loss may still view the parameters as it likes."""
+    for layer in module.modules():
+        if isinstance(layer, nn.Conv2d):
+            layer.register_forward_pre_hook(lambda _, inputs: inputs[0].contiguous(memory_format=torch.channels_last))
     return module
 
 
@@ -102,14 +113,18 @@ class _UnfusedWeights(OperatorWatcher):
 
 
 def _probe(module: nn.Module, inputs: Tensor) -> list[Tensor]:
-    """The scores in both modes. The backward pass must work, too."""
+    """The scores in both modes, and then each parameter's gradient."""
     with seeded_globals(0):
         with torch.no_grad():
             evaluated = module.eval()(inputs.clone())
         trained = module.train()(inputs.clone())
-        trained.square().sum().backward()
-    return [evaluated, trained.detach()]
+        (trained * torch.randn(trained.shape)).sum().backward()
+    gradients = [torch.zeros_like(p) if p.grad is None else p.grad for p in module.parameters()]
+    return [evaluated, trained.detach(), *gradients]
 
 
-def _is_close(found: Tensor, expected: Tensor) -> bool:
-    return bool((found - expected).abs().max() <= 1e-3 * expected.abs().max())
+def _agree(found: list[Tensor], expected: list[Tensor]) -> bool:
+    # Gradients get more room: rounding can tip a ReLU, and a bias before a norm has only noise for one.
+    noise = 1e-4 * max(float(gradient.norm()) for gradient in expected[2:])
+    limits = [1e-3 * scores.norm() for scores in expected[:2]] + [0.05 * g.norm() + noise for g in expected[2:]]
+    return all((one - other).norm() <= limit for one, other, limit in zip(found, expected, limits, strict=True))

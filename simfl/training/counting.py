@@ -19,9 +19,11 @@ _SMALL_STEP_VALUES = 200_000
 
 
 def count_step(module: nn.Module, recipe: Recipe, batch_size: int) -> Work:
-    # The meta device takes two seconds to load, so a small step is simply run. Both count the same.
+    # The meta device takes two seconds to load, so a small step is simply run. Both count the same,
+    # but for recurrent layers.
     weights, inputs = sum(p.numel() for p in module.parameters()), batch_size * math.prod(recipe.model.input_shape)
-    if max(weights, inputs) > _SMALL_STEP_VALUES or next(module.parameters()).is_meta:
+    is_recurrent = any(isinstance(layer, nn.RNNBase | nn.RNNCellBase) for layer in module.modules())
+    if max(weights, inputs) > _SMALL_STEP_VALUES or is_recurrent or next(module.parameters()).is_meta:
         with suppress(RuntimeError):  # The model looks at its values, or holds a tensor that `to` does not move.
             return _count(module, recipe, batch_size, "meta")
     # Fused kernels would hide their arithmetic, so they are switched off, as on the meta device.

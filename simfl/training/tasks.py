@@ -68,9 +68,7 @@ def train(
 ) -> Trained:
     model = workspace.model(stretch.setup)
     model.load(start)
-    # In each parameter's own layout, as an uncut job would hold them.
-    velocities = {name: torch.empty_like(model.parameters[name]).copy_(v) for name, v in velocities.items()}
-    stepper = Stepper(model, stretch.recipe, references, velocities)
+    stepper = Stepper(model, stretch.recipe, references, {name: v.clone() for name, v in velocities.items()})
     dropout_seed = torch_seed(stretch.setup.seed, "dropout", *stretch.job_key)
     for step, inputs, labels in stretch.steps(workspace.samples(stretch.setup)):
         seed_globals(dropout_seed + step, inputs.is_cuda)

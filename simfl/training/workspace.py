@@ -58,9 +58,8 @@ def new_module(setup: Setup) -> torch.nn.Module:
 
 
 def _resident_model(setup: Setup) -> ResidentModel:
-    module = new_module(setup)
     if not setup.is_tuned:
-        return ResidentModel(module.to(setup.accelerator))
+        return ResidentModel(new_module(setup).to(setup.accelerator))
     from simfl.kernels.tuning import tuned  # It needs the extension, which may not have been built.
 
-    return ResidentModel(tuned(module, setup.model.input_shape))
+    return ResidentModel(tuned(lambda: new_module(setup), setup.model.input_shape))

@@ -114,7 +114,7 @@ def changing_its_input_afterwards(self, x):
 def test_a_users_own_forward_is_fused_where_that_is_safe(native_calls, forward, calls):
     torch.manual_seed(0)
     model, inputs = Functional(forward), torch.randn(13, 1, 28, 28)
-    fast = tuned(model, (1, 28, 28)).train()
+    fast = tuned(lambda: deepcopy(model), (1, 28, 28)).train()
     native_calls.clear()
     assert_close(outputs_and_gradients(fast, inputs), outputs_and_gradients(model, inputs), rtol=1e-4, atol=1e-4)
     assert "".join(native_calls) == calls
@@ -124,17 +124,70 @@ def test_a_users_own_forward_is_fused_where_that_is_safe(native_calls, forward, 
 def test_shipped_models(native_calls, name, calls):
     torch.manual_seed(0)
     model, inputs = ModelSpec(name, (1, 28, 28), 10).build(), torch.randn(20, 1, 28, 28)
-    fast = tuned(model, (1, 28, 28))
+    fast = tuned(lambda: deepcopy(model), (1, 28, 28))
     fast(inputs)
     native_calls.clear()
     assert_close(outputs_and_gradients(fast, inputs), outputs_and_gradients(model, inputs), rtol=1e-3, atol=1e-4)
     assert "".join(native_calls) == calls
 
 
+class StraightThrough(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x):
+        return x.round()
+
+    @staticmethod
+    def backward(ctx, gradient):
+        return gradient
+
+
+def with_its_own_operator():
+    return Functional(
+        lambda self, x: self.fc(F.avg_pool2d(StraightThrough.apply(F.max_pool2d(self.a(x), 2)), 2).flatten(1))
+    )
+
+
+def with_a_closure_and_a_hook():
+    model = Functional(lambda _, x: tutorial(model, x))
+    model.a.weight.register_hook(lambda gradient: 0 * gradient)
+    return model
+
+
+@pytest.mark.parametrize("make", [with_its_own_operator, with_a_closure_and_a_hook])
+def test_unusual_models_train_as_they_would_in_pytorch(make):
+    def build():
+        torch.manual_seed(0)
+        return make()
+
+    plain, inputs = build(), torch.randn(5, 1, 28, 28)
+    assert_close(
+        outputs_and_gradients(tuned(build, (1, 28, 28)), inputs),
+        outputs_and_gradients(plain, inputs),
+        rtol=1e-4,
+        atol=1e-4,
+    )
+
+
+def test_a_kept_chain_gives_way_to_swapped_parameters():
+    spec, inputs = ModelSpec("lenet5", (1, 28, 28), 10), torch.randn(5, 1, 28, 28)
+    fast, other = tuned(spec.build, spec.input_shape), spec.build(seed=1)
+    for _ in range(2):
+        assert_close(torch.func.functional_call(fast, dict(other.named_parameters()), inputs), other(inputs))
+        assert_close(fast(inputs), spec.build()(inputs))
+
+
+def test_resnet20_runs_with_channels_last_and_keeps_its_parameters_plain():
+    fast = tuned(ModelSpec("resnet20", (3, 32, 32), 10).build, (3, 32, 32))
+    assert fast[:4](torch.zeros(2, 3, 32, 32)).is_contiguous(memory_format=torch.channels_last)
+    assert all(parameter.is_contiguous() for parameter in fast.parameters())
+
+
 def test_nan_is_not_lost_in_a_pool_or_a_relu():
     model, inputs = ModelSpec("lenet5", (1, 28, 28), 10).build(), torch.zeros(9, 1, 28, 28)
     inputs[4, 0, 13, 13] = torch.nan
-    assert tuned(model, (1, 28, 28))(inputs).isnan().any(dim=1).tolist() == [sample == 4 for sample in range(9)]
+    assert tuned(lambda: deepcopy(model), (1, 28, 28))(inputs).isnan().any(dim=1).tolist() == [
+        sample == 4 for sample in range(9)
+    ]
 
 
 LENET = {"data": "fashion-mnist-small", "model": "lenet5", "fleet": [{"count": 80, "device": "raspberry-pi-4"}]}
