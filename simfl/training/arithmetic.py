@@ -34,7 +34,8 @@ def add_deltas(
 
 
 def is_finite(tensors: Tensors) -> bool:
-    return all(np.isfinite(tensor.numpy(force=True)).all() for tensor in tensors.values())
+    # On the CPU, NumPy is several times faster at this.
+    return all(np.isfinite(t.numpy()).all() if t.is_cpu else t.isfinite().all() for t in tensors.values())
 
 
 def _blend(base: Tensor, others: Sequence[Tensor], shares: Sequence[float]) -> Tensor:

@@ -34,7 +34,13 @@ def repeatable_torch(accelerator: str = "cpu") -> Iterator[None]:
             os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")  # cuBLAS repeats only with this.
             stack.enter_context(torch.random.fork_rng(devices=[torch.cuda.current_device()]))
             stack.enter_context(torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False))
-            stack.callback(torch.use_deterministic_algorithms, torch.are_deterministic_algorithms_enabled())
+            stack.callback(torch.set_float32_matmul_precision, torch.get_float32_matmul_precision())
+            torch.set_float32_matmul_precision("highest")
+            mode, warn_only = (
+                torch.are_deterministic_algorithms_enabled(),
+                torch.is_deterministic_algorithms_warn_only_enabled(),
+            )
+            stack.callback(torch.use_deterministic_algorithms, mode, warn_only=warn_only)
             torch.use_deterministic_algorithms(True, warn_only=True)
         yield
 

@@ -4,6 +4,7 @@ import io
 import mmap
 import os
 import pickle
+import struct
 import tempfile
 from itertools import accumulate, pairwise
 from multiprocessing.connection import Connection
@@ -13,6 +14,8 @@ from typing import Any, Self
 import cloudpickle
 import numpy as np
 import torch
+
+_SPAN = struct.Struct("QQ")
 
 
 class Channel:
@@ -45,14 +48,19 @@ class Channel:
         buffers: list[pickle.PickleBuffer] = []
         _Pickler(stream, protocol=5, buffer_callback=buffers.append).dump(message)
         edges = [0, *accumulate(buffer.raw().nbytes for buffer in buffers)]
-        self._reach(edges[-1])
-        for buffer, (start, stop) in zip(buffers, pairwise(edges), strict=True):
-            self._region[start:stop] = np.frombuffer(buffer.raw(), np.uint8)
-        self.connection.send_bytes(pickle.dumps((stream.getvalue(), edges)))
+        index = pickle.dumps((stream.getvalue(), edges))
+        end = edges[-1] + len(index)
+        self._reach(end)
+        for part, (start, stop) in zip(
+            [*(each.raw() for each in buffers), index], pairwise([*edges, end]), strict=True
+        ):
+            self._region[start:stop] = np.frombuffer(part, np.uint8)
+        self.connection.send_bytes(_SPAN.pack(edges[-1], end))  # So short that it never waits for the other end.
 
     def receive(self) -> Any:
-        content, edges = pickle.loads(self.connection.recv_bytes())
-        self._reach(edges[-1])
+        index_start, end = _SPAN.unpack(self.connection.recv_bytes())
+        self._reach(end)
+        content, edges = pickle.loads(self._region[index_start:end].data)
         # PyTorch's allocator aligns them alike in every process, and the last bits of a sum can depend on that.
         copies = [torch.from_numpy(self._region[start:stop]).clone().numpy() for start, stop in pairwise(edges)]
         return pickle.loads(content, buffers=copies)

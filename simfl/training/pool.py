@@ -1,29 +1,22 @@
-"""Workers that take one task at a time, so that the parent decides what each does next."""
+"""Workers that hold next to no queue, so that the parent decides what each does next."""
 
-import gc
-import multiprocessing
-import os
-import signal
-import sys
-import threading
-import time
-import traceback
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass
-from multiprocessing.connection import Connection, wait
-from multiprocessing.process import BaseProcess
+from contextlib import contextmanager
+from multiprocessing.connection import wait
 from typing import Any, Protocol
 
-import torch
-
-from simfl.errors import RunError, describe
-from simfl.training.host import keep_freed_memory, repeatable_torch
-from simfl.training.lazy import Node
-from simfl.training.messages import Channel
+from simfl.errors import RunError
+from simfl.training.worker import MOST_TASKS, Worker
 from simfl.training.workspace import Workspace
 
-_PARENT_CHECK_INTERVAL_S = 0.2
+
+class WorkerDied(RunError):
+    def __init__(self, ticket: Any, exit_code: int | None) -> None:
+        super().__init__(
+            f"a worker process died with exit code {exit_code}. If the machine ran out of memory, lower -j. "
+            "Repeat the command to go on from the last checkpoint."
+        )
+        self.ticket = ticket
 
 
 class Pool(Protocol):
@@ -32,11 +25,15 @@ class Pool(Protocol):
     @property
     def idle_count(self) -> int: ...
 
-    def submit(self, node: Node, function: Callable[..., Any], arguments: tuple[Any, ...]) -> None:
-        """Start a task on an idle worker."""
+    @property
+    def has_room(self) -> bool:
+        """Whether a task could start, or wait behind a running one."""
 
-    def collect(self) -> tuple[Node, Any]:
-        """Wait for any started task, and return its node and value."""
+    def submit(self, ticket: Any, function: Callable[..., Any], arguments: tuple[Any, ...]) -> None:
+        """Give a task to the worker that has the fewest."""
+
+    def collect(self) -> tuple[Any, Any]:
+        """Wait for any started task, and return its ticket and value."""
 
     def reset(self) -> None:
         """Forget the tasks that have been started, so that another run can begin."""
@@ -61,142 +58,69 @@ class InProcess:
 
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
-        self._task: tuple[Node, Callable[..., Any], tuple[Any, ...]] | None = None
+        self._task: tuple[Any, Callable[..., Any], tuple[Any, ...]] | None = None
 
     @property
     def idle_count(self) -> int:
-        return int(self._task is None)
+        return int(self.has_room)
 
-    def submit(self, node: Node, function: Callable[..., Any], arguments: tuple[Any, ...]) -> None:
-        self._task = (node, function, arguments)
+    @property
+    def has_room(self) -> bool:
+        return self._task is None
 
-    def collect(self) -> tuple[Node, Any]:
+    def submit(self, ticket: Any, function: Callable[..., Any], arguments: tuple[Any, ...]) -> None:
+        self._task = (ticket, function, arguments)
+
+    def collect(self) -> tuple[Any, Any]:
         assert self._task
-        node, function, arguments = self._task
+        ticket, function, arguments = self._task
         self._task = None
-        return node, function(self._workspace, *arguments)
+        return ticket, function(self._workspace, *arguments)
 
     def reset(self) -> None:
         self._task = None
 
 
-@dataclass(eq=False)
-class _Worker:
-    process: BaseProcess
-    channel: Channel
-
-
 class Processes:
-    """Worker processes, started as they are needed and kept from run to run."""
+    """Worker processes, started when they are first needed and kept from run to run."""
 
     def __init__(self, size: int, workspace: Workspace) -> None:
         self.size = size
         self._workspace = workspace
-        self._idle: list[_Worker] = []
-        self._busy: dict[_Worker, Node] = {}
+        self._workers: list[Worker] = []
 
     @property
     def idle_count(self) -> int:
-        return self.size - len(self._busy)
+        return self.size - sum(bool(worker.tasks) for worker in self._workers)
 
-    def submit(self, node: Node, function: Callable[..., Any], arguments: tuple[Any, ...]) -> None:
-        if not self._idle:
-            self._idle = [_start_worker(self._workspace) for _ in range(self.idle_count)]
-        worker = self._idle.pop()
-        self._busy[worker] = node
-        try:
-            worker.channel.send((function, arguments))
-        except OSError:
-            raise _died(worker) from None
+    @property
+    def has_room(self) -> bool:
+        return sum(len(worker.tasks) for worker in self._workers) < MOST_TASKS * self.size
 
-    def collect(self) -> tuple[Node, Any]:
-        ready = wait([worker.channel.connection for worker in self._busy])
-        worker = next(worker for worker in self._busy if worker.channel.connection in ready)
+    def submit(self, ticket: Any, function: Callable[..., Any], arguments: tuple[Any, ...]) -> None:
+        while len(self._workers) < self.size:
+            self._workers.append(Worker(self._workspace))
+        min(self._workers, key=lambda worker: len(worker.tasks)).give(ticket, (function, arguments))
+
+    def collect(self) -> tuple[Any, Any]:
+        busy: dict[Any, Worker] = {worker.tasks[0][1].connection: worker for worker in self._workers if worker.tasks}
+        worker = busy[wait(list(busy))[0]]
+        ticket, channel = worker.tasks[0]
         try:
-            value = worker.channel.receive()
+            value = channel.receive()
         except (EOFError, OSError):
-            raise _died(worker) from None
-        self._idle.append(worker)
-        node = self._busy.pop(worker)
+            self._workers.remove(worker)
+            raise WorkerDied(ticket, worker.stop()) from None
+        worker.tasks.popleft()
         if isinstance(value, RunError):
             raise value
-        return node, value
+        return ticket, value
 
     def reset(self) -> None:
-        for worker in self._busy:
-            _stop(worker)
-        self._busy.clear()
+        for worker in [worker for worker in self._workers if worker.tasks]:
+            self._workers.remove(worker)
+            worker.stop()
 
     def close(self) -> None:
-        self.reset()
-        while self._idle:
-            _stop(self._idle.pop())
-
-
-def _start_worker(workspace: Workspace) -> _Worker:
-    # A forked worker starts at once, and shares PyTorch and the data with its parent. But neither other
-    # threads nor autograd's threads for a GPU survive a fork.
-    can_fork = sys.platform == "linux" and threading.active_count() == 1 and not torch.accelerator.is_available()
-    context: Any = multiprocessing.get_context("fork") if can_fork else _fresh_context()
-    ours, theirs = context.Pipe()
-    process = context.Process(target=_serve, args=(theirs, os.getpid(), workspace if can_fork else None), daemon=True)
-    with _interrupts_blocked():
-        process.start()
-    theirs.close()
-    return _Worker(process, Channel.offer(ours, process.pid))
-
-
-def _fresh_context() -> Any:
-    """Unlike multiprocessing's spawn, loky does not run the user's script again in each worker."""
-    from loky.backend.context import get_context
-
-    return get_context("loky")
-
-
-@contextmanager
-def _interrupts_blocked() -> Iterator[None]:
-    """Ctrl-C is for the parent alone. A child inherits this mask, so it is covered while it starts."""
-    mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
-    try:
-        yield
-    finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-
-
-def _stop(worker: _Worker) -> None:
-    worker.process.terminate()
-    worker.process.join()
-    worker.channel.close()
-
-
-def _died(worker: _Worker) -> RunError:
-    worker.process.join(timeout=5)
-    return RunError(
-        f"a worker process died with exit code {worker.process.exitcode}. If the machine ran out of memory, "
-        "lower -j. Repeat the command to go on from the last checkpoint."
-    )
-
-
-def _serve(connection: Connection, parent_id: int, inherited: Workspace | None) -> None:
-    gc.freeze()  # A collection would touch, and so copy, every page that is shared with the parent.
-    keep_freed_memory()
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=_exit_with_parent, args=(parent_id,), daemon=True).start()
-    workspace = inherited or Workspace()
-    with repeatable_torch(), suppress(EOFError, ConnectionError):
-        channel = Channel.accept(connection)
-        while connection.poll(timeout=None):
-            try:
-                function, arguments = channel.receive()
-                value = function(workspace, *arguments)
-            except Exception as error:
-                value = RunError(describe(error))
-                value.add_note(traceback.format_exc())
-            channel.send(value)
-
-
-def _exit_with_parent(parent_id: int) -> None:
-    """Even after SIGKILL, and even in the middle of a long task."""
-    while os.getppid() == parent_id:
-        time.sleep(_PARENT_CHECK_INTERVAL_S)
-    os._exit(1)
+        while self._workers:
+            self._workers.pop().stop()

@@ -48,7 +48,7 @@ class Scheduler:
         return self._value(node)
 
     def _advance(self, ready: Iterable[Node]) -> None:
-        """Do the light nodes here and now, and hand heavy ones to idle workers only."""
+        """Do the light nodes here and now, and hand heavy ones to the workers."""
         self._hand_out()
         queue = deque(ready)
         while queue:
@@ -61,7 +61,8 @@ class Scheduler:
                 queue.extend(self._finish(node, node.function(*map_leaves(node.arguments, self._value))))
 
     def _hand_out(self) -> None:
-        while self._ready and self._pool.idle_count:
+        # A task waits behind a running one only while enough others are left to keep every worker busy.
+        while self._ready and (self._pool.has_room if len(self._ready) >= self._pool.size else self._pool.idle_count):
             node = self._ready.popleft()
             assert node.function
             self._pool.submit(node, node.function, map_leaves(node.arguments, self._value))

@@ -11,10 +11,11 @@ from typing import Any, NamedTuple
 import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
+from torch.utils._pytree import tree_leaves
 
 from simfl.errors import RunError
 from simfl.files import replacing, write_text
-from simfl.training.lazy import Node, leaves
+from simfl.training.lazy import Node
 
 _INDEX_FILE = "checkpoint.json"
 
@@ -36,7 +37,6 @@ class Checkpoint:
 class _Held(NamedTuple):
     value: Any
     size_bytes: int
-    watch: weakref.ref[Node]
 
 
 class ValueStore:
@@ -52,6 +52,7 @@ class ValueStore:
         self._held: OrderedDict[int, _Held] = OrderedDict()
         """The value that was used longest ago comes first."""
         self._held_bytes = 0
+        self._watches: dict[int, weakref.ref[Node]] = {}
         self._departed: list[int] = []
         self._index = folder / _INDEX_FILE
         folder.mkdir(parents=True, exist_ok=True)
@@ -60,7 +61,7 @@ class ValueStore:
         except (ValueError, TypeError) as error:
             raise self.unusable(f"its index is damaged ({error})") from None
         self.saved = saved
-        self._on_disk = set(saved.computed)
+        self._on_disk, self._checkpointed = set(saved.computed), set(saved.computed)
         self._delete_unlisted()
 
     def __contains__(self, node: Node) -> bool:
@@ -77,20 +78,21 @@ class ValueStore:
         # The garbage collector may report a death at any moment, so it is only noted, and acted on here.
         self._forget_departed()
         number, departed = node.number, self._departed
-        size_bytes = sum(leaf.nbytes for leaf in leaves(value) if isinstance(leaf, torch.Tensor))
-        self._held[number] = _Held(value, size_bytes, weakref.ref(node, lambda _: departed.append(number)))
+        size_bytes = sum(leaf.nbytes for leaf in tree_leaves(value) if isinstance(leaf, torch.Tensor))
+        self._held[number] = _Held(value, size_bytes)
         self._held_bytes += size_bytes
+        self._watches[number] = weakref.ref(node, lambda _: departed.append(number))
         while self._held_bytes > self._budget_bytes:
-            number, oldest = self._held.popitem(last=False)
+            oldest_number, oldest = self._held.popitem(last=False)
             self._held_bytes -= oldest.size_bytes
-            self._write(number, oldest.value)
+            self._write(oldest_number, oldest.value)
 
     def save(self, checkpoint: Checkpoint) -> None:
         for number in checkpoint.computed:
             if number in self._held:
                 self._write(number, self._held[number].value)
         write_text(self._index, json.dumps(asdict(checkpoint)))
-        self._on_disk = set(checkpoint.computed)
+        self._on_disk, self._checkpointed = set(checkpoint.computed), set(checkpoint.computed)
         self._delete_unlisted()
 
     def unusable(self, cause: str) -> RunError:
@@ -98,8 +100,13 @@ class ValueStore:
 
     def _forget_departed(self) -> None:
         while self._departed:
-            if held := self._held.pop(self._departed.pop(), None):
+            number = self._departed.pop()
+            del self._watches[number]
+            if held := self._held.pop(number, None):
                 self._held_bytes -= held.size_bytes
+            if number in self._on_disk and number not in self._checkpointed:
+                self._on_disk.remove(number)
+                self._path(number).unlink()
 
     def _path(self, number: int) -> Path:
         return self.folder / f"{number}.safetensors"

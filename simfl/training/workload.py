@@ -5,6 +5,7 @@ from functools import cached_property
 from operator import itemgetter
 from statistics import fmean
 
+import numpy as np
 from torch import nn
 
 from simfl.data.partition import split
@@ -24,7 +25,8 @@ from simfl.training.weights import Weights
 from simfl.training.workspace import Setup, Workspace, new_module
 from simfl.usercode import split_reference
 
-_TEST_SLICE_SAMPLES = 2560  # Fixed, so that sums are taken in the same order whatever the worker count.
+_TEST_SLICES = 4  # Fixed, so that sums are taken in the same order whatever the worker count.
+_LEAST_SLICE_SAMPLES = 500
 
 
 class Workload:
@@ -47,6 +49,14 @@ class Workload:
     @cached_property
     def layers(self) -> Layers:
         return find_layers(self._module, self.setup.model.input_shape)
+
+    def label_counts(self) -> list[list[int]]:
+        """[client, label, samples] for each label that a client holds."""
+        owners = np.repeat(np.arange(len(self.shards)), [len(shard) for shard in self.shards])
+        labels, classes = self._dataset.y_train[np.concatenate(self.shards)], self._dataset.num_classes
+        pairs, counts = np.unique(owners * classes + labels, return_counts=True)
+        rows: list[list[int]] = np.column_stack([*divmod(pairs, classes), counts]).tolist()
+        return rows
 
     def initial_model(self, graph: Graph) -> Weights:
         model = ResidentModel(self._module)
@@ -72,7 +82,8 @@ class Workload:
     def evaluate(self, models: Sequence[Weights]) -> Lazy[list[float]]:
         """Accuracy and loss on the test set, as means over `models`. Each distinct one is scored once."""
         graph, count = models[0].graph, len(self._dataset.y_test)
-        slices = [(first, first + _TEST_SLICE_SAMPLES) for first in range(0, count, _TEST_SLICE_SAMPLES)]
+        size = max(_LEAST_SLICE_SAMPLES, -(-count // _TEST_SLICES))
+        slices = [(first, first + size) for first in range(0, count, size)]
         scores = {
             model: [graph.delegate(tasks.score, self.setup, model, *bounds) for bounds in slices]
             for model in dict.fromkeys(models)

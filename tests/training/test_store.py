@@ -25,7 +25,12 @@ def test_the_values_used_longest_ago_spill_past_the_budget(tmp_path):
 
 def test_a_value_whose_node_is_gone_takes_no_room(tmp_path):
     store = ValueStore(tmp_path, budget_bytes=1000, device="cpu")
-    for number in range(10):
+    alive = nodes(5)
+    for node in alive:
+        store[node] = torch.zeros(100)
+    assert len(list(tmp_path.iterdir())) == 3
+    del alive, node
+    for number in range(5, 15):
         store[Node(number, tuple, (), on_worker=False)] = torch.zeros(100)
     assert not list(tmp_path.iterdir())
 

@@ -1,0 +1,106 @@
+"""One worker process: starting it, what it runs, and stopping it."""
+
+import gc
+import multiprocessing
+import os
+import signal
+import sys
+import threading
+import time
+import traceback
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from itertools import cycle
+from multiprocessing.connection import Connection
+from typing import Any
+
+import torch
+
+from simfl.errors import RunError, describe
+from simfl.training.host import keep_freed_memory, repeatable_torch
+from simfl.training.messages import Channel
+from simfl.training.workspace import Workspace
+
+MOST_TASKS = 2
+"""One running and one waiting, so that a worker need not pause while the parent takes its result."""
+
+_PARENT_CHECK_INTERVAL_S = 0.2
+
+
+class Worker:
+    """Tasks take its channels in turn, and are done in the order given."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        # A forked worker starts at once, and shares PyTorch and the data with its parent. But neither other
+        # threads nor autograd's threads for a GPU survive a fork.
+        can_fork = sys.platform == "linux" and threading.active_count() == 1 and not torch.accelerator.is_available()
+        context: Any = multiprocessing.get_context("fork") if can_fork else _fresh_context()
+        ours, theirs = zip(*(context.Pipe() for _ in range(MOST_TASKS)), strict=True)
+        arguments = (theirs, os.getpid(), workspace if can_fork else None)
+        self._process = context.Process(target=_serve, args=arguments, daemon=True)
+        with _interrupts_blocked():
+            self._process.start()
+        for connection in theirs:
+            connection.close()
+        self._channels = [Channel.offer(connection, self._process.pid) for connection in ours]
+        self._turns = cycle(self._channels)
+        self.tasks: deque[tuple[Any, Channel]] = deque()
+        """The ticket and the channel of each task that it has been given."""
+
+    def give(self, ticket: Any, task: Any) -> None:
+        channel = next(self._turns)
+        self.tasks.append((ticket, channel))
+        with suppress(ConnectionError):  # Whoever waits for the result will find it dead.
+            channel.send(task)
+
+    def stop(self) -> int | None:
+        """Returns the exit code."""
+        if self._process.is_alive():
+            os.kill(self._process.pid, signal.SIGKILL)
+        self._process.join()
+        for channel in self._channels:
+            channel.close()
+        code: int | None = self._process.exitcode
+        return code
+
+
+def _fresh_context() -> Any:
+    """Unlike multiprocessing's spawn, loky does not run the user's script again in each worker."""
+    from loky.backend.context import get_context
+
+    return get_context("loky")
+
+
+@contextmanager
+def _interrupts_blocked() -> Iterator[None]:
+    """Ctrl-C is for the parent alone. A child inherits this mask, so it is covered while it starts."""
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+
+def _serve(connections: tuple[Connection, ...], parent_id: int, inherited: Workspace | None) -> None:
+    gc.freeze()  # A collection would touch, and so copy, every page that is shared with the parent.
+    keep_freed_memory()
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=_exit_with_parent, args=(parent_id,), daemon=True).start()
+    workspace = inherited or Workspace()
+    with repeatable_torch(), suppress(EOFError, ConnectionError):
+        for channel in cycle(map(Channel.accept, connections)):
+            try:
+                function, arguments = channel.receive()
+                value = function(workspace, *arguments)
+            except Exception as error:
+                value = RunError(describe(error))
+                value.add_note(traceback.format_exc())
+            channel.send(value)
+
+
+def _exit_with_parent(parent_id: int) -> None:
+    """Even after SIGKILL, and even in the middle of a long task."""
+    while os.getppid() == parent_id:
+        time.sleep(_PARENT_CHECK_INTERVAL_S)
+    os._exit(1)
