@@ -80,3 +80,18 @@ class Fickle(FedAsync):
 
     def trust(self, staleness):
         return float(os.environ["FICKLE_TRUST"])
+
+
+class Short(Routine):
+    steps: int
+
+    def run(self, job):
+        yield job.train(self.steps)
+
+
+short = Preset(FedAsync, Short)
+
+
+class Doubling(ServerRule):
+    def aggregate(self, server, updates):
+        return updates[0].model.apply(lambda tensors: {name: 2 * tensor for name, tensor in tensors.items()})

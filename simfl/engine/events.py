@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
+from simfl.engine.staleness import Policy
+
 Outcome = Literal["applied", "dropped", "failed", "unfinished"]
 
 
@@ -27,6 +29,8 @@ class JobRecord:
     energy_j: float | None = None
     end_s: float | None = None
     compute_s: float = 0.0
+    held_s: float = 0.0
+    interrupted: int = 0
     failure: str | None = None
     extra: dict[str, float | str | None] = field(default_factory=dict)
     """The columns that the algorithm's parts add."""
@@ -50,6 +54,7 @@ class Ending:
     end_s: float
     versions: int
     uploads: int
+    idle_limits: dict[Policy, int] | None
 
 
 class Observer(Protocol):

@@ -46,7 +46,7 @@ class _Training:
 
 
 class Job:
-    def __init__(self, server: Server, client: Client) -> None:
+    def __init__(self, server: Server, client: Client, start_version: int, start_model: Weights) -> None:
         self._server = server
         self._env = server.env
         self._key = (client.number, client.jobs_started)
@@ -54,13 +54,13 @@ class Job:
         client.jobs_started += 1
         self.client = client
         self.graph = server.graph
-        self.start_version = server.version
-        self.start_model = server.model_for(client.number)
+        self.start_version = start_version
+        self.start_model = start_model
         self.model = self.start_model
         """The local model. A routine may replace it between stretches."""
         self.state = dict(client.state)
         """What the client remembers between jobs. Changes count once training has ended."""
-        self.record = JobRecord(client.number, client.board.name, self._env.now, start_version=server.version)
+        self.record = JobRecord(client.number, client.board.name, self._env.now, start_version=start_version)
         self.epochs = server.train.epochs
         self.batches = Batches(server.shard_size(client.number), server.train.batch_size)
         self.total_steps = self.epochs * self.batches.steps_per_epoch
@@ -135,6 +135,19 @@ class Job:
             return self._training.computation.end_s, self._training.result[0]
         return self._env.now, self.model
 
+    def interrupt(self) -> bool:
+        """Upload the steps that are finished, unless an upload has begun. Returns whether there are any."""
+        if self.record.trained_s is not None:
+            return True
+        self.record.interrupted = 1
+        self._course.close()
+        self._halt()
+        if self.steps_done:
+            self._stop_training()
+            self._course = self._upload()
+            self._env.process(self._course)
+        return self.steps_done > 0
+
     def end(self) -> None:
         """Stop whatever is under way, and account for the part of it that was done."""
         self._course.close()
@@ -149,9 +162,16 @@ class Job:
         yield self._transfer(self.start_model.layout.size_bytes, is_upload=False)
         record.downloaded_s = self._env.now
         yield from self._server.algorithm.routine.run(self)
+        self._stop_training()
+        yield from self._upload()
+
+    def _stop_training(self) -> None:
         self._halt()
-        record.trained_s = self._env.now
+        self.record.trained_s = self._env.now
         self.client.state = self.state
+
+    def _upload(self) -> Generator[Event, Any, None]:
+        record = self.record
         yield self._transfer(self.model.layout.size_bytes, is_upload=True)
         if self._env.now - record.start_s <= INSTANT_S:
             raise RunError(f"a job of client {record.client} took no time, so the clock cannot advance.")

@@ -1,7 +1,8 @@
 """The server: it starts jobs, judges what arrives, and publishes versions as its rule says."""
 
-from collections import deque
+from collections import OrderedDict, deque
 from collections.abc import Callable, Iterator
+from itertools import takewhile
 
 import numpy as np
 from simpy import Environment
@@ -11,6 +12,7 @@ from simfl.engine.fleet import Fleet
 from simfl.engine.job import Job
 from simfl.engine.parts import Algorithm, Update
 from simfl.engine.sharing import SharedLink
+from simfl.engine.staleness import StalenessBound
 from simfl.randomness import stream
 from simfl.scenario.schema import Scenario
 from simfl.training.arithmetic import is_finite
@@ -44,7 +46,8 @@ class Server:
         self.model = workload.initial_model(graph)
         self.version = 0
         self.uploads = 0
-        self.in_flight: dict[int, Job] = {}
+        self.in_flight: OrderedDict[int, Job] = OrderedDict()
+        """By client, the oldest first."""
         self.buffer: list[Update] = []
         """Accepted updates that are not yet part of a version, in order of arrival."""
         self.arrivals: list[Job] = []
@@ -53,7 +56,11 @@ class Server:
         """Requests that reached the server in this instant."""
         self.failures_in_a_row = 0
         self.last_failure = ""
-        self._max_staleness = scenario.server.max_staleness
+        self.bound = StalenessBound(scenario.server.max_staleness, scenario.server.on_stale)
+        self._held: list[JobRecord] = []
+        """Arrivals that keep their slots and clients until the next version."""
+        self._injected = injected = scenario.server.injected_staleness
+        self._history = deque([self.model], maxlen=1 + (injected.bounds[1] if injected else 0))
         self._fleet = fleet
         self._observer = observer
         self._unreported: deque[JobRecord] = deque()
@@ -76,18 +83,18 @@ class Server:
         return stream(self.seed, f"server: {purpose}", *keys)
 
     def refill(self) -> None:
-        vacancies = min(self.algorithm.rule.vacancies(self), self.concurrency - len(self.in_flight))
+        vacancies = min(self.algorithm.rule.vacancies(self), self.concurrency - len(self.in_flight) - len(self._held))
         for _ in range(vacancies):
             if (client := self._fleet.roster.take(self.env.now)) is None:
                 break
-            self.in_flight[client] = Job(self, self._fleet[client])
+            self.in_flight[client] = Job(self, self._fleet[client], *self._starting_point(client))
 
     def receive(self, job: Job) -> None:
         self.uploads += 1
         record = job.record
         record.arrival_s = self.env.now
         record.staleness = staleness = self.version - job.start_version
-        if self._is_too_stale(job):
+        if self.bound.drops(staleness):
             self._end(job, "dropped")
         elif not self.graph.holds(is_finite, job.model):
             self.fail(job, "non-finite upload")
@@ -110,34 +117,68 @@ class Server:
         """End the jobs in flight as unfinished. A partial buffer is not aggregated."""
         for _, job in sorted(self.in_flight.items()):
             self._end(job, "unfinished")
+        self._release_held()
         while self._unreported:
             self._observer.job_ended(self._unreported.popleft())
 
-    def _is_too_stale(self, job: Job) -> bool:
-        return self._max_staleness is not None and self.version - job.start_version > self._max_staleness
+    def _starting_point(self, client: int) -> tuple[int, Weights]:
+        """The version and the model that a new job gets."""
+        if not self._injected:
+            return self.version, self.model_for(client)
+        low, high = self._injected.bounds
+        drawn = stream(self.seed, "injected staleness", client, self._fleet[client].jobs_started).integers(
+            low, high + 1
+        )
+        lag = min(int(drawn), self.version)
+        return self.version - lag, self._history[-1 - lag]
+
+    def _staleness(self, job: Job) -> int:
+        return self.version - job.start_version
+
+    def _is_blocked(self) -> bool:
+        oldest = next(iter(self.in_flight.values()), None)
+        return oldest is not None and self.bound.is_reached_by(self._staleness(oldest))
 
     def _end(self, job: Job, outcome: Outcome) -> None:
         job.end()
         job.record.outcome = outcome
         del self.in_flight[job.client.number]
-        self._fleet.roster.release(job.client.number)
+        if outcome == "applied" and self._is_blocked():
+            self._held.append(job.record)
+        else:
+            self._fleet.roster.release(job.client.number)
         self._unreported.append(job.record)
 
+    def _release_held(self) -> None:
+        for record in self._held:
+            record.held_s = self.env.now - (record.end_s or 0.0)
+            self._fleet.roster.release(record.client)
+        self._held.clear()
+
+    def _publish(self) -> None:
+        updates, self.buffer = self.buffer, []
+        self.model = self.algorithm.rule.aggregate(self, updates)
+        self.graph.start(self.model)
+        self._history.append(self.model)
+        self.version += 1
+        for update in updates:
+            update.record.applied_s = self.env.now
+            update.record.weight = update.weight
+        self._release_held()
+        if self._is_blocked() and self.bound.policy == "interrupt":
+            stragglers = takewhile(lambda job: self.bound.is_reached_by(self._staleness(job)), self.in_flight.values())
+            for job in sorted(stragglers, key=lambda job: job.client.number):
+                if not job.interrupt():
+                    self.fail(job, "interrupted")
+
     def _publish_if_ready(self) -> None:
-        rule = self.algorithm.rule
-        if self.buffer and rule.is_ready(self):
-            updates, self.buffer = self.buffer, []
-            self.model = rule.aggregate(self, updates)
-            self.graph.start(self.model)
-            self.version += 1
-            for update in updates:
-                update.record.applied_s = self.env.now
-                update.record.weight = update.weight
+        if self.buffer and not self._is_blocked() and (self._held or self.algorithm.rule.is_ready(self)):
+            self._publish()
         # Rows go out in order of ending, so a buffered update holds back the rows behind it.
         oldest_buffered = self.buffer[0].record if self.buffer else None
         while self._unreported and self._unreported[0] is not oldest_buffered:
             self._observer.job_ended(self._unreported.popleft())
 
     def _upcoming_models(self) -> Iterator[Weights]:
-        outlooks = [job.outlook for job in self.in_flight.values() if not self._is_too_stale(job)]
+        outlooks = [job.outlook for job in self.in_flight.values() if not self.bound.would_drop(self._staleness(job))]
         return (model for _, model in sorted(outlooks, key=lambda outlook: outlook[0]))

@@ -112,4 +112,5 @@ class Timeline:
 
     def _ending(self, cause: str, stalled: bool = False) -> Ending:
         server = self.server
-        return Ending("stalled" if stalled else "done", cause, self._env.now, server.version, server.uploads)
+        counts = (server.version, server.uploads, server.bound.idle_limits)
+        return Ending("stalled" if stalled else "done", cause, self._env.now, *counts)

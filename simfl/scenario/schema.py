@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import ConfigDict, Field, NonNegativeFloat, PositiveFloat, field_validator, model_validator
 
-from simfl.errors import InputError
+from simfl.errors import InputError, unknown_name
 from simfl.scenario.fleet import Group
 from simfl.scenario.settings import Count, Folder, InputFile, NameOrCode, Natural, SettingError, Settings
 from simfl.scenario.units import BytesPerSecond, Seconds
@@ -64,12 +64,42 @@ class Train(Settings):
     augment: Augment | None = None
 
 
+class InjectedStaleness(Settings):
+    """How many versions behind a job starts: a fixed number, or one drawn for each job."""
+
+    shorthand = "versions"
+
+    versions: Natural | None = None
+    uniform: Annotated[list[Natural], Field(min_length=2, max_length=2)] | None = None
+
+    @property
+    def bounds(self) -> list[int]:
+        return self.uniform or [self.versions or 0] * 2
+
+    @model_validator(mode="after")
+    def _one_rule(self) -> Self:
+        self._require_one_of("versions", "uniform")
+        if self.bounds != sorted(self.bounds):
+            raise SettingError("uniform", "write the smaller bound first.")
+        return self
+
+
 class Server(Settings):
     concurrency: Count | None = None
     max_staleness: Natural | None = None
-    on_stale: Literal["drop"] = "drop"
+    on_stale: Literal["drop", "wait", "interrupt"] = "drop"
+    injected_staleness: InjectedStaleness | None = None
     ingress_bytes_per_s: Annotated[BytesPerSecond, Field(gt=0)] | None = Field(None, alias="ingress")
     egress_bytes_per_s: Annotated[BytesPerSecond, Field(gt=0)] | None = Field(None, alias="egress")
+
+    @model_validator(mode="after")
+    def _can_keep_its_bound(self) -> Self:
+        if self.injected_staleness and self.max_staleness is not None:
+            if self.on_stale != "drop":
+                raise SettingError("injected_staleness", "a job could start past the bound. Use 'on_stale: drop'.")
+            if self.injected_staleness.bounds[0] > self.max_staleness:
+                raise SettingError("injected_staleness", "every update would be dropped. Raise max_staleness.")
+        return self
 
 
 class AlgorithmEntry(Settings):
@@ -130,6 +160,7 @@ class Scenario(Settings):
     evaluate: Evaluate | None = None
     target: float | None = Field(None, gt=0, le=1)
     stop: Stop
+    baseline: str | None = None
     accelerator: Literal["cpu", "cuda"] = "cpu"
     kernels: Literal["tuned", "pytorch"] | None = None
 
@@ -167,6 +198,8 @@ class Scenario(Settings):
         if len(set(self.seeds)) < len(self.seeds):
             raise SettingError("seeds", "a seed is listed twice, and would count twice in every mean.")
         labels = [entry.label for entry in self.algorithms]
+        if self.baseline is not None and self.baseline not in labels:
+            raise SettingError("baseline", unknown_name("algorithm label", self.baseline, labels))
         for index, label in enumerate(labels):
             if label in labels[:index]:
                 message = f"duplicate label {label!r}. Give each entry a 'label' of its own."

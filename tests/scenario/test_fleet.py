@@ -37,15 +37,15 @@ def run(tmp_path):
 def test_a_written_out_fleet_is_the_same_run(run, tmp_path):
     (tmp_path / "out").mkdir()
     (tmp_path / "out/scenario.yaml").write_text(format_yaml(run().scenario.model_dump(mode="json")))
-    assert expand(Document.read(tmp_path / "out/scenario.yaml"))[0].key == run().key
+    assert expand(Document.read(tmp_path / "out/scenario.yaml"))[0].identity == run().identity
 
 
 def test_a_run_is_keyed_by_the_content_of_its_traces(run, tmp_path):
-    before = run().key
+    before = run().identity
     shutil.copy(tmp_path / "3g.csv", tmp_path / "copy.csv")
-    assert run({"fleet.1.link.up": "copy.csv"}).key == before
+    assert run({"fleet.1.link.up": "copy.csv"}).identity == before
     (tmp_path / "3g.csv").write_text("time_s,mbit_per_s\n0,1\n1,3\n")
-    assert run().key != before
+    assert run().identity != before
 
 
 def test_a_preset_is_written_out_except_where_the_scenario_differs(run):

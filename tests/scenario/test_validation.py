@@ -82,11 +82,11 @@ def test_a_written_out_scenario_is_the_same_run(name, tmp_path):
     for run in expand(open_scenario(name, {"sweep": {}, "seeds": [0]})):
         (tmp_path / "scenario.yaml").write_text(format_yaml(run.scenario.model_dump(mode="json")))
         [again] = expand(Document.read(tmp_path / "scenario.yaml"))
-        assert again.key == run.key
+        assert again.identity == run.identity
 
 
 def test_spelling_does_not_change_a_run_but_a_setting_does(file):
     def key(**overrides):
-        return expand(open_scenario(file, overrides))[0].key
+        return expand(open_scenario(file, overrides))[0].identity
 
     assert key() == key(stop={"time": "10000ms"}, partition="iid") != key(stop={"time": "11 s"})
