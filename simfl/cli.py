@@ -57,10 +57,11 @@ def run(
     accelerator: Annotated[
         Literal["cpu", "cuda"] | None, typer.Option(help="Where to train.", show_default="cpu")
     ] = None,
+    cluster: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Send the runs to a Dask scheduler.")] = None,
 ) -> None:
     """Do every run that the result folder lacks, then write the report."""
     assignments = [*(assignments or []), *([f"accelerator={accelerator}"] if accelerator else [])]
-    _conduct("run", scenario, out, assignments, Options(jobs, checkpoint_every, memory_budget))
+    _conduct("run", scenario, out, assignments, Options(jobs, checkpoint_every, memory_budget, cluster))
 
 
 @app.command()
@@ -71,19 +72,28 @@ def plan(scenario: ScenarioName, out: Out = None, assignments: Assignments = Non
 
 @app.command()
 def report(
-    folder: Annotated[Path, typer.Argument(help="A result folder.")],
+    folders: Annotated[list[Path], typer.Argument(help="A result folder, or several to compare.")],
     target: Annotated[float | None, typer.Option(help="Another target accuracy, like 0.75.")] = None,
+    baseline: Annotated[str | None, typer.Option(metavar="LABEL", help="What to measure speed-ups against.")] = None,
+    out: Annotated[
+        Path | None, typer.Option("--out", "-o", help="Where a comparison goes.", show_default="results/comparison")
+    ] = None,
 ) -> None:
-    """Write a folder's tables and figures again, without training."""
+    """Write the tables and figures again, without training."""
     from simfl.console.tables import print_results
-    from simfl.report.write import write_report
+    from simfl.report.write import write_comparison, write_report
     from simfl.results.folder import Index, locked
 
     if target is not None and not 0 < target <= 1:
         raise InputError(f"--target is a fraction above 0 and at most 1, like 0.75, not {target:g}.")
-    Index.read(folder)
-    with locked(folder, lambda: print(f"Waiting for another command to finish with {folder}", file=sys.stderr)):
-        print_results(write_report(folder, target))
+    if len(folders) > 1 or out:
+        results = write_comparison(folders, out := out or Path("results", "comparison"), target, baseline)
+    else:
+        Index.read(out := folders[0])
+        with locked(out, lambda: print(f"Waiting for another command to finish with {out}", file=sys.stderr)):
+            results = write_report(out, target, baseline)
+    print_results(results)
+    print(f"The report is in {out}")
 
 
 @app.command()

@@ -1,6 +1,8 @@
 """Models for the tests, named in scenarios as a user's own would be."""
 
 import math
+import multiprocessing
+import os
 
 import torch
 from torch import nn
@@ -50,7 +52,7 @@ def diverging(input_shape, num_classes):
 
 class Raising(nn.Linear):
     def forward(self, inputs):
-        if self.training and not inputs.is_meta:
+        if self.training and inputs.any():  # The checks before a run pass zeros.
             raise ZeroDivisionError("a fault in the user's model")
         return super().forward(inputs)
 
@@ -61,3 +63,14 @@ def raising(input_shape, num_classes):
 
 def wrong_output(input_shape, num_classes):
     return nn.Linear(4, num_classes + 1)
+
+
+class Dying(nn.Linear):
+    def forward(self, inputs):
+        if multiprocessing.parent_process():
+            os._exit(9)
+        return super().forward(inputs)
+
+
+def dying(input_shape, num_classes):
+    return Dying(4, num_classes)

@@ -26,7 +26,8 @@ class _Display(Progress):
         self._to_do = self._ended = 0
         self._latest: dict[str, Standing] = {}
         self._began_s = self._shown_s = time.monotonic()
-        self._replayed = 0.0
+        self._free = 0.0
+        """The runs, and the share of one, that were copied or replayed."""
 
     def begin(self, runs_to_do: int, runs_in_all: int) -> None:
         self._to_do = runs_to_do
@@ -38,19 +39,24 @@ class _Display(Progress):
         self._latest[standing.title] = standing
         now_s = time.monotonic()
         if standing.is_replaying:  # It costs next to no time, and would flatter the estimate.
-            self._began_s, self._replayed = now_s, self._runs_done()
+            self._began_s, self._free = now_s, self._runs_done()
         elif now_s - self._shown_s >= self._interval_s:
             self._shown_s = now_s
             self._show(standing, now_s)
 
-    def end_run(self, title: str, outcome: dict[str, Any]) -> None:
-        accuracy = self._latest.pop(title, Standing(title)).accuracy
+    def end_run(self, title: str, outcome: dict[str, Any], is_copy: bool = False) -> None:
+        was_watched = self._latest.pop(title, None) is not None
         self._ended += 1
-        if outcome["status"] == "done":
+        self._free += is_copy
+        if is_copy:
+            result = "the same as a finished run"
+        elif outcome["status"] == "done":
             result = f"done at {duration(outcome['end_s'])} simulated"
-            result += "" if accuracy is None else f", accuracy {percent(accuracy)}"
+            result += f", accuracy {percent(outcome['accuracy'])}" if "accuracy" in outcome else ""
         else:
             result = f"{outcome['status']}: {outcome['cause']}"
+        if not was_watched and not is_copy and self._ended < self._to_do:
+            result += self._time_left(time.monotonic())
         self.note(f"[{self._ended}/{self._to_do}] {title}: {result}")
         if self._live:
             self._live.update("", refresh=True)
@@ -61,12 +67,17 @@ class _Display(Progress):
     def _runs_done(self) -> float:
         return self._ended + sum(min(1.0, standing.fraction) for standing in self._latest.values())
 
+    def _time_left(self, now_s: float) -> str:
+        done = self._runs_done()
+        if done <= self._free:
+            return ""
+        left_s = (now_s - self._began_s) * (self._to_do - done) / (done - self._free)
+        return f", about {duration(max(1, left_s))} left"
+
     def _show(self, standing: Standing, now_s: float) -> None:
         done = self._runs_done()
         line = f"{standing.title}: {duration(standing.time_s)} simulated, accuracy {percent(standing.accuracy)}"
-        if done > self._replayed:
-            left_s = (now_s - self._began_s) * (self._to_do - done) / (done - self._replayed)
-            line += f", about {duration(max(1, left_s))} left"
+        line += self._time_left(now_s)
         if self._live:
             row = Table.grid(padding=(0, 1))
             row.add_row(ProgressBar(total=self._to_do, completed=done, width=12), Text(line))

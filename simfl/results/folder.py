@@ -19,6 +19,8 @@ SCENARIO_FILE = "scenario.yaml"
 CURVE_FILE = "curve.csv"
 UPDATES_FILE = "updates.csv"
 MODEL_FILE = "model.safetensors"
+MODELS_FOLDER = "models"
+LABELS_FILE = "labels.csv"
 HOST_FILE = "host.json"
 OUTCOME_FILE = "run.json"
 """Written last, so a run folder without it is unfinished."""
@@ -44,6 +46,8 @@ class Index:
 
     kind: Literal["run", "plan"]
     runs: list[RunEntry]
+    baseline: str | None = None
+    """The label that speed-ups are measured against."""
 
     def write(self, folder: Path) -> None:
         write_json(folder / INDEX_FILE, {"format_version": FORMAT_VERSION} | asdict(self))
@@ -56,7 +60,7 @@ class Index:
         try:
             content = json.loads(path.read_bytes())
             if content["format_version"] <= FORMAT_VERSION:
-                return cls(content["kind"], [RunEntry(**entry) for entry in content["runs"]])
+                return cls(content["kind"], [RunEntry(**entry) for entry in content["runs"]], content["baseline"])
         except (ValueError, KeyError, TypeError) as error:
             raise InputError(f"{path} is damaged ({error}). Delete it and runs.csv, and run again.") from None
         raise InputError(

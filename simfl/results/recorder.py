@@ -2,7 +2,7 @@
 
 import csv
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import astuple, fields
 from operator import attrgetter
@@ -28,11 +28,12 @@ class Recorder:
             self._curve.writerow(_CURVE_COLUMNS)
         self._totals = Counter(applied=0, dropped=0, failed=0, unfinished=0, bytes_down=0, bytes_up=0)
         self._energy_j: float | None = 0.0
+        self._latest: dict[str, float] = {}
 
     @property
     def totals(self) -> dict[str, Any]:
-        """Sums over all jobs. The energy is None unless every job's is known."""
-        return {**self._totals, "energy_j": _tidy(self._energy_j)}
+        """Sums over all jobs, and the last accuracy. The energy is None unless every job's is known."""
+        return {**self._totals, "energy_j": _tidy(self._energy_j), **self._latest}
 
     def job_ended(self, record: JobRecord) -> None:
         values = [*self._job_values(record), *map(record.extra.get, self._extra_columns)]
@@ -44,6 +45,7 @@ class Recorder:
         self._energy_j = (self._energy_j or 0) + (record.energy_j or 0) if is_known else None
 
     def evaluated(self, evaluation: Evaluation) -> None:
+        self._latest["accuracy"] = _tidy(evaluation.accuracy)
         if self._curve:
             self._curve.writerow(map(_tidy, astuple(evaluation)))
 
@@ -58,6 +60,10 @@ def recording(run_folder: Path, extra_columns: Sequence[str], with_curve: bool) 
             return stack.enter_context(scratch.open("w", encoding="utf-8", newline=""))
 
         yield Recorder(create(UPDATES_FILE), create(CURVE_FILE) if with_curve else None, extra_columns)
+
+
+def label_table(counts: Iterable[Sequence[int]]) -> str:
+    return "client,label,samples\n" + "".join(f"{client},{label},{samples}\n" for client, label, samples in counts)
 
 
 def _tidy(value: Any) -> Any:

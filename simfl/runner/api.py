@@ -23,6 +23,7 @@ def run(
     overrides: Mapping[str, Any] | None = None,
     checkpoint_every_s: float = DEFAULT_CHECKPOINT_EVERY_S,
     memory_budget: str = DEFAULT_MEMORY_BUDGET,
+    cluster: str | None = None,
 ) -> Results:
     """Do what `simfl run` does, and return the tables.
 
@@ -31,7 +32,7 @@ def run(
     have ended and the report is written.
     """
     folder = Path(out).expanduser() if out else default_folder(scenario)
-    options = Options(jobs, checkpoint_every_s, memory_budget)
+    options = Options(jobs, checkpoint_every_s, memory_budget, cluster)
     return _checked(conduct("run", open_scenario(scenario, overrides or {}), folder, options, Progress()))
 
 

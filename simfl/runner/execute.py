@@ -16,7 +16,7 @@ from simfl.engine.timeline import Timeline
 from simfl.errors import describe
 from simfl.files import replacing, write_json, write_text
 from simfl.results import folder as files
-from simfl.results.recorder import recording
+from simfl.results.recorder import label_table, recording
 from simfl.runner.expand import Run
 from simfl.runner.options import Options
 from simfl.runner.progress import Progress, Relay
@@ -43,25 +43,18 @@ class Executor:
     def execute(self, run: Run, folder: Path) -> dict[str, Any]:
         """Return the run's outcome. A failure is an outcome too, so that other runs can go on."""
         started_s = time.monotonic()
-        folder.mkdir(parents=True, exist_ok=True)
-        for name in (files.OUTCOME_FILE, _ERROR_FILE):
-            (folder / name).unlink(missing_ok=True)
-        write_text(folder / files.SCENARIO_FILE, format_yaml(run.scenario.model_dump(mode="json")))
+        begin_folder(run, folder)
         try:
             workload = Workload(run.scenario, run.seed, run.inputs, self.workspace)
+            write_text(folder / files.LABELS_FILE, label_table(workload.label_counts()))
             with repeatable_torch(run.scenario.accelerator if self.pool else "cpu"):
                 outcome = self._train(run, workload, folder) if self.pool else self._plan(run, workload, folder)
         except Exception as error:
-            outcome = {"status": "failed", "cause": describe(error)}
-            write_text(folder / _ERROR_FILE, traceback.format_exc())
-        else:
-            # Models are left out: people delete them to save space, and no table needs them.
-            outcome["files"] = [files.UPDATES_FILE, *([files.CURVE_FILE] if self.pool else [])]
-            self._write_host_file(folder, time.monotonic() - started_s)
-        write_json(folder / files.OUTCOME_FILE, outcome)
-        if outcome["status"] != "failed":
-            discard_checkpoint(folder / files.CHECKPOINT_FOLDER)
-        return outcome
+            return record_failure(run, folder, error)
+        self._write_host_file(folder, time.monotonic() - started_s)
+        # Models are left out: people delete them to save space, and no table needs them.
+        needed = [files.UPDATES_FILE, files.LABELS_FILE, *([files.CURVE_FILE] if self.pool else [])]
+        return complete_folder(run, folder, outcome | {"files": needed})
 
     def _plan(self, run: Run, workload: Workload, folder: Path) -> dict[str, Any]:
         graph = Graph()
@@ -91,7 +84,9 @@ class Executor:
             ending = timeline.run()
             graph.finish()
         for client, model in enumerate(timeline.server.served_models()):
-            path = folder / (f"models/{client}.safetensors" if run.algorithm.rule.personal else files.MODEL_FILE)
+            path = folder / (
+                f"{files.MODELS_FOLDER}/{client}.safetensors" if run.algorithm.rule.personal else files.MODEL_FILE
+            )
             path.parent.mkdir(exist_ok=True)
             with replacing(path) as scratch:
                 scratch.write_bytes(save(workload.state_dict(graph.fetch(model))))
@@ -107,3 +102,24 @@ class Executor:
             "simfl": __version__,
         }
         write_json(folder / files.HOST_FILE, host | {name: version(name) for name in ("torch", "numpy", "simpy")})
+
+
+def begin_folder(run: Run, folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    for name in (files.OUTCOME_FILE, _ERROR_FILE):
+        (folder / name).unlink(missing_ok=True)
+    write_text(folder / files.SCENARIO_FILE, format_yaml(run.scenario.model_dump(mode="json")))
+
+
+def complete_folder(run: Run, folder: Path, outcome: dict[str, Any]) -> dict[str, Any]:
+    outcome = outcome | {"family": run.identity.family, "work": run.identity.work}
+    write_json(folder / files.OUTCOME_FILE, outcome)
+    if outcome["status"] != "failed":
+        discard_checkpoint(folder / files.CHECKPOINT_FOLDER)
+    return outcome
+
+
+def record_failure(run: Run, folder: Path, error: Exception) -> dict[str, Any]:
+    folder.mkdir(parents=True, exist_ok=True)
+    write_text(folder / _ERROR_FILE, "".join(traceback.format_exception(error)))
+    return complete_folder(run, folder, {"status": "failed", "cause": describe(error)})

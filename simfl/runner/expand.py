@@ -1,13 +1,11 @@
 """From a scenario to its runs: every algorithm, sweep point and seed, checked before any work."""
 
-import hashlib
 import itertools
 import json
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 from simfl.algorithms.registry import resolve
@@ -19,14 +17,10 @@ from simfl.errors import InputError
 from simfl.files import Inputs
 from simfl.kernels import why_unavailable
 from simfl.results.folder import RunEntry
+from simfl.runner.identity import Identity
 from simfl.scenario.document import Document
 from simfl.scenario.overrides import override
 from simfl.scenario.schema import Scenario
-from simfl.training.lazy import map_leaves
-from simfl.usercode import split_reference
-
-NUMERICS_REVISION = 1
-"""Raise this when the same settings come to give other results, so that old runs are not reused."""
 
 
 @dataclass(frozen=True)
@@ -37,7 +31,8 @@ class Run:
     profiles: dict[str, Profile]
     traces: TraceLibrary
     point: dict[str, Any]
-    key: str
+    identity: Identity
+    baseline: str | None
     inputs: Inputs
     document: Document
     """Where the settings came from, for error messages."""
@@ -58,7 +53,7 @@ class Run:
     def entry(self, kind: str) -> RunEntry:
         # The algorithm's name, never its label: a label is free text, and must not become a path.
         name = re.sub(r"[^a-z0-9]+", "-", self.scenario.algorithms[0].name.rpartition(":")[2].lower())
-        path = f"{kind}s/{name[:40]}-seed{self.seed}-{self.key}"
+        path = f"{kind}s/{name[:40]}-seed{self.seed}-{self.identity.folder}"
         evidence: dict[str, str] = {profile.name: profile.evidence for profile in self.profiles.values()}
         return RunEntry(self.label, self.point, self.seed, self.scenario.target, path, evidence)
 
@@ -88,16 +83,22 @@ def expand(document: Document) -> list[Run]:
                 message = f"every algorithm sets its own {setting}. Sweep algorithms.LABEL.{setting} instead."
                 raise document.error(("sweep", swept), message)
         for index, resolved in enumerate(algorithms):
+            if scenario.server.injected_staleness and resolved.algorithm.rule.personal:
+                message = f"{resolved.entry.label} has no global model whose old versions could be handed out."
+                raise variant.error(("server", "injected_staleness"), message)
             for seed in scenario.seeds:
                 changes = {
                     "algorithms": [resolved.entry],
                     "train": resolved.train,
                     "seeds": [seed],
                     "sweep": {},
+                    "baseline": None,
                 }
                 single = scenario.model_copy(update=changes)
-                key = _key([point, _identity(single, profiles, inputs)])
-                run = Run(single, resolved.algorithm, profiles, traces, point, key, inputs, variant)
+                identity = Identity.of(single, point, profiles, inputs)
+                run = Run(
+                    single, resolved.algorithm, profiles, traces, point, identity, scenario.baseline, inputs, variant
+                )
                 runs.append((index, run))
     return [run for _, run in sorted(runs, key=lambda pair: pair[0])]
 
@@ -126,7 +127,7 @@ def _points(document: Document) -> Iterator[tuple[dict[str, Any], Document]]:
         yield {}, document
         return
     for key, values in sweep.items():
-        if key.partition(".")[0] in ("sweep", "seeds") or key == "algorithms":
+        if key.partition(".")[0] in ("sweep", "seeds", "baseline") or key == "algorithms":
             raise document.error(("sweep", key), f"{key} cannot be swept. List the values under that key itself.")
         if not isinstance(values, list) or not values:
             raise document.error(("sweep", key), "give a list of values, like [2, 4, 8].")
@@ -137,22 +138,3 @@ def _points(document: Document) -> Iterator[tuple[dict[str, Any], Document]]:
         for key in sorted(point, key=len):  # A whole section first, and then the keys inside it.
             variant = override(variant, key, point[key], f"{document.origin(('sweep', key))} (sweep)")
         yield point, variant
-
-
-def _identity(scenario: Scenario, profiles: dict[str, Profile], inputs: Inputs) -> Any:
-    """All that decides a run's results. A file counts by its content, not by where it lies."""
-
-    def by_content(value: Any) -> Any:
-        if not isinstance(value, str):
-            return value
-        file, name = split_reference(value) or (Path(value), "")
-        return f"{inputs.digest(file)}:{name}" if file.is_absolute() and file.is_file() else value
-
-    # Unset keys are left out, so that a release that adds a key still finds the runs of earlier ones.
-    settings = scenario.model_dump(mode="json", exclude_none=True, exclude={"data": {"cache"}})
-    boards = [profile.model_dump(mode="json", exclude_none=True) for profile in profiles.values()]
-    return [NUMERICS_REVISION, map_leaves(settings, by_content), boards]
-
-
-def _key(identity: Any) -> str:
-    return hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:12]

@@ -18,6 +18,9 @@ class Options:
     memory_budget: str = DEFAULT_MEMORY_BUDGET
     """For the weights that a run holds: versions in flight, buffers and clients' state."""
 
+    cluster: str | None = None
+    """The address of a Dask scheduler."""
+
     @property
     def memory_budget_bytes(self) -> float:
         from simfl.scenario.units import SIZE  # Brings in pydantic, which --help can do without.

@@ -29,7 +29,7 @@ class Progress:
     def advance(self, standing: Standing) -> None:
         pass
 
-    def end_run(self, title: str, outcome: dict[str, Any]) -> None:
+    def end_run(self, title: str, outcome: dict[str, Any], is_copy: bool = False) -> None:
         pass
 
     def note(self, message: str) -> None:

@@ -1,6 +1,7 @@
 """A study: all the runs of a scenario, into one result folder."""
 
-from contextlib import nullcontext
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal
 
@@ -11,42 +12,43 @@ from simfl.report.write import write_report
 from simfl.results.folder import CHECKPOINT_FOLDER, Index, check_can_write, locked, read_outcome
 from simfl.results.tables import Results
 from simfl.runner import preflight
+from simfl.runner.cluster import open_cluster
 from simfl.runner.execute import Executor
 from simfl.runner.expand import Run, expand
+from simfl.runner.hosts import Host, LocalHost
 from simfl.runner.options import Options
 from simfl.runner.progress import Progress
+from simfl.runner.twins import Twins
 from simfl.scenario.document import Document
 from simfl.training.host import repeatable_torch
 from simfl.training.pool import open_pool
 from simfl.training.store import discard_checkpoint
 from simfl.training.workspace import Workspace
 
+Kind = Literal["run", "plan"]
 
-def conduct(
-    kind: Literal["run", "plan"], document: Document, folder: Path, options: Options, progress: Progress
-) -> Results:
+
+def conduct(kind: Kind, document: Document, folder: Path, options: Options, progress: Progress) -> Results:
     """Do the runs that the folder lacks, and write its report."""
     runs = {folder / run.entry(kind).path: run for run in expand(document)}
     check_can_write(folder, kind)
     workspace = Workspace()
     with repeatable_torch():
-        for run in _missing(runs).values():
-            preflight.check(run, workspace, will_train=kind == "run")
-        if kind == "run" and (reason := why_unavailable()):
-            progress.note(f"Small models will train several times slower than they could: {reason}")
-        with locked(folder, lambda: progress.note(f"Waiting for another command to finish with {folder}")):
+        missing = _missing(runs)
+        for run in {run.identity.family: run for run in missing.values()}.values():
+            preflight.check(run, workspace, will_train=kind == "run" and not options.cluster)
+        with (
+            _open_host(kind, missing, options, workspace, progress) as host,
+            locked(folder, lambda: progress.note(f"Waiting for another command to finish with {folder}")),
+        ):
             check_can_write(folder, kind)
-            Index(kind, [run.entry(kind) for run in runs.values()]).write(folder)
+            baseline = next(iter(runs.values())).baseline
+            Index(kind, [run.entry(kind) for run in runs.values()], baseline).write(folder)
             missing = _missing(runs)
             for path in runs.keys() - missing.keys():
                 discard_checkpoint(path / CHECKPOINT_FOLDER)  # A kill may have come just before this step.
             progress.begin(len(missing), len(runs))
-            on_gpu = any(run.scenario.accelerator == "cuda" for run in missing.values())
-            cores = 1 if on_gpu else options.cores or cpu_count()  # Weights stay on the GPU, in this process.
-            with open_pool(cores, workspace) if kind == "run" else nullcontext() as pool:
-                executor = Executor(workspace, progress, pool, options)
-                for path, run in missing.items():
-                    progress.end_run(run.title, executor.execute(run, path))
+            _carry_out(missing, host, Twins(folder / f"{kind}s"), progress)
             return write_report(folder)
 
 
@@ -54,3 +56,33 @@ def _missing(runs: dict[Path, Run]) -> dict[Path, Run]:
     """Failed runs are tried again, because the cause may have been the host's."""
     statuses = {path: (read_outcome(path) or {}).get("status", "failed") for path in runs}
     return {path: run for path, run in runs.items() if statuses[path] == "failed"}
+
+
+@contextmanager
+def _open_host(
+    kind: Kind, runs: dict[Path, Run], options: Options, workspace: Workspace, progress: Progress
+) -> Iterator[Host]:
+    if kind == "plan" or not runs:
+        yield LocalHost(Executor(workspace, progress, None, options))
+    elif options.cluster:
+        with open_cluster(options, workspace, progress) as cluster:
+            yield cluster
+    else:
+        on_gpu = any(run.scenario.accelerator == "cuda" for run in runs.values())
+        if not on_gpu and (reason := why_unavailable()):
+            progress.note(f"Small models will train several times slower than they could: {reason}")
+        # With a GPU, the weights stay on it, in this process.
+        with open_pool(1 if on_gpu else options.cores or cpu_count(), workspace) as pool:
+            yield LocalHost(Executor(workspace, progress, pool, options))
+
+
+def _carry_out(missing: dict[Path, Run], host: Host, twins: Twins, progress: Progress) -> None:
+    while True:
+        for path, run in list(missing.items()):
+            if outcome := twins.copy(run, path):
+                progress.end_run(missing.pop(path).title, outcome, is_copy=True)
+        if not missing:
+            return
+        for path, outcome in host.carry_out(twins.next_wave(missing)):
+            twins.add(path, outcome)
+            progress.end_run(missing.pop(path).title, outcome)

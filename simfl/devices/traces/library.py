@@ -1,6 +1,8 @@
 """The trace files of a study."""
 
-from functools import cache
+from collections.abc import Callable
+from pathlib import Path
+from typing import Generic, TypeVar
 
 from simfl.devices.traces.bandwidth import read_bandwidth
 from simfl.devices.traces.fedscale import read_behaviours, read_capacities
@@ -8,16 +10,31 @@ from simfl.devices.traces.tables import read_availability, read_speed
 from simfl.scenario.document import Document
 from simfl.scenario.fleet import Group
 
+T = TypeVar("T")
+
+
+class _Once(Generic[T]):
+    """Unlike `functools.cache`, it takes what it has read along when it is sent to a worker."""
+
+    def __init__(self, read: Callable[[Path], T]) -> None:
+        self._read = read
+        self._contents: dict[Path, T] = {}
+
+    def __call__(self, path: Path) -> T:
+        if path not in self._contents:
+            self._contents[path] = self._read(path)
+        return self._contents[path]
+
 
 class TraceLibrary:
     """Reads each file once, so that all clients share it and a later edit cannot slip into a run."""
 
     def __init__(self) -> None:
-        self.bandwidth = cache(read_bandwidth)
-        self.speed = cache(read_speed)
-        self.availability = cache(read_availability)
-        self.capacities = cache(read_capacities)
-        self.behaviours = cache(read_behaviours)
+        self.bandwidth = _Once(read_bandwidth)
+        self.speed = _Once(read_speed)
+        self.availability = _Once(read_availability)
+        self.capacities = _Once(read_capacities)
+        self.behaviours = _Once(read_behaviours)
 
     def load(self, group: Group, document: Document, *keys: str) -> None:
         """Read all that a group names. `keys` lead to it in `document`."""

@@ -1,0 +1,54 @@
+"""Spreading runs over this machine's cores."""
+
+from collections import deque
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, Protocol
+
+from simfl.runner.execute import Executor, record_failure
+from simfl.runner.expand import Run
+from simfl.runner.options import Options
+from simfl.runner.progress import Progress
+from simfl.training.pool import InProcess, Pool, WorkerDied
+from simfl.training.workspace import Workspace
+
+Outcomes = Iterator[tuple[Path, dict[str, Any]]]
+
+_RUNS_PER_CORE = 4
+
+
+class Host(Protocol):
+    def carry_out(self, runs: dict[Path, Run]) -> Outcomes:
+        """Fill each run's folder, and yield its outcome when it has ended."""
+
+
+class LocalHost:
+    def __init__(self, executor: Executor) -> None:
+        self._executor = executor
+
+    def carry_out(self, runs: dict[Path, Run]) -> Outcomes:
+        """While many are left, each worker takes whole runs. The last few each get all the workers."""
+        waiting, pool = deque(runs), self._executor.pool
+        if pool and pool.size > 1:
+            # One run has no use for more workers than it has jobs in flight.
+            is_wide = len(runs) > 1 and all(run.scenario.concurrency < pool.size for run in runs.values())
+            if is_wide or len(runs) >= _RUNS_PER_CORE * pool.size:
+                yield from self._side_by_side(pool, runs, waiting, leave=0 if is_wide else 1)
+        for path in waiting:
+            yield path, self._executor.execute(runs[path], path)
+
+    def _side_by_side(self, pool: Pool, runs: dict[Path, Run], waiting: deque[Path], leave: int) -> Outcomes:
+        pool.reset()
+        while len(waiting) > leave or pool.idle_count < pool.size:
+            while len(waiting) > leave and pool.idle_count:
+                path = waiting.popleft()
+                pool.submit(path, execute_alone, (runs[path], path, self._executor.options))
+            try:
+                yield pool.collect()
+            except WorkerDied as death:
+                yield death.ticket, record_failure(runs[death.ticket], death.ticket, death)
+
+
+def execute_alone(workspace: Workspace, run: Run, path: Path, options: Options) -> dict[str, Any]:
+    """A whole run in this process."""
+    return Executor(workspace, Progress(), InProcess(workspace), options).execute(run, path)
