@@ -52,7 +52,7 @@ class Channel:
         end = edges[-1] + len(index)
         self._reach(end)
         for part, (start, stop) in zip(
-            [*(each.raw() for each in buffers), index], pairwise([*edges, end]), strict=True
+            [*(each.raw() for each in buffers), memoryview(index)], pairwise([*edges, end]), strict=True
         ):
             self._region[start:stop] = np.frombuffer(part, np.uint8)
         self.connection.send_bytes(_SPAN.pack(edges[-1], end))  # So short that it never waits for the other end.

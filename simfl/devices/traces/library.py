@@ -39,14 +39,15 @@ class TraceLibrary:
     def load(self, group: Group, document: Document, *keys: str) -> None:
         """Read all that a group names. `keys` lead to it in `document`."""
         up, down, speed, availability = group.link.up, group.link.down, group.speed, group.availability
-        for key, read, path in [
+        named: list[tuple[str, Callable[[Path], object], Path | None]] = [
             ("device.fedscale", self.capacities, group.device.fedscale),
-            ("link.up.trace", self.bandwidth, up and up.trace),
-            ("link.down.trace", self.bandwidth, down and down.trace),
-            ("speed.trace", self.speed, speed and speed.trace),
-            ("availability.trace", self.availability, availability and availability.trace),
-            ("availability.fedscale", self.behaviours, availability and availability.fedscale),
-        ]:
+            ("link.up.trace", self.bandwidth, up.trace if up else None),
+            ("link.down.trace", self.bandwidth, down.trace if down else None),
+            ("speed.trace", self.speed, speed.trace if speed else None),
+            ("availability.trace", self.availability, availability.trace if availability else None),
+            ("availability.fedscale", self.behaviours, availability.fedscale if availability else None),
+        ]
+        for key, read, path in named:
             if path:
                 with document.blame(*keys, *key.split(".")):
                     read(path)
