@@ -1,37 +1,62 @@
 """Tables for the terminal."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from rich import box
+from rich.cells import cell_len
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
 from simfl.report.escaping import one_line
-from simfl.report.sheets import summary_sheets
+from simfl.report.sheets import MISSING, Sheet, summary_sheets
 from simfl.results.tables import Results
 
 _PIPE_WIDTH = 200
 
 
 def print_table(title: str, headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    table = Table(
-        title=Text(title), title_justify="left", box=box.SIMPLE_HEAD, min_width=len(title), collapse_padding=True
-    )
+    table = Table(title=Text(title), title_justify="left", box=box.SIMPLE_HEAD, min_width=len(title))
     for header in headers:
         table.add_column(Text(header), overflow="fold")
     for row in rows:
         table.add_row(*(Text(str(cell)) for cell in row))  # Text, so that a label is never read as markup.
-    console = Console()
-    (console if console.is_terminal else Console(width=_PIPE_WIDTH)).print(table)
+    _console().print(table)
 
 
 def print_results(results: Results) -> None:
     main, staleness = summary_sheets(results)
     has_waste = (results.runs["wasted_time_share"] > 0).any()
     for sheet in [main, staleness] if results.is_plan or has_waste else [main]:
-        print_table(sheet.title, sheet.headers, sheet.rows)
+        _print_sheet(sheet, len(results.setting_keys))
         print(*sheet.notes, sep="\n", end="\n\n")
     if len(results.devices):
         boards = (f"{device} ({evidence})" for device, evidence in results.devices.to_numpy())
         print("Step times:", one_line(", ".join(boards)))
+
+
+def _print_sheet(sheet: Sheet, keys: int) -> None:
+    """A sheet that is too wide comes in parts, each with the first `keys` columns, rather than with split words."""
+    for number, columns in enumerate(_parts(sheet, keys)):
+        rows = [row for row in sheet.rows if number == 0 or any(row[column] != MISSING for column in columns)]
+        shown = [*range(keys), *columns]
+        headers = [sheet.headers[column].replace(" ", "\n", 1) for column in shown]
+        print_table("" if number else sheet.title, headers, ([row[column] for column in shown] for row in rows))
+
+
+def _parts(sheet: Sheet, keys: int) -> Iterator[list[int]]:
+    columns = zip(sheet.headers, *sheet.rows, strict=True)
+    widths = [3 + max(map(cell_len, [*header.split(" ", 1), *cells])) for header, *cells in columns]
+    room = _console().width - 1 - sum(widths[:keys])
+    part: list[int] = []
+    for column in range(keys, len(widths)):
+        if part and sum(widths[each] for each in [*part, column]) > room:
+            yield part
+            part = []
+        part.append(column)
+    yield part
+
+
+def _console() -> Console:
+    console = Console()
+    return console if console.is_terminal else Console(width=_PIPE_WIDTH)

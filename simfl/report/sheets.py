@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from simfl.report.escaping import one_line
-from simfl.report.units import SIZE, TIME, Unit, unit_for
+from simfl.report.units import TIME, Unit, unit_for
+from simfl.results.settings import short_names
 from simfl.results.tables import Results
 
 _Row = Mapping[Any, Any]
 _Columns = dict[str, Callable[[_Row], str]]
-_MISSING = "-"
+MISSING = "-"
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,13 @@ def summary_sheets(results: Results) -> list[Sheet]:
     return [_plan_sheet(results) if results.is_plan else _time_sheet(results), _staleness_sheet(results)]
 
 
+def early_stop_note(results: Results) -> str:
+    """Under `at_target`, a higher target may be missed only because the run did not go on."""
+    runs = results.runs
+    count = ((runs["cause"] == "target") & runs["time_to_target_s"].isna()).sum()
+    return f"Stopped at a lower target, and might have reached this one: {count} of {len(runs)} runs." if count else ""
+
+
 def _time_sheet(results: Results) -> Sheet:
     summary = results.summary
     unit = unit_for(results.runs["time_to_target_s"], TIME)
@@ -34,16 +42,18 @@ def _time_sheet(results: Results) -> Sheet:
     notes = ["Means over seeds, with 95% intervals in brackets." if summary["seeds"].max() > 1 else "One seed."]
     if len(targets):
         columns = {
-            "target": lambda row: _percent(row["target"]) if len(targets) > 1 else _MISSING,
-            "reached": lambda row: f"{row['reached']} of {row['seeds']}" if row["target"] > 0 else _MISSING,
+            "target": lambda row: _percent(row["target"]) if len(targets) > 1 else MISSING,
+            "reached": lambda row: f"{row['reached']} of {row['seeds']}" if row["target"] > 0 else MISSING,
             f"time ({unit.name})": lambda row: _time(row, "time_to_target", unit),
             f"sustained ({unit.name})": lambda row: _time(row, "sustained_time_to_target", unit),
         }
         if (summary["sustained"] < summary["seeds"]).any():
             notes.append("A mean time needs every seed; otherwise the median counts the others as infinitely late.")
+        if note := early_stop_note(results):
+            notes.append(note)
         if summary["algorithm"].nunique() > 1:
             columns["speed-up"] = lambda row: _speedup(row) if row["algorithm"] != results.baseline else "baseline"
-            columns["faster in"] = lambda row: _wins(row) if row["algorithm"] != results.baseline else _MISSING
+            columns["faster in"] = lambda row: _wins(row) if row["algorithm"] != results.baseline else MISSING
             notes.append(f"Speed-ups are against {results.baseline}, paired by seed.")
     columns |= {"final accuracy": lambda row: _percent(row["final_accuracy"]), "trouble": _trouble}
     goal = f"{100 * targets[0]:g}% accuracy" if len(targets) == 1 else "the target"
@@ -53,18 +63,15 @@ def _time_sheet(results: Results) -> Sheet:
 def _plan_sheet(results: Results) -> Sheet:
     summary = results.summary
     unit = unit_for(summary["end_s"], TIME)
-    size = unit_for(summary["bytes_down"] + summary["bytes_up"], SIZE)
     columns: _Columns = {
-        "seeds": lambda row: str(row["seeds"]),
-        f"simulated time ({unit.name})": lambda row: _number(row["end_s"] / unit.size),
+        f"time ({unit.name})": lambda row: _number(row["end_s"] / unit.size),
         "versions": lambda row: _count(row["versions"]),
         "applied": lambda row: _count(row["applied"]),
-        "dropped": lambda row: _count(row["dropped"]),
-        f"traffic ({size.name})": lambda row: _number((row["bytes_down"] + row["bytes_up"]) / size.size),
-        "timing": lambda row: "approximate" if row["approximate"] else "exact" if row["end_s"] >= 0 else _MISSING,
+        "dropped": lambda row: _count(row["dropped"]) if summary["dropped"].any() else MISSING,
+        "timing": lambda row: "approximate" if row["approximate"] else "exact" if row["end_s"] >= 0 else MISSING,
         "trouble": _trouble,
     }
-    notes = ["Means over seeds. Exact: a run has these very jobs and times, unless an upload is not finite."]
+    notes = ["Means over seeds, in simulated time. Exact: a run has these very jobs, if its uploads are finite."]
     if summary["approximate"].any():
         notes.append("Approximate: the timing depends on trained values (at_target, for one), so a run will differ.")
     return _sheet(results, "Plan", columns, notes)
@@ -79,7 +86,7 @@ def _staleness_sheet(results: Results) -> Sheet:
         "wasted updates": lambda row: _percent(row["wasted_update_share"]),
         "wasted time": lambda row: _percent(row["wasted_time_share"]),
         "clients shut out": lambda row: _count(row["shut_out_clients"]),
-        "devices shut out": lambda row: row["shut_out_devices"] or _MISSING,
+        "devices shut out": lambda row: row["shut_out_devices"] or MISSING,
         "identical to": lambda row: _twin(row["identical_to"], results.swept_keys),
     }
     notes = [
@@ -93,8 +100,9 @@ def _sheet(results: Results, title: str, columns: _Columns, notes: list[str]) ->
     """Columns with nothing to say are left out."""
     rows = results.summary.to_dict("records")
     filled = [(header, [show(row) for row in rows]) for header, show in columns.items()]
-    shown = [(key, [row[key] for row in rows]) for key in results.setting_keys]
-    shown += [(header, cells) for header, cells in filled if set(cells) != {_MISSING}]
+    names = short_names(results.setting_keys)
+    shown = [(names[key], [row[key] for row in rows]) for key in results.setting_keys]
+    shown += [(header, cells) for header, cells in filled if set(cells) != {MISSING}]
     lines = [[one_line(cells[line]) for _, cells in shown] for line in range(len(rows))]
     return Sheet(title, [one_line(header) for header, _ in shown], lines, [one_line(note) for note in notes])
 
@@ -102,42 +110,42 @@ def _sheet(results: Results, title: str, columns: _Columns, notes: list[str]) ->
 def _time(row: _Row, stem: str, unit: Unit) -> str:
     mean, low, high, median = (row[f"{stem}{part}_s"] / unit.size for part in ("", "_low", "_high", "_median"))
     if math.isnan(mean):
-        return f"median {_number(median)}" if math.isfinite(median) else _MISSING
+        return f"median {_number(median)}" if math.isfinite(median) else MISSING
     return _number(mean) + ("" if math.isnan(low) else f" [{_number(low)}, {_number(high)}]")
 
 
 def _speedup(row: _Row) -> str:
     if math.isnan(row["speedup"]):
-        return _MISSING
+        return MISSING
     interval = f" [{row['speedup_low']:.2f}, {row['speedup_high']:.2f}]"
     return f"{row['speedup']:.2f}" + ("" if math.isnan(row["speedup_low"]) else interval)
 
 
 def _wins(row: _Row) -> str:
-    return f"{row['faster']} of {row['paired']}" if row["paired"] else _MISSING
+    return f"{row['faster']} of {row['paired']}" if row["paired"] else MISSING
 
 
 def _trouble(row: _Row) -> str:
     counts = {status: row[f"{status}_runs"] for status in ("failed", "stalled", "unfinished")}
-    return ", ".join(f"{count} {status}" for status, count in counts.items() if count) or _MISSING
+    return ", ".join(f"{count} {status}" for status, count in counts.items() if count) or MISSING
 
 
 def _twin(name: str, swept_keys: list[str]) -> str:
     """Without the keys, which the table's own headers give."""
     for key in swept_keys:
         name = name.replace(f", {key}=", ", ")
-    return name or _MISSING
+    return name or MISSING
 
 
 def _number(value: float) -> str:
     if math.isnan(value):
-        return _MISSING
+        return MISSING
     return f"{value:.0f}" if value >= 100 or value == 0 else f"{value:.1f}" if value >= 10 else f"{value:#.3g}"
 
 
 def _count(value: float) -> str:
-    return _MISSING if math.isnan(value) else f"{value:.1f}".removesuffix(".0")
+    return MISSING if math.isnan(value) else f"{value:.1f}".removesuffix(".0")
 
 
 def _percent(fraction: float) -> str:
-    return _MISSING if math.isnan(fraction) else f"{fraction:.1%}"
+    return MISSING if math.isnan(fraction) else f"{fraction:.1%}"

@@ -2,7 +2,8 @@
 
 import json
 import math
-from collections.abc import Iterable, Mapping
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 NOT_SWEPT = ""
@@ -16,6 +17,13 @@ def cell(value: Any) -> str:
 
 def setting_name(row: Mapping[Any, Any], swept_keys: Iterable[str]) -> str:
     return ", ".join([row["algorithm"], *(f"{key}={row[key]}" for key in swept_keys if row[key] != NOT_SWEPT)])
+
+
+def short_names(keys: Collection[str]) -> dict[str, str]:
+    """Each dotted key's last part, unless another key ends alike."""
+    lasts = {key: key.rpartition(".")[2] for key in keys}
+    uses = Counter(lasts.values())
+    return {key: lasts[key] if uses[lasts[key]] == 1 else key for key in keys}
 
 
 def are_numbers(cells: Iterable[str]) -> bool:

@@ -80,6 +80,22 @@ def test_a_plan_says_which_timings_are_exact(tmp_path, capsys):
     ]
 
 
+def test_a_target_above_the_one_that_stopped_the_runs_is_flagged(tmp_path, capsys):
+    print_results(load_results(write_folder(tmp_path, [run(cause="target"), run(seed=1, cause="time")]), 0.9))
+    assert "might have reached this one: 1 of 2 runs" in capsys.readouterr().out
+
+
+def test_a_narrow_terminal_splits_the_table_and_not_its_words(tmp_path, capsys, monkeypatch):
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setenv("COLUMNS", "60")
+    runs = [run("fedasync", point={"server.on_stale": policy}) for policy in ("drop", "interrupt")]
+    print_results(load_results(write_folder(tmp_path, runs, kind="plan")))
+    printed = capsys.readouterr().out
+    assert printed.count("algorithm") > 2
+    assert all(word in printed for word in ("interrupt", "versions", "identical", "fedasync, drop"))
+
+
 def test_a_report_repeats_to_the_byte_whatever_the_users_style(tmp_path):
     write_report(write_folder(tmp_path / "a", [run()]))
     with matplotlib.rc_context({"axes.facecolor": "red", "text.usetex": True, "savefig.bbox": "tight"}):

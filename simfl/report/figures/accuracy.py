@@ -36,7 +36,7 @@ def time_to_accuracy(results: Results) -> Chart | None:
 
 
 def accuracy_by_bytes(results: Results) -> Chart | None:
-    return _chart(results, "accuracy_by_bytes", _Cost("bytes", "Traffic, down and up", SIZE))
+    return _chart(results, "accuracy_by_bytes", _Cost("bytes", "Data moved, down and up", SIZE))
 
 
 def accuracy_by_energy(results: Results) -> Chart | None:

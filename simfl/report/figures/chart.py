@@ -13,20 +13,22 @@ from matplotlib.figure import Figure
 
 from simfl.files import replacing
 
-SMALL_PT = 7.0
+SMALL_PT = 8.0
 
 # Okabe and Ito's colours, ordered so that neighbours differ in lightness too.
 _COLOURS = ["#000000", "#E69F00", "#0072B2", "#CC79A7", "#009E73", "#D55E00", "#56B4E9"]
 _MARKERS = "os^DvPX<>p*h"
 _DASHES = ["-", (0, (4, 1.5)), (0, (1, 1)), (0, (5, 1.2, 1, 1.2)), (0, (2.2, 2.2))]
 _LOOK = {
-    "font.size": 9,
-    "axes.titlesize": 8.5,
+    # Both ship with matplotlib. The first suits papers set in Times, and embeds three times as fast.
+    "font.family": ["STIXGeneral", "DejaVu Sans"],
+    "font.size": 10,
+    "axes.titlesize": 9.5,
     "axes.titlepad": 4,
     "axes.titley": 1.0,  # Otherwise each draw measures every tick to place the title.
-    "xtick.labelsize": 8,
-    "ytick.labelsize": 8,
-    "legend.fontsize": 8.5,
+    "xtick.labelsize": 9,
+    "ytick.labelsize": 9,
+    "legend.fontsize": 9.5,
     "legend.frameon": False,
     "legend.columnspacing": 1.2,
     "legend.handletextpad": 0.5,

@@ -4,6 +4,7 @@ import math
 import textwrap
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
@@ -13,9 +14,10 @@ from matplotlib.ticker import MaxNLocator
 from simfl.report.escaping import one_line
 from simfl.report.figures.chart import SMALL_PT
 
-LETTER_IN = 0.072
+LETTER_IN = 0.068
 """A generous mean width of a letter in a legend or title."""
-_LINE_IN = 0.15
+_LINE_IN = 0.16
+_LINE_SPACING = 1.1
 _COLUMN_IN, _WIDE_IN = 3.5, 5.25
 _GAP_IN = 0.14
 
@@ -48,7 +50,7 @@ class Layout:
         legend_columns, legend_in = self._legend_size(names, width_in)
         note = wrapped(self.note, (width_in - 0.1) * 1.35, most_lines=6)
         x_label = wrapped(self.x_label, width_in - self.left_in - 0.2)
-        note_in = 0.125 * _line_count(note) + 0.04
+        note_in = 0.135 * _line_count(note) + 0.05
         bottom_in = note_in + _LINE_IN * _line_count(x_label) + 0.05 + self.x_ticks_in
         height_in = bottom_in + rows * (panel_in + title_in) + legend_in
 
@@ -59,7 +61,7 @@ class Layout:
             x_in = self.left_in + column * (across_in + _GAP_IN)
             y_in = bottom_in + (rows - 1 - row) * (panel_in + title_in)
             axes = figure.add_axes((x_in / width_in, y_in / height_in, across_in / width_in, panel_in / height_in))
-            axes.set_title(title)
+            axes.set_title(title, linespacing=_LINE_SPACING)
             axes.tick_params(length=2.5, width=0.6, pad=2, labelleft=column == 0)
             axes.tick_params(labelbottom=number + columns >= len(titles))
             for axis in (axes.xaxis, axes.yaxis):
@@ -67,19 +69,20 @@ class Layout:
                 axis.set_label_coords(0, 0)  # Or each draw measures the ticks, to place a label that is not there.
             panels.append(axes)
 
-        inches = figure.dpi_scale_trans
+        write = partial(figure.text, transform=figure.dpi_scale_trans, linespacing=_LINE_SPACING)
         middle_x_in = (self.left_in + width_in - self.right_in) / 2
         middle_y_in = bottom_in + (rows * (panel_in + title_in) - title_in) / 2
-        figure.text(middle_x_in, note_in, x_label, ha="center", va="bottom", transform=inches)
-        figure.text(0.03, middle_y_in, self.y_label, rotation=90, ha="left", va="center", transform=inches)
-        figure.text(0.05, 0.03, note, size=SMALL_PT, color="0.25", va="bottom", transform=inches)
+        write(middle_x_in, note_in, x_label, ha="center", va="bottom")
+        write(0.03, middle_y_in, self.y_label, rotation=90, ha="left", va="center")
+        write(0.05, 0.03, note, size=SMALL_PT, color="0.25", va="bottom")
         if self.legend:
             handles, title = list(self.legend.values()), wrapped(self.legend_title, width_in, most_lines=1)
             legend = figure.legend(
                 handles, ["-"] * len(names), loc="upper center", ncols=legend_columns, title=title, borderaxespad=0
             )
             for text, name in zip(legend.get_texts(), names, strict=True):
-                text.set_text(name)  # Only now, because a legend may skip names that begin with an underscore.
+                # Only now, because a legend may skip names that begin with an underscore.
+                text.set(text=name, linespacing=_LINE_SPACING)
         return figure, panels
 
     def _legend_size(self, names: list[str], width_in: float) -> tuple[int, float]:
@@ -89,10 +92,10 @@ class Layout:
         for rows in range(1, len(names) + 1):
             stacks = [names[first : first + rows] for first in range(0, len(names), rows)]
             longest = [max(len(line) for name in stack for line in name.split("\n")) for stack in stacks]
-            if sum(0.47 + 0.92 * LETTER_IN * letters for letters in longest) <= width_in:
+            if sum(0.5 + 0.92 * LETTER_IN * letters for letters in longest) <= width_in:
                 break
         lines = max(sum(map(_line_count, stack)) for stack in stacks) + bool(self.legend_title)
-        return len(stacks), 0.155 * lines + 0.05
+        return len(stacks), 0.165 * lines + 0.05
 
 
 def wrapped(text: str, width_in: float, most_lines: int = 3) -> str:

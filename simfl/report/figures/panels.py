@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from simfl.results.settings import NOT_SWEPT, are_numbers, in_order
+from simfl.results.settings import NOT_SWEPT, are_numbers, in_order, short_names
 from simfl.results.tables import Results
 
 MOST_LINES = 6
@@ -51,12 +51,14 @@ def legend_title(keys: Sequence[str]) -> str:
 
 def arrange(table: pd.DataFrame, lines_by: list[str], panels_by: list[str], split: bool = True) -> list[Panel]:
     """With `split`, a panel of too many lines becomes several."""
-    panels = []
+    panels, key_names = [], short_names([*lines_by, *panels_by])
     for point, rows in _groups(table, panels_by):
-        lines = [(_name(values, len(lines_by) > 1), line) for values, line in _groups(rows, lines_by)]
+        lines = [
+            (_name(values, key_names if len(lines_by) > 1 else {}), line) for values, line in _groups(rows, lines_by)
+        ]
         parts = -(-len(lines) // (MOST_LINES - 2)) if split and len(lines) > MOST_LINES else 1
         size = -(-len(lines) // parts)
-        title = _name(point, with_keys=True, separator="\n")
+        title = _name(point, key_names, separator="\n")
         panels += [Panel(title, dict(lines[first : first + size])) for first in range(0, len(lines), size)]
     return panels
 
@@ -77,13 +79,13 @@ def _groups(table: pd.DataFrame, keys: list[str]) -> list[tuple[dict[str, Any], 
     return sorted(groups, key=lambda group: list(map(list.index, orders, group[0].values())))
 
 
-def _name(values: Mapping[str, str], with_keys: bool, separator: str = ", ") -> str:
+def _name(values: Mapping[str, str], key_names: Mapping[str, str], separator: str = ", ") -> str:
     parts = []
     for key, cell in values.items():
         if key == "algorithm":
             parts.append(cell)
-        elif not with_keys:
+        elif not key_names:
             parts.append(value_name(cell))
         elif cell != NOT_SWEPT:
-            parts.append(f"{key.rpartition('.')[2]}: {value_name(cell)}")
+            parts.append(f"{key_names[key]}: {value_name(cell)}")
     return separator.join(parts)

@@ -65,7 +65,7 @@ def _draw(results: Results, table: pd.DataFrame) -> Figure:
             axes.hlines(y, least, greatest, color=style["color"], linewidth=0.6)
             axes.hlines(y, lower, upper, color=style["color"], linewidth=2.2)
             axes.plot(median, y, **style)
-        axes.set_yticks(range(len(names)), ticks)
+        axes.set_yticks(range(len(names)), ticks, linespacing=1.0)
         axes.set(xlim=(-0.05 * most, 1.05 * most), ylim=(len(names) - 0.5, -0.5))
         axes.xaxis.set_major_locator(MaxNLocator(4, integer=True, steps=[1, 2, 5, 10]))
         axes.grid(axis="x")

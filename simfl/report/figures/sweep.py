@@ -13,6 +13,7 @@ from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 from simfl.report.figures.chart import SMALL_PT, Chart, line_style
 from simfl.report.figures.layout import LETTER_IN, Layout, wrapped
 from simfl.report.figures.panels import MOST_PANELS, arrange, cut_note, key_name, line_names, value_name, varied_keys
+from simfl.report.sheets import early_stop_note
 from simfl.report.units import TIME, unit_for
 from simfl.results.settings import are_numbers, in_order
 from simfl.results.tables import Results
@@ -32,10 +33,10 @@ def time_to_target(results: Results) -> Chart | None:
         f"Simulated time to the target against {keys[0]}: the mean over seeds, with its 95% interval. Where only "
         "some seeds reached it, a hollow marker gives the median, in the grey strip if that is never."
     )
-    return Chart("time_to_target", caption, table, partial(_draw, table, keys[0], keys[1:]))
+    return Chart("time_to_target", caption, table, partial(_draw, table, keys[0], keys[1:], early_stop_note(results)))
 
 
-def _draw(table: pd.DataFrame, key: str, other_keys: list[str]) -> Figure:
+def _draw(table: pd.DataFrame, key: str, other_keys: list[str], caveat: str) -> Figure:
     values = in_order(table[key])
     targets = table["target"].dropna().unique()
     table = table[table["target"].notna()]
@@ -48,7 +49,7 @@ def _draw(table: pd.DataFrame, key: str, other_keys: list[str]) -> Figure:
         high=table[_TIMES["_high"]] / unit.size,
     )
     panels = arrange(table, ["algorithm"], other_keys)
-    note, panels = cut_note(panels) + _note(table), panels[:MOST_PANELS]
+    note, panels = f"{cut_note(panels)}{_note(table)} {caveat}", panels[:MOST_PANELS]
     styles = {name: line_style(number) for number, name in enumerate(line_names(panels))}
     stranded = [[name for name, rows in panel.lines.items() if rows["y"].hasnans] for panel in panels]
     strip_in = _STRIP_ROW_IN * max(map(len, stranded))
@@ -69,7 +70,7 @@ def _draw(table: pd.DataFrame, key: str, other_keys: list[str]) -> Figure:
     plot_share = _PLOT_IN / (_PLOT_IN + strip_in)
     for axes, panel, names in zip(all_axes, panels, stranded, strict=True):
         top = _scale(axes, table, plot_share)
-        axes.set_xticks(range(len(values)), ticks, rotation=90 if is_upright else 0, size=7.5)
+        axes.set_xticks(range(len(values)), ticks, rotation=90 if is_upright else 0)
         axes.set_xlim(-0.55, len(values) - 0.45)
         for number, (name, rows) in enumerate(panel.lines.items()):
             shift = (number - (len(panel.lines) - 1) / 2) * min(0.14, 0.6 / len(panel.lines))
@@ -80,7 +81,7 @@ def _draw(table: pd.DataFrame, key: str, other_keys: list[str]) -> Figure:
     if strip_in:
         for axes in (each for each in all_axes if each.get_position().x0 == all_axes[0].get_position().x0):
             middle = (1 + plot_share) / 2
-            axes.text(-0.02, middle, "never", size=8, ha="right", va="center", transform=axes.transAxes)
+            axes.text(-0.02, middle, "never", size=9, ha="right", va="center", transform=axes.transAxes)
     return figure
 
 
@@ -140,4 +141,4 @@ def _draw_strip(
 def _mark(axes: Axes, row: dict[Any, Any], at: tuple[float, float], style: dict[str, Any], transform: Any) -> None:
     axes.plot(*at, marker=style["marker"], color=style["color"], markerfacecolor="white", ms=4.5, transform=transform)
     text = f"{row['reached']} of {row['seeds']}"
-    axes.annotate(text, at, (0, 4), xycoords=transform, textcoords="offset points", ha="center", size=SMALL_PT - 0.5)
+    axes.annotate(text, at, (0, 4), xycoords=transform, textcoords="offset points", ha="center", size=SMALL_PT - 1)

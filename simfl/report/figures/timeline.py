@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from simfl.report.figures.chart import Chart
-from simfl.report.figures.layout import Layout
+from simfl.report.figures.layout import LETTER_IN, Layout
 from simfl.report.samples import phases, sample_runs
 from simfl.report.units import TIME, unit_for
 from simfl.results.tables import Results
@@ -68,7 +68,8 @@ def _draw(table: pd.DataFrame, until_s: float, note: str) -> Figure:
         legend[outcome] = Line2D([], [], color="#D55E00", marker=_ENDS[outcome], linestyle="none")
     runs = list(table.groupby("run", sort=False))
     panel_in = max(_ROW_IN * len(clients), 0.6)
-    layout = Layout(f"Simulated time ({unit.name})", "Client", legend, note=note, most_columns=1, panel_in=panel_in)
+    x_label, left_in = f"Simulated time ({unit.name})", 0.35 + LETTER_IN * len(str(clients[-1]))
+    layout = Layout(x_label, "Client", legend, note=note, most_columns=1, panel_in=panel_in, left_in=left_in)
     figure, all_axes = layout.build([str(name) for name, _ in runs])
     labelled = range(0, len(clients), math.ceil(len(clients) / (panel_in / 0.15)))
     for axes, (_, rows) in zip(all_axes, runs, strict=True):
