@@ -16,7 +16,9 @@ _PIPE_WIDTH = 200
 
 
 def print_table(title: str, headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    table = Table(title=Text(title), title_justify="left", box=box.SIMPLE_HEAD, min_width=len(title))
+    table = Table(
+        title=Text(title), title_justify="left", box=box.SIMPLE_HEAD, min_width=len(title), collapse_padding=True
+    )
     for header in headers:
         table.add_column(Text(header), overflow="fold")
     for row in rows:
@@ -46,8 +48,8 @@ def _print_sheet(sheet: Sheet, keys: int) -> None:
 
 def _parts(sheet: Sheet, keys: int) -> Iterator[list[int]]:
     columns = zip(sheet.headers, *sheet.rows, strict=True)
-    widths = [3 + max(map(cell_len, [*header.split(" ", 1), *cells])) for header, *cells in columns]
-    room = _console().width - 1 - sum(widths[:keys])
+    widths = [2 + max(map(cell_len, [*header.split(" ", 1), *cells])) for header, *cells in columns]
+    room = _console().width - 2 - sum(widths[:keys])
     part: list[int] = []
     for column in range(keys, len(widths)):
         if part and sum(widths[each] for each in [*part, column]) > room:

@@ -67,7 +67,6 @@ def _plan_sheet(results: Results) -> Sheet:
         f"time ({unit.name})": lambda row: _number(row["end_s"] / unit.size),
         "versions": lambda row: _count(row["versions"]),
         "applied": lambda row: _count(row["applied"]),
-        "dropped": lambda row: _count(row["dropped"]) if summary["dropped"].any() else MISSING,
         "timing": lambda row: "approximate" if row["approximate"] else "exact" if row["end_s"] >= 0 else MISSING,
         "trouble": _trouble,
     }

@@ -65,7 +65,8 @@ class Layout:
             axes.tick_params(length=2.5, width=0.6, pad=2, labelleft=column == 0)
             axes.tick_params(labelbottom=number + columns >= len(titles))
             for axis in (axes.xaxis, axes.yaxis):
-                axis.set_major_locator(MaxNLocator(5 if columns == 1 or axis is axes.yaxis else 4, steps=[1, 2, 5, 10]))
+                intervals = 6 if columns == 1 or axis is axes.yaxis else 4
+                axis.set_major_locator(MaxNLocator(intervals, steps=[1, 2, 5, 10], min_n_ticks=3))
                 axis.set_label_coords(0, 0)  # Or each draw measures the ticks, to place a label that is not there.
             panels.append(axes)
 

@@ -33,7 +33,10 @@ def time_to_target(results: Results) -> Chart | None:
         f"Simulated time to the target against {keys[0]}: the mean over seeds, with its 95% interval. Where only "
         "some seeds reached it, a hollow marker gives the median, in the grey strip if that is never."
     )
-    return Chart("time_to_target", caption, table, partial(_draw, table, keys[0], keys[1:], early_stop_note(results)))
+    caveat = early_stop_note(results)
+    if lost := int(results.runs["final_accuracy"].isna().sum()):
+        caveat += f" Failed or unfinished, and counted as not reached: {lost} of {len(results.runs)} runs."
+    return Chart("time_to_target", caption, table, partial(_draw, table, keys[0], keys[1:], caveat.strip()))
 
 
 def _draw(table: pd.DataFrame, key: str, other_keys: list[str], caveat: str) -> Figure:
