@@ -3,7 +3,7 @@
 import math
 from collections import deque
 
-from simfl.engine.clock import INSTANT_S
+from simfl.engine.clock import Ticks
 from simfl.engine.events import Evaluation, Observer
 from simfl.engine.server import Server
 from simfl.scenario.schema import SUSTAINED_EVALUATIONS, Evaluate
@@ -16,28 +16,22 @@ class Evaluator:
         self._server = server
         self._observer = observer
         self._version = -1
-        self._next_tick = 0
-        """The first point of the time grid that has not passed."""
+        self._ticks = Ticks(grid.every_s) if grid.every_s else None
         self._counted: list[int] = []
         self._latest: deque[Lazy[list[float]]] = deque(maxlen=SUSTAINED_EVALUATIONS)
 
     @property
     def next_time_s(self) -> float:
         """When the clock must next pause for an evaluation."""
-        every_s = self._grid.every_s
-        return self._next_tick * every_s if every_s and self._server.version != self._version else math.inf
+        return self._ticks.next_s if self._ticks and self._server.version != self._version else math.inf
 
     def evaluate_if_due(self) -> bool:
         grid, server = self._grid, self._server
         counts = [(server.version, grid.versions), (server.uploads, grid.uploads)]
         counted = [count // spacing for count, spacing in counts if spacing]
         is_due, self._counted = counted != self._counted, counted
-        if grid.every_s:
-            # Points that passed while the version stood still are skipped.
-            self._next_tick = max(self._next_tick, math.ceil((server.env.now - INSTANT_S) / grid.every_s))
-            if self._next_tick * grid.every_s <= server.env.now + INSTANT_S:
-                self._next_tick += 1
-                is_due = True
+        if self._ticks:
+            is_due |= self._ticks.take(server.env.now)
         return is_due and self.evaluate()
 
     def evaluate(self) -> bool:

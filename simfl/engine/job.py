@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Generator
+from collections.abc import Collection, Generator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -20,8 +20,9 @@ from simfl.randomness import stream
 from simfl.training.arithmetic import Tensors
 from simfl.training.batches import Batches
 from simfl.training.lazy import Lazy
+from simfl.training.probes import Inspection, ProbeFunction
 from simfl.training.steps import Recipe
-from simfl.training.tasks import Stretch
+from simfl.training.tasks import Stretch, inspect
 from simfl.training.weights import Weights
 
 if TYPE_CHECKING:
@@ -61,13 +62,19 @@ class Job:
         self.state = dict(client.state)
         """What the client remembers between jobs. Changes count once training has ended."""
         self.record = JobRecord(client.number, client.board.name, self._env.now, start_version=start_version)
+        self.notes: dict[str, Any] = {}
+        """Small things that the parts pass to each other. They travel with the job, both ways."""
+        self.frozen: frozenset[str] = frozenset()
+        """The parameters that neither train nor merge."""
+        self.lr = server.lr
         self.epochs = server.train.epochs
-        self.batches = Batches(server.shard_size(client.number), server.train.batch_size)
+        self.batches = Batches(len(server.workload.shards[client.number]), server.train.batch_size)
         self.total_steps = self.epochs * self.batches.steps_per_epoch
         self.steps_done = 0
         self._velocities: Lazy[Tensors] | None = None
         self._references: dict[str, Weights] | None = None
         self._training: _Training | None = None
+        self._probing: Computation | None = None
         self._transfers: dict[Event, tuple[Transfer, bool]] = {}
         self._course = self._live()
         self._env.process(self._course)
@@ -77,10 +84,9 @@ class Job:
 
         The step that is running when `until` happens is finished. `frozen` names parameters.
         """
-        if self._training:
-            raise RunError("a job trains one stretch at a time: yield what job.train() returns.")
+        self._require_idle_processor()
         left = self.total_steps - self.steps_done
-        stretch = self._stretch(left if steps is None else min(max(steps, 0), left), frozenset(frozen))
+        stretch = self._stretch(left if steps is None else min(max(steps, 0), left), self.frozen.union(frozen))
         if stretch.stop_step == stretch.first_step or (until is not None and until.triggered):
             return self._env.timeout(0)
         done = self._env.event()
@@ -119,6 +125,35 @@ class Job:
 
         self._transfer(0, is_upload=True).callbacks.append(lambda _: self._server.questions.append(answer))
         return replied
+
+    def probe(self, function: ProbeFunction, models: Sequence[Weights], numbers: Sequence[float] = ()) -> Event:
+        """Run `function(probe, *models, *numbers)` on one local batch, and pay for what it executes.
+
+        The event's value is a lazy list of the numbers that it returns.
+        """
+        self._require_idle_processor()
+        workload, done = self._server.workload, self._env.event()
+        inspection = Inspection(workload.setup.model, function, len(models), len(numbers), self.frozen)
+        random = stream(self._server.seed, "probe", *self._key, self.steps_done)
+        batch = random.permutation(workload.shards[self.client.number])[: self.batches.batch_size]
+        result = self.graph.delegate(inspect, workload.setup, inspection, batch, *models, *numbers)
+
+        def finish(_steps: int) -> None:
+            self._end_probing()
+            done.succeed(result)
+
+        cost_s = self.client.board.step_s(inspection, len(batch)) * self._slowdown
+        self._probing = Computation(self._env, self.client.speed, 1, lambda steps: steps * cost_s, finish)
+        return done
+
+    def merge(self, other: Weights, share: float) -> None:
+        """Mix another model into the local one, leaving the frozen parameters as they are."""
+        self.model = self.model.mix(other, share).taking(self.frozen, self.model)
+
+    @property
+    def now_s(self) -> float:
+        """The simulated time, for the log."""
+        return float(self._env.now)
 
     def random(self, purpose: str) -> np.random.Generator:
         """A random stream of this job's own. The same purpose gives the same numbers."""
@@ -177,7 +212,18 @@ class Job:
             raise RunError(f"a job of client {record.client} took no time, so the clock cannot advance.")
         self._server.arrivals.append(self)
 
+    def _require_idle_processor(self) -> None:
+        if self._training or self._probing:
+            raise RunError("a job computes one thing at a time: yield what job.train() or job.probe() returns.")
+
+    def _end_probing(self) -> None:
+        if self._probing:
+            self._probing.cancel()
+            self.record.compute_s += self._env.now - self._probing.start_s
+            self._probing = None
+
     def _halt(self) -> None:
+        self._end_probing()
         if self._training:
             self._end_training(self._training.computation.cancel())
         for transfer, is_upload in self._transfers.values():
@@ -213,7 +259,7 @@ class Job:
         recipe = Recipe.of(workload.setup.model, train, objective, tuple(self._references), frozen)
         shard, first = workload.shards[self.client.number], self.steps_done
         return Stretch(
-            workload.setup, recipe, train.lr, train.augment, self._key, shard, self.batches, first, first + steps
+            workload.setup, recipe, self.lr, train.augment, self._key, shard, self.batches, first, first + steps
         )
 
     def _cost_s(self, stretch: Stretch, steps: int) -> float:

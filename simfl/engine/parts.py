@@ -5,12 +5,14 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Generator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from simpy import Event
 
 from simfl.engine.events import JobRecord
 from simfl.scenario.settings import Settings
+from simfl.training.arithmetic import Tensors
 from simfl.training.weights import Weights
 
 if TYPE_CHECKING:
@@ -33,9 +35,17 @@ class Update:
     start_version: int
     staleness: int
     shard_size: int
+    steps: int
+    lr: float
+    notes: dict[str, Any]
+    """Its job's."""
     record: JobRecord
     weight: float = 0.0
     """Its coefficient in the aggregate, which the rule sets."""
+
+    @cached_property
+    def delta(self) -> Weights:
+        return self.model - self.start_model
 
 
 class Part(Settings):
@@ -47,12 +57,35 @@ class Part(Settings):
     columns: ClassVar[tuple[str, ...]] = ()
     """The columns that this part adds to updates.csv, through `job.log`."""
 
+    def on_start(self, server: Server) -> None:
+        """Before the first job."""
+
+    def on_dispatch(self, server: Server, job: Job) -> None:
+        """The server's last word to a new job: it may set `job.lr`, or leave something in `job.notes`."""
+
+    def on_arrival(self, server: Server, update: Update) -> None:
+        """An update has been accepted, and is not yet aggregated."""
+
+    def on_version(self, server: Server) -> None:
+        """A version has been published."""
+
+    def artefacts(self) -> dict[str, Tensors]:
+        """What the part has learnt. Each is saved as NAME.safetensors when the run ends."""
+        return {}
+
 
 class ServerRule(Part):
     """Decides when jobs start and how their results are aggregated. The defaults are fully asynchronous."""
 
     personal: ClassVar[bool] = False
     """Whether clients have models of their own, which `model_for` returns."""
+
+    holds_arrivals: ClassVar[bool] = False
+    """Whether an update keeps its slot and its client until it is part of a version."""
+
+    def trigger_period_s(self) -> float | None:
+        """If given, jobs start only at multiples of this, and not as soon as there is a vacancy."""
+        return None
 
     def vacancies(self, server: Server) -> int:
         """How many jobs to start now."""

@@ -2,6 +2,7 @@
 
 from collections import OrderedDict, deque
 from collections.abc import Callable, Iterator
+from functools import cached_property
 from itertools import takewhile
 
 import numpy as np
@@ -12,11 +13,12 @@ from simfl.engine.fleet import Fleet
 from simfl.engine.job import Job
 from simfl.engine.parts import Algorithm, Update
 from simfl.engine.sharing import SharedLink
-from simfl.engine.staleness import StalenessBound
+from simfl.engine.staleness import Policy, StalenessBound
 from simfl.randomness import stream
 from simfl.scenario.schema import Scenario
 from simfl.training.arithmetic import is_finite
 from simfl.training.lazy import Graph
+from simfl.training.steps import Recipe
 from simfl.training.weights import Weights
 from simfl.training.workload import Workload
 
@@ -40,6 +42,8 @@ class Server:
         self.seed = workload.setup.seed
         self.concurrency = scenario.concurrency
         self.client_count = len(fleet)
+        self.total_shard_size = sum(map(len, workload.shards))
+        self.largest_shard_size = max(map(len, workload.shards))
         ingress, egress = scenario.server.ingress_bytes_per_s, scenario.server.egress_bytes_per_s
         self.ingress = SharedLink(env, ingress) if ingress else None
         self.egress = SharedLink(env, egress) if egress else None
@@ -65,9 +69,29 @@ class Server:
         self._observer = observer
         self._unreported: deque[JobRecord] = deque()
         graph.upcoming = self._upcoming_models
+        for part in algorithm.parts:
+            part.on_start(self)
 
-    def shard_size(self, client: int) -> int:
-        return len(self.workload.shards[client])
+    @property
+    def lr(self) -> float:
+        """The learning rate of a job that starts now."""
+        decay = self.train.lr_decay
+        count = self.uploads if decay and decay.per == "upload" else self.version
+        return self.train.lr * (decay.factor**count if decay else 1.0)
+
+    def slowness(self, client: int) -> float:
+        """The client's time for a plain step, as a share of the slowest client's."""
+        return self._plain_step_s[client] / self._longest_step_s
+
+    @cached_property
+    def _plain_step_s(self) -> list[float]:
+        plain, size = Recipe(self.workload.setup.model), min(self.train.batch_size, self.largest_shard_size)
+        clients = map(self._fleet.__getitem__, range(self.client_count))
+        return [client.board.step_s(plain, size) * client.slowdown for client in clients]
+
+    @cached_property
+    def _longest_step_s(self) -> float:
+        return max(self._plain_step_s)
 
     def model_for(self, client: int) -> Weights:
         return self.algorithm.rule.model_for(self, client)
@@ -82,12 +106,28 @@ class Server:
         """A random stream for the rule. The same purpose and keys give the same numbers."""
         return stream(self.seed, f"server: {purpose}", *keys)
 
+    def never_drop(self, limit: int, policy: Policy) -> int:
+        """For a rule that has a bound of its own. The scenario's wins, but as `wait` if it says `drop`."""
+        if self.bound.limit is not None:
+            limit, policy = self.bound.limit, "wait" if self.bound.policy == "drop" else self.bound.policy
+        self.bound = StalenessBound(limit, policy, has_acted=True)
+        return limit
+
+    def restart(self, job: Job) -> None:
+        """Give up a job in flight, and start its client again from the current model."""
+        job.record.failure = "restarted"
+        self._end(job, "failed", keeps_client=True)
+        self._dispatch(job.client.number)
+
+    @property
+    def vacancies(self) -> int:
+        return min(self.algorithm.rule.vacancies(self), self.concurrency - len(self.in_flight) - len(self._held))
+
     def refill(self) -> None:
-        vacancies = min(self.algorithm.rule.vacancies(self), self.concurrency - len(self.in_flight) - len(self._held))
-        for _ in range(vacancies):
+        for _ in range(self.vacancies):
             if (client := self._fleet.roster.take(self.env.now)) is None:
                 break
-            self.in_flight[client] = Job(self, self._fleet[client], *self._starting_point(client))
+            self._dispatch(client)
 
     def receive(self, job: Job) -> None:
         self.uploads += 1
@@ -100,9 +140,11 @@ class Server:
             self.fail(job, "non-finite upload")
             return
         else:
-            client = record.client
-            size = self.shard_size(client)
-            self.buffer.append(Update(client, job.model, job.start_model, job.start_version, staleness, size, record))
+            origin = (record.client, job.model, job.start_model, job.start_version, staleness)
+            update = Update(*origin, job.batches.shard_size, job.steps_done, job.lr, job.notes, record)
+            for part in self.algorithm.parts:
+                part.on_arrival(self, update)
+            self.buffer.append(update)
             self._end(job, "applied")
             self.failures_in_a_row = 0
         self._publish_if_ready()
@@ -120,6 +162,11 @@ class Server:
         self._release_held()
         while self._unreported:
             self._observer.job_ended(self._unreported.popleft())
+
+    def _dispatch(self, client: int) -> None:
+        self.in_flight[client] = job = Job(self, self._fleet[client], *self._starting_point(client))
+        for part in self.algorithm.parts:
+            part.on_dispatch(self, job)
 
     def _starting_point(self, client: int) -> tuple[int, Weights]:
         """The version and the model that a new job gets."""
@@ -139,13 +186,13 @@ class Server:
         oldest = next(iter(self.in_flight.values()), None)
         return oldest is not None and self.bound.is_reached_by(self._staleness(oldest))
 
-    def _end(self, job: Job, outcome: Outcome) -> None:
+    def _end(self, job: Job, outcome: Outcome, keeps_client: bool = False) -> None:
         job.end()
         job.record.outcome = outcome
         del self.in_flight[job.client.number]
-        if outcome == "applied" and self._is_blocked():
+        if outcome == "applied" and (self._is_blocked() or self.algorithm.rule.holds_arrivals):
             self._held.append(job.record)
-        else:
+        elif not keeps_client:
             self._fleet.roster.release(job.client.number)
         self._unreported.append(job.record)
 
@@ -165,6 +212,8 @@ class Server:
             update.record.applied_s = self.env.now
             update.record.weight = update.weight
         self._release_held()
+        for part in self.algorithm.parts:
+            part.on_version(self)
         if self._is_blocked() and self.bound.policy == "interrupt":
             stragglers = takewhile(lambda job: self.bound.is_reached_by(self._staleness(job)), self.in_flight.values())
             for job in sorted(stragglers, key=lambda job: job.client.number):
@@ -172,7 +221,9 @@ class Server:
                     self.fail(job, "interrupted")
 
     def _publish_if_ready(self) -> None:
-        if self.buffer and not self._is_blocked() and (self._held or self.algorithm.rule.is_ready(self)):
+        rule = self.algorithm.rule
+        was_blocked = self._held and not rule.holds_arrivals
+        if self.buffer and not self._is_blocked() and (was_blocked or rule.is_ready(self)):
             self._publish()
         # Rows go out in order of ending, so a buffered update holds back the rows behind it.
         oldest_buffered = self.buffer[0].record if self.buffer else None

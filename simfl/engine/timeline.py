@@ -8,7 +8,7 @@ from simpy import Environment
 
 from simfl.devices.profiles import Profile
 from simfl.devices.traces.library import TraceLibrary
-from simfl.engine.clock import INSTANT_S, run_instant
+from simfl.engine.clock import INSTANT_S, Ticks, run_instant
 from simfl.engine.evaluation import Evaluator
 from simfl.engine.events import Ending, Observer
 from simfl.engine.fleet import Fleet
@@ -40,13 +40,15 @@ class Timeline:
         self._roster = fleet.roster
         self.server = Server(self._env, scenario, deepcopy(algorithm), fleet, workload, graph, observer)
         self._evaluator = Evaluator(scenario.evaluation_grid, self.server, observer)
+        period_s = algorithm.rule.trigger_period_s()
+        self._triggers = Ticks(period_s) if period_s else None
 
     def run(self) -> Ending:
         env, server = self._env, self.server
-        server.refill()
+        self._refill()
         instant_s = 0.0
         while (ending := self._play(instant_s)) is None:
-            instant_s = min(env.peek(), self._roster.next_change_s, self._evaluator.next_time_s, self._stop_s)
+            instant_s = min(self._next_event_s(), self._evaluator.next_time_s, self._stop_s)
             if instant_s < env.peek():
                 env.timeout(instant_s - env.now)
         self._evaluator.evaluate()
@@ -54,12 +56,14 @@ class Timeline:
         return ending
 
     def _play(self, instant_s: float) -> Ending | None:
-        """One instant: arrivals; availability changes; requests; evaluation; stop."""
+        """One instant: arrivals; availability changes; the trigger; requests; evaluation; stop."""
         env, server = self._env, self.server
         run_instant(env, instant_s)
         while True:
             if ending := self._receive_arrivals() or self._change_availability():
                 return ending
+            if self._triggers and self._triggers.take(env.now):
+                server.refill()
             questions, server.questions = server.questions, []
             for answer in questions:
                 answer()
@@ -71,32 +75,46 @@ class Timeline:
             return self._ending("target")
         if instant_s + INSTANT_S >= self._stop_s:
             return self._ending("time")
-        if min(env.peek(), self._roster.next_change_s) == math.inf:
+        if self._next_event_s() == math.inf:
             if self._roster.is_deserted and not server.in_flight:
                 return self._ending("no client will ever be online", stalled=True)
             return self._ending("no job can finish, and none can start", stalled=True)
         return None
 
+    def _next_event_s(self) -> float:
+        can_start = self._triggers and self.server.vacancies > 0 and not self._roster.is_deserted
+        trigger_s = self._triggers.next_s if self._triggers and can_start else math.inf
+        return min(self._env.peek(), self._roster.next_change_s, trigger_s)
+
+    def _refill(self) -> None:
+        if not self._triggers:
+            self.server.refill()
+
     def _receive_arrivals(self) -> Ending | None:
         server = self.server
         arrivals, server.arrivals = server.arrivals, []
         for job in sorted(arrivals, key=lambda job: job.client.number):
+            if job.record.end_s is not None:  # An earlier arrival of this instant had it restarted.
+                continue
             server.receive(job)
             if ending := self._counted_out():
                 return ending
-            server.refill()
+            self._refill()
         return None
 
     def _change_availability(self) -> Ending | None:
         server = self.server
         departed, is_anyone_back = self._roster.settle(self._env.now)
-        lost = [server.in_flight[client] for client in departed if client in server.in_flight]
-        for job in lost:
+        lost = [client for client in departed if client in server.in_flight]
+        for client in lost:
+            job = server.in_flight.get(client)
+            if job is None:  # The version that an earlier failure released has ended it.
+                continue
             server.fail(job, "went offline")
             if ending := self._counted_out():
                 return ending
         if lost or is_anyone_back:
-            server.refill()
+            self._refill()
         return None
 
     def _counted_out(self) -> Ending | None:

@@ -9,12 +9,10 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from safetensors.torch import save
-
 from simfl import __version__
 from simfl.engine.timeline import Timeline
 from simfl.errors import describe
-from simfl.files import replacing, write_json, write_text
+from simfl.files import write_json, write_text
 from simfl.results import folder as files
 from simfl.results.recorder import label_table, recording
 from simfl.runner.expand import Run
@@ -25,7 +23,7 @@ from simfl.training.host import repeatable_torch
 from simfl.training.journal import CheckFailed, JournalledGraph
 from simfl.training.lazy import Graph
 from simfl.training.pool import Pool
-from simfl.training.store import ValueStore, discard_checkpoint
+from simfl.training.store import ValueStore, discard_checkpoint, save_tensors
 from simfl.training.workload import Workload
 from simfl.training.workspace import Workspace
 
@@ -54,7 +52,7 @@ class Executor:
         self._write_host_file(folder, time.monotonic() - started_s)
         # Models are left out: people delete them to save space, and no table needs them.
         needed = [files.UPDATES_FILE, files.LABELS_FILE, *([files.CURVE_FILE] if self.pool else [])]
-        return complete_folder(run, folder, outcome | {"files": needed})
+        return complete_folder(run, folder, outcome | {"files": needed, "columns": run.algorithm.columns})
 
     def _plan(self, run: Run, workload: Workload, folder: Path) -> dict[str, Any]:
         graph = Graph()
@@ -88,8 +86,10 @@ class Executor:
                 f"{files.MODELS_FOLDER}/{client}.safetensors" if run.algorithm.rule.personal else files.MODEL_FILE
             )
             path.parent.mkdir(exist_ok=True)
-            with replacing(path) as scratch:
-                scratch.write_bytes(save(workload.state_dict(graph.fetch(model))))
+            save_tensors(path, workload.state_dict(graph.fetch(model)))
+        for part in timeline.server.algorithm.parts:
+            for name, tensors in part.artefacts().items():
+                save_tensors(folder / f"{name}.safetensors", tensors)
         return asdict(ending) | recorder.totals
 
     def _write_host_file(self, folder: Path, elapsed_s: float) -> None:

@@ -12,6 +12,7 @@ _SHORTHANDS = {
     "link": "preset",
     "partition": "kind",
     "slowdown": "factor",
+    "lr_decay": "factor",
     "speed": "trace",
     "availability": "trace",
 }

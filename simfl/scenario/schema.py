@@ -53,10 +53,18 @@ class Augment(Settings):
     flip: bool = False
 
 
+class LrDecay(Settings):
+    shorthand = "factor"
+
+    factor: float = Field(gt=0, le=1)
+    per: Literal["version", "upload"] = "version"
+
+
 class Train(Settings):
     epochs: Count = 1
     batch_size: Count = 32
     lr: NonNegativeFloat = 0.05
+    lr_decay: LrDecay | None = None
     momentum: float = Field(0.0, ge=0, lt=1)
     weight_decay: NonNegativeFloat = 0.0
     clip_norm: PositiveFloat | None = None

@@ -90,6 +90,7 @@ def _locate_profile(name: str, info: ValidationInfo) -> str:
 
 Natural = Annotated[int, Field(ge=0), BeforeValidator(_whole_number)]
 Count = Annotated[int, Field(ge=1), BeforeValidator(_whole_number)]
+Fraction = Annotated[float, Field(ge=0, le=1)]
 Folder = Annotated[Path, BeforeValidator(_locate)]
 InputFile = Annotated[Path, BeforeValidator(_locate_file)]
 NameOrProfile = Annotated[str, Field(min_length=1), AfterValidator(_locate_profile)]

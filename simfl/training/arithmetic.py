@@ -1,6 +1,6 @@
 """Aggregation on computed tensors. Inputs are shared, so nothing here changes one in place."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from torch import Tensor
@@ -31,6 +31,21 @@ def add_deltas(
             for end, start, share in zip(ends, starts, shares, strict=True):
                 result[name].add_(end[name] - start[name], alpha=share)
     return result
+
+
+def each(base: Tensors, function: Callable[..., Tensor], skipped: frozenset[str], *others: Tensors | float) -> Tensors:
+    def at(name: str) -> list[Tensor | float]:
+        return [other[name] if isinstance(other, dict) else other for other in others]
+
+    return {name: tensor if name in skipped else function(tensor, *at(name)) for name, tensor in base.items()}
+
+
+def dot(one: Tensors, other: Tensors, skipped: frozenset[str]) -> float:
+    return sum(float((one[name].double() * other[name]).sum()) for name in one if name not in skipped)
+
+
+def take(base: Tensors, source: Tensors, names: frozenset[str]) -> Tensors:
+    return {name: source[name] if name in names else tensor for name, tensor in base.items()}
 
 
 def is_finite(tensors: Tensors) -> bool:

@@ -1,9 +1,10 @@
 """The work of a training step, found by running that very step on tensors that hold no data."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from copy import deepcopy
+from functools import partial
 
 import torch
 from torch import nn
@@ -12,13 +13,14 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from simfl.devices.operators import OperatorCounter
 from simfl.devices.work import Operator, Work
 from simfl.models.seeding import seeded_globals
+from simfl.training.probes import Inspection, Probe
 from simfl.training.resident import ResidentModel
 from simfl.training.steps import Recipe, Stepper
 
 _SMALL_STEP_VALUES = 200_000
 
 
-def count_step(module: nn.Module, recipe: Recipe, batch_size: int) -> Work:
+def count_step(module: nn.Module, recipe: Recipe | Inspection, batch_size: int) -> Work:
     # The meta device takes two seconds to load, so a small step is simply run. Both count the same,
     # but for recurrent layers.
     weights, inputs = sum(p.numel() for p in module.parameters()), batch_size * math.prod(recipe.model.input_shape)
@@ -31,23 +33,26 @@ def count_step(module: nn.Module, recipe: Recipe, batch_size: int) -> Work:
         return _count(module, recipe, batch_size, "cpu")
 
 
-def _count(module: nn.Module, recipe: Recipe, batch_size: int, device: str) -> Work:
+def _count(module: nn.Module, recipe: Recipe | Inspection, batch_size: int, device: str) -> Work:
     model = ResidentModel(_copy_to(module, device))
-    references = {name: model.export() for name in recipe.references}
-    # With velocities in place, the count is that of every step but a job's first.
-    stepper = Stepper(model, recipe, references, model.export() if recipe.momentum else {})
     inputs = torch.zeros(batch_size, *recipe.model.input_shape, device=device)
     labels = torch.zeros(batch_size, dtype=torch.int64, device=device)
+    action: Callable[[], object]
+    if isinstance(recipe, Inspection):
+        given = [model.export() for _ in range(recipe.weights_count)]
+        probe = Probe(model, recipe.frozen, inputs, labels)
+        action = partial(recipe.function, probe, *given, *[0.5] * recipe.numbers_count)
+    else:
+        references = {name: model.export() for name in recipe.references}
+        # With velocities in place, the count is that of every step but a job's first.
+        velocities = {name: p.detach().clone() for name, p in model.prepare(recipe.frozen).items() if recipe.momentum}
+        given = [velocities, *references.values()]
+        action = partial(Stepper(model, recipe, references, velocities).step, inputs, labels, lr=1.0)
     with seeded_globals(0), OperatorCounter(model.module) as counter:
-        stepper.step(inputs, labels, lr=1.0)
+        action()
     loading = Operator("(input)", is_backward=False, amounts={"input_bytes": inputs.nbytes})
-    held: list[Iterable[torch.Tensor]] = [
-        model.module.parameters(),
-        model.module.buffers(),
-        stepper.velocities.values(),
-        [inputs],
-    ]
-    held += [reference.values() for reference in references.values()]
+    held: list[Iterable[torch.Tensor]] = [model.module.parameters(), model.module.buffers(), [inputs]]
+    held += [tensors.values() for tensors in given]
     held_bytes = sum(tensor.nbytes for tensors in held for tensor in tensors)
     return Work((loading, *counter.operators), held_bytes + counter.peak_bytes)
 

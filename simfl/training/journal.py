@@ -47,7 +47,7 @@ class JournalledGraph(Graph):
     def is_replaying(self) -> bool:
         return self._node_count < self._saved.node_count
 
-    def read(self, value: Lazy[T], default: T) -> T:
+    def read(self, value: Lazy[T], default: T, decides_timing: bool = True) -> T:
         result: T = self._learn(value.node, self._wait_guessing)
         self._keep_pace()
         return result

@@ -62,9 +62,9 @@ class Graph:
         """Heavy work. `function` runs on a worker, and takes that worker's `Workspace` first."""
         return Lazy(self, self._add(function, arguments, on_worker=True))
 
-    def read(self, value: Lazy[T], default: T) -> T:
-        """Wait for a small value of plain data. A plan gets `default`, and is marked approximate."""
-        self.used_defaults = True
+    def read(self, value: Lazy[T], default: T, decides_timing: bool = True) -> T:
+        """Wait for a small value of plain data. A plan gets `default`, and is approximate if that decides timing."""
+        self.used_defaults |= decides_timing
         return default
 
     def holds(self, check: Callable[..., bool], *arguments: Any) -> bool:

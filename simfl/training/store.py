@@ -116,8 +116,7 @@ class ValueStore:
             return
         tensors: dict[str, torch.Tensor] = {}
         structure = json.dumps(_encode(value, tensors))
-        with replacing(self._path(number)) as scratch:
-            scratch.write_bytes(save(tensors, metadata={"structure": structure}))
+        save_tensors(self._path(number), tensors, {"structure": structure})
         self._on_disk.add(number)
 
     def _load(self, number: int) -> Any:
@@ -131,6 +130,11 @@ class ValueStore:
         listed = {self._index, *map(self._path, self._on_disk)}
         for path in set(self.folder.iterdir()) - listed:
             path.unlink()
+
+
+def save_tensors(path: Path, tensors: dict[str, torch.Tensor], metadata: dict[str, str] | None = None) -> None:
+    with replacing(path) as scratch:
+        scratch.write_bytes(save(tensors, metadata))
 
 
 def discard_checkpoint(folder: Path) -> None:

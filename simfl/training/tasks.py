@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TypedDict
+from typing import Any, TypedDict
 
 import torch
 from torch import Tensor
@@ -13,6 +13,7 @@ from simfl.randomness import stream, torch_seed
 from simfl.scenario.schema import Augment
 from simfl.training.arithmetic import Tensors
 from simfl.training.batches import Batches
+from simfl.training.probes import Inspection, Probe
 from simfl.training.samples import Samples, augmented
 from simfl.training.steps import Recipe, Stepper
 from simfl.training.workspace import Setup, Workspace
@@ -74,6 +75,16 @@ def train(
         seed_globals(dropout_seed + step, inputs.is_cuda)
         stepper.step(inputs, labels, stretch.lr)
     return {"model": model.export(), "velocities": stepper.velocities}
+
+
+def inspect(workspace: Workspace, setup: Setup, inspection: Inspection, batch: Indices, *arguments: Any) -> list[float]:
+    samples = workspace.samples(setup)
+    rows = torch.from_numpy(batch).to(samples.device)
+    seed_globals(torch_seed(setup.seed, "probe"), rows.is_cuda)
+    probe = Probe(
+        workspace.model(setup), inspection.frozen, samples.as_inputs(samples.x_train[rows]), samples.y_train[rows]
+    )
+    return [float(value.detach()) for value in inspection.function(probe, *arguments)]
 
 
 def score(workspace: Workspace, setup: Setup, tensors: Tensors, first: int, stop: int) -> tuple[int, float]:

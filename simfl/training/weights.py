@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Protocol
 
+import torch
+
 from simfl.training import arithmetic
 from simfl.training.arithmetic import Tensors
 from simfl.training.lazy import Lazy
@@ -53,6 +55,35 @@ class Weights(Lazy[Tensors]):
         ends, starts = [u.model for u in updates], [u.start_model for u in updates]
         shares = [u.weight for u in updates]
         return self.apply(arithmetic.add_deltas, ends, starts, shares, self.layout.statistics)
+
+    def __add__(self, other: "Weights") -> "Weights":
+        return self.each(torch.add, other)
+
+    def __sub__(self, other: "Weights") -> "Weights":
+        return self.each(torch.sub, other)
+
+    def __mul__(self, factor: float) -> "Weights":
+        return self.each(torch.mul, factor)
+
+    def each(self, function: Callable[..., torch.Tensor], *others: "Weights | float") -> "Weights":
+        """function(tensor, *the others' of that name) for each parameter. Like +, - and *, it leaves the
+        statistics as they are: move them with `with_statistics_of`."""
+        return self.apply(arithmetic.each, function, self.layout.statistics, *others)
+
+    def dot(self, other: "Weights") -> Lazy[float]:
+        """The inner product of the parameters."""
+        return self.graph.compute(arithmetic.dot, self, other, self.layout.statistics)
+
+    def with_statistics_of(self, updates: Sequence[Contribution], share: float = 1.0) -> "Weights":
+        """These parameters, with statistics that have moved by `share` towards the mean of the updates'."""
+        if not self.layout.statistics:
+            return self
+        shares = [share / len(updates)] * len(updates)
+        return self.taking(self.layout.statistics, self.apply(arithmetic.blend, [u.model for u in updates], shares))
+
+    def taking(self, names: frozenset[str], source: "Weights") -> "Weights":
+        """These weights, with the named entries exactly those of `source`."""
+        return self.apply(arithmetic.take, source, names) if names else self
 
     def apply(self, function: Callable[..., Tensors], *arguments: Any) -> "Weights":
         """function(these tensors, *arguments), which must keep their names and not change them in place."""

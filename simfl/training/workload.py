@@ -19,6 +19,7 @@ from simfl.training import tasks
 from simfl.training.arithmetic import Tensors
 from simfl.training.counting import count_step
 from simfl.training.lazy import Graph, Lazy
+from simfl.training.probes import Inspection
 from simfl.training.resident import ResidentModel
 from simfl.training.steps import Recipe
 from simfl.training.weights import Weights
@@ -62,7 +63,7 @@ class Workload:
         model = ResidentModel(self._module)
         return Weights(graph.compute(model.export, self.setup.accelerator), model.layout)
 
-    def work(self, recipe: Recipe, batch_size: int) -> Work:
+    def work(self, recipe: Recipe | Inspection, batch_size: int) -> Work:
         return self._workspace.keep("work", (recipe, batch_size), lambda: count_step(self._module, recipe, batch_size))
 
     def train(

@@ -1,0 +1,52 @@
+"""Passes over one local batch that train nothing, such as those that judge a merge."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from simfl.models.zoo import ModelSpec
+from simfl.training.arithmetic import Tensors
+from simfl.training.resident import ResidentModel
+
+
+class Probe:
+    """Cross-entropy on one batch, with dropout off and batch-norm's statistics left alone."""
+
+    def __init__(self, model: ResidentModel, frozen: frozenset[str], inputs: Tensor, labels: Tensor) -> None:
+        self._model = model
+        self._parameters = model.prepare(frozen)
+        self._inputs = inputs
+        self._labels = labels
+        self.frozen = frozen
+        model.module.eval()
+
+    def loss(self, tensors: Tensors) -> Tensor:
+        with torch.no_grad():
+            return self._loss(tensors)
+
+    def loss_and_gradients(self, tensors: Tensors) -> tuple[Tensor, Tensors]:
+        """The gradients are those of the parameters that are not frozen."""
+        loss = self._loss(tensors)
+        gradients = torch.autograd.grad(loss, list(self._parameters.values()), materialize_grads=True)
+        return loss.detach(), dict(zip(self._parameters, gradients, strict=True))
+
+    def _loss(self, tensors: Tensors) -> Tensor:
+        self._model.load(tensors)
+        return torch.nn.functional.cross_entropy(self._model.forward(self._inputs), self._labels)
+
+
+ProbeFunction = Callable[..., Sequence[Tensor]]
+"""Called with a `Probe`, then weights, then numbers. Returns tensors of one value each."""
+
+
+@dataclass(frozen=True)
+class Inspection:
+    """All that decides which operators a probe runs, but for the size of its batch."""
+
+    model: ModelSpec
+    function: ProbeFunction
+    weights_count: int
+    numbers_count: int
+    frozen: frozenset[str]
