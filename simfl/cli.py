@@ -147,6 +147,31 @@ def fit(
     fit_to_file(table, device, out, force)
 
 
+@app.command()
+def pretrain(
+    folders: Annotated[list[Path], typer.Argument(help="Result folders with runs of fedasmu.")],
+    out: Annotated[Path, typer.Option("--out", "-o", help="The file to write.")] = Path("meta_model.safetensors"),
+    force: Force = False,
+) -> None:
+    """Pre-train FedASMU's meta model on the requests of earlier runs."""
+    import pandas as pd
+
+    from simfl.algorithms.fedasmu import pretraining
+    from simfl.results.tables import load_results
+    from simfl.training.host import repeatable_torch
+    from simfl.training.store import save_tensors
+
+    if out.exists() and not force:
+        raise InputError(f"{out} exists. Choose another with -o, or replace it with --force.")
+    with repeatable_torch():
+        model, merges = pretraining.pretrain(
+            pd.concat([load_results(each).updates for each in folders], ignore_index=True)
+        )
+    out.parent.mkdir(parents=True, exist_ok=True)
+    save_tensors(out, model.state_dict())
+    print(f"Wrote {out}, from {merges} merges. Use it as {{name: fedasmu, meta_model_file: {out}}}.")
+
+
 @app.command("list")
 def list_names(
     section: Annotated[str | None, typer.Argument(help="One section only, such as devices.")] = None,

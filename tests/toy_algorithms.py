@@ -3,7 +3,9 @@
 import os
 
 from simfl.algorithms import Preset, Routine, ServerRule
+from simfl.algorithms.fedasmu.routine import Refresh
 from simfl.algorithms.fedasync import FedAsync
+from simfl.algorithms.fedavg import FedAvg
 
 
 class ModelPerClient(ServerRule):
@@ -95,3 +97,27 @@ short = Preset(FedAsync, Short)
 class Doubling(ServerRule):
     def aggregate(self, server, updates):
         return updates[0].model.apply(lambda tensors: {name: 2 * tensor for name, tensor in tensors.items()})
+
+
+class LoggingLr(Routine):
+    columns = ("lr",)
+
+    def run(self, job):
+        job.log(lr=job.lr)
+        yield job.train()
+
+
+logging_lr = Preset(FedAvg, LoggingLr)
+
+
+class Rigged(Refresh):
+    """One slot always earns more than the others."""
+
+    best: int
+
+    def _merge(self, job, reply):
+        yield from super()._merge(job, reply)
+        return float(job.notes["slot"] == self.best)
+
+
+rigged = Preset(FedAsync, Rigged)

@@ -1,6 +1,8 @@
 """A named algorithm is a choice of parts."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
 
 from simfl.engine.parts import Objective, Routine, ServerRule
 
@@ -11,3 +13,5 @@ class Preset:
     routine: type[Routine] = Routine
     objective: type[Objective] = Objective
     summary: str = ""
+    train: Mapping[str, Any] = field(default_factory=dict)
+    """Defaults of its own for keys of `train` that the scenario leaves out."""

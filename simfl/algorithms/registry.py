@@ -4,10 +4,18 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+from simfl.algorithms.asofed import AsoFed
+from simfl.algorithms.ca2fl import Ca2Fl
+from simfl.algorithms.fadas import Fadas
+from simfl.algorithms.fedasmu.routine import Refresh
+from simfl.algorithms.fedasmu.rule import FedAsmu
 from simfl.algorithms.fedasync import FedAsync
 from simfl.algorithms.fedavg import FedAvg
 from simfl.algorithms.fedbuff import FedBuff
+from simfl.algorithms.feddyn import DynamicRegulariser, FedDyn
 from simfl.algorithms.fedprox import Proximal
+from simfl.algorithms.fedsa import FedSa
+from simfl.algorithms.port import Port
 from simfl.algorithms.preset import Preset
 from simfl.engine.parts import Algorithm, Objective, Part, ServerRule
 from simfl.errors import InputError, unknown_name
@@ -23,6 +31,18 @@ ALGORITHMS = {
     "fedprox": Preset(FedAvg, objective=Proximal, summary="FedAvg with a proximal term in the local loss"),
     "fedasync": Preset(FedAsync, summary="Mixes in each arrival at once, trusting stale ones less"),
     "fedbuff": Preset(FedBuff, summary="Applies the mean delta of every K arrivals"),
+    "fedasmu": Preset(FedAsmu, Refresh, summary="Learned staleness weights, and a fresh model merged in mid-job"),
+    "feddyn": Preset(
+        FedDyn,
+        objective=DynamicRegulariser,
+        summary="Rounds that correct for clients' drift",
+        train={"clip_norm": 10.0},
+    ),
+    "port": Preset(Port, summary="Semi-asynchronous, weighted by staleness and similarity"),
+    "aso-fed": Preset(AsoFed, objective=Proximal, summary="Asynchronous steps, corrected by each client's past"),
+    "fedsa": Preset(FedSa, summary="Semi-asynchronous, with restarts and a rate for each client"),
+    "ca2fl": Preset(Ca2Fl, summary="FedBuff with the cached deltas of absent clients"),
+    "fadas": Preset(Fadas, summary="AMSGrad on buffered deltas, slowed by staleness"),
 }
 OBJECTIVES: dict[str, type[Objective]] = {"cross-entropy": Objective, "proximal": Proximal}
 
@@ -59,7 +79,7 @@ def resolve(entry: AlgorithmEntry, train: Train, document: Document, keys: KeyPa
     with document.blame(*keys, "train"):
         nested = Train.model_validate(given.pop("train", {})).model_dump(exclude_unset=True)
     own_train_keys = {*nested, *given}
-    train = take(Train, train.model_dump() | nested)
+    train = take(Train, {**preset.train, **train.model_dump(exclude_unset=True), **nested})
     for key in given:
         valid = {*settings, *Train.valid_keys(), "label", "objective", "train"}
         raise document.error((*keys, key), unknown_name(f"{entry.name} setting", key, valid))

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from simfl.errors import InputError, describe, unknown_name
-from simfl.models import fedfreeze
+from simfl.models import fedasmu, fedfreeze
 from simfl.models.lenet import lenet5
 from simfl.models.resnet import resnet20
 from simfl.models.seeding import seeded_globals
@@ -20,6 +20,8 @@ MODELS: dict[str, Builder] = {
     "lenet5": lenet5,
     "fedfreeze-lenet": fedfreeze.lenet,
     "resnet20": resnet20,
+    "fedasmu-cnn": fedasmu.cnn,
+    "alexnet": fedasmu.alexnet,
     "vgg11": fedfreeze.vgg11,
     "resnet12": fedfreeze.resnet12,
 }

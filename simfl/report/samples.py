@@ -34,6 +34,16 @@ def sample_runs(results: Results) -> list[Sample]:
     return [sample for sample in samples if sample.total_jobs]
 
 
+def runs_with_column(results: Results, column: str) -> list[tuple[str, pd.DataFrame]]:
+    """The name and the whole updates.csv of the first run of each of the first settings that log `column`."""
+    found = []
+    for run in results.runs.drop_duplicates(results.setting_keys).to_dict("records"):
+        if column in results.records[run["path"]].outcome.get("columns", []) and len(found) < _MOST_RUNS:
+            name = f"{setting_name(run, results.swept_keys)}, seed {run['seed']}"
+            found.append((name, pd.read_csv(results.folder / run["path"] / UPDATES_FILE)))
+    return found
+
+
 def phases(jobs: pd.DataFrame) -> pd.DataFrame:
     """A row per phase that took time. A job that was cut short ends in the phase that it had reached."""
     end_s = jobs["end_s"]

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from simfl.report.figures.accuracy import accuracy_by_bytes, accuracy_by_energy, time_to_accuracy
 from simfl.report.figures.chart import Chart
 from simfl.report.figures.labels import label_split
+from simfl.report.figures.requests import requests
 from simfl.report.figures.staleness import staleness_by_device
 from simfl.report.figures.sweep import time_to_target
 from simfl.report.figures.timeline import timeline
@@ -17,6 +18,7 @@ CHARTS: list[Callable[[Results], Chart | None]] = [
     accuracy_by_energy,
     staleness_by_device,
     timeline,
+    requests,
     label_split,
 ]
 """In the order of report.html. Each gives None if the results hold nothing for it."""

@@ -1,0 +1,57 @@
+"""The two dynamic weights, each with the controls that shape it and their derivatives."""
+
+from math import log, sqrt
+from typing import NamedTuple, Self
+
+
+class ServerControls(NamedTuple):
+    """`version` is t, and `age` is the paper's staleness s, which is 1 for a fresh update."""
+
+    lambda_: float
+    sigma: float
+    iota: float
+
+    def xi(self, version: int, age: int) -> float:
+        return max(0.0, self.lambda_ / self._divisor(version, age) + self.iota)
+
+    def alpha(self, version: int, age: int, mu: float) -> float:
+        return _squash(self.xi(version, age), mu)
+
+    def alpha_gradient(self, version: int, age: int, mu: float) -> tuple[float, float, float]:
+        slope, divisor = _squash_slope(self.xi(version, age), mu), self._divisor(version, age)
+        return slope / divisor, -slope * self.lambda_ * log(age) / divisor, slope
+
+    def descend(self, gradient: tuple[float, ...], step: float) -> Self:
+        lambda_, sigma, iota = (value - step * each for value, each in zip(self, gradient, strict=True))
+        return type(self)(max(0.0, lambda_), max(0.0, sigma), iota)
+
+    def _divisor(self, version: int, age: int) -> float:
+        return float(sqrt(max(version, 1)) * age**self.sigma)
+
+
+class MergeControls(NamedTuple):
+    """`fresh` is g, the version received in mid-job, and `start` is o, the job's own."""
+
+    gamma: float
+    upsilon: float
+
+    def phi(self, fresh: int, start: int) -> float:
+        return max(0.0, self.gamma / sqrt(fresh) * (1 - self.upsilon / sqrt(fresh - start + 1)))
+
+    def beta(self, fresh: int, start: int, mu: float) -> float:
+        return _squash(self.phi(fresh, start), mu)
+
+    def beta_gradient(self, fresh: int, start: int, mu: float) -> tuple[float, float]:
+        slope, gap = _squash_slope(self.phi(fresh, start), mu) / sqrt(fresh), sqrt(fresh - start + 1)
+        return slope * (1 - self.upsilon / gap), -slope * self.gamma / gap
+
+    def descend(self, gradient: tuple[float, ...], step: float) -> Self:
+        return type(self)(*(value - step * each for value, each in zip(self, gradient, strict=True)))
+
+
+def _squash(value: float, mu: float) -> float:
+    return mu * value / (1 + mu * value)
+
+
+def _squash_slope(value: float, mu: float) -> float:
+    return mu / (1 + mu * value) ** 2

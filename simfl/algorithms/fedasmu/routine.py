@@ -1,0 +1,128 @@
+"""FedASMU's client: ask for the server's model in mid-job, merge it in, and learn when to ask."""
+
+from collections.abc import Generator
+from dataclasses import replace
+from typing import Any, Literal
+
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PrivateAttr
+from simpy import Event
+from torch import Tensor
+
+from simfl.algorithms.fedasmu.controls import MergeControls
+from simfl.algorithms.fedasmu.meta_model import MetaModel
+from simfl.algorithms.fedasmu.q_table import QTable
+from simfl.engine.job import Job, Reply
+from simfl.engine.parts import Course, Routine, Update
+from simfl.engine.server import Server
+from simfl.scenario.settings import Fraction, InputFile
+from simfl.training.arithmetic import Tensors, blend
+from simfl.training.probes import Probe
+
+_PARTS_OF_ONE_EPOCH = 5
+_LARGEST_CREDIBLE = 1e6
+
+
+class Refresh(Routine):
+    columns = ("request_slot", "request_s", "merged_version", "beta", "reward", "last_slot", "slowness", "data_size")
+
+    request: Literal["learned", "first", "middle", "last", "random", "never"] = "learned"
+    while_waiting: Literal["idle", "train"] = "idle"
+    beta: Fraction | None = None
+    """A fixed weight in the place of the dynamic one."""
+    mu_beta: PositiveFloat = 1.0
+    gamma: float = 1.0
+    upsilon: float = 0.5
+    learn_beta: bool = True
+    beta_control_lr: NonNegativeFloat = 1e-4
+    epsilon: Fraction = 0.1
+    meta_model: bool = True
+    meta_model_file: InputFile | None = None
+    meta_lr: NonNegativeFloat = 1e-3
+    baseline_rate: Fraction = 0.1
+    q_learning: bool = True
+    q_lr: Fraction = 0.1
+    q_discount: float = Field(0.9, ge=0, lt=1)
+
+    _meta: MetaModel | None = PrivateAttr(None)
+    _baseline: float = 0.0
+
+    def model_post_init(self, context: Any) -> None:
+        if self.meta_model_file:
+            self._meta = MetaModel.load(self.meta_model_file)
+
+    def on_start(self, server: Server) -> None:
+        is_used = self.request == "learned" and self.meta_model
+        self._meta = (self._meta or MetaModel(int(server.random("meta model").integers(2**31)))) if is_used else None
+
+    def on_dispatch(self, server: Server, job: Job) -> None:
+        parts = job.epochs if job.epochs > 1 else min(_PARTS_OF_ONE_EPOCH, job.total_steps)
+        if self.request == "never" or parts == 1:
+            return
+        traits = [server.slowness(job.client.number), job.batches.shard_size / server.largest_shard_size]
+        job.notes |= {"last_slot": parts - 1, "traits": traits}
+        job.notes["slot"] = slot = self._choose_slot(job, parts - 1, traits)
+        job.log(request_slot=slot, last_slot=parts - 1, slowness=traits[0], data_size=traits[1])
+
+    def run(self, job: Job) -> Course:
+        if slot := job.notes.get("slot"):
+            yield job.train(job.total_steps * slot // (job.notes["last_slot"] + 1))
+            job.log(request_s=job.now_s)
+            request = job.request_model()
+            yield job.train(until=request) if self.while_waiting == "train" else request
+            if request.triggered and request.value:
+                job.notes["reward"] = yield from self._merge(job, request.value)
+            if self.request == "learned" and self.q_learning:
+                self._learn_slot(job, slot)
+        yield job.train()
+
+    def on_arrival(self, server: Server, update: Update) -> None:
+        notes = update.notes
+        if self._meta and notes.get("is_metas_choice") and "reward" in notes:
+            advantage = notes["reward"] - self._baseline
+            self._meta.reinforce(notes["traits"], notes["last_slot"], notes["slot"], self.meta_lr * advantage)
+            self._baseline += self.baseline_rate * advantage
+
+    def artefacts(self) -> dict[str, Tensors]:
+        return {"meta_model": self._meta.state_dict()} if self._meta else {}
+
+    def _choose_slot(self, job: Job, last_slot: int, traits: list[float]) -> int:
+        random = job.random("request slot")
+        if table := job.state.get("q_table"):
+            return int(table.choose(last_slot, self.epsilon, random))
+        if self._meta:
+            job.notes["is_metas_choice"] = True
+            return self._meta.choose(traits, last_slot, self.epsilon, random)
+        fixed = {"first": 1, "middle": (last_slot + 1) // 2, "last": last_slot}
+        return fixed.get(self.request) or int(random.integers(1, last_slot + 1))
+
+    def _merge(self, job: Job, reply: Reply) -> Generator[Event, Any, float]:
+        """Returns the reward: how much the merge lowered the loss on one local batch."""
+        controls = job.state.get("merge_controls") or MergeControls(self.gamma, self.upsilon)
+        at = (reply.version, job.start_version, self.mu_beta)
+        beta = controls.beta(*at) if self.beta is None else self.beta
+        judged = yield job.probe(_judge_merge, [job.model, reply.model], [beta])
+        reward, loss_slope = job.graph.read(judged, default=[0.0, 0.0], decides_timing=self.request == "learned")
+        job.merge(reply.model, beta)
+        job.log(merged_version=reply.version, beta=beta)
+        if not (abs(reward) < _LARGEST_CREDIBLE and abs(loss_slope) < _LARGEST_CREDIBLE):
+            return 0.0  # A diverged job must not spoil what has been learnt.
+        job.log(reward=reward)
+        if self.learn_beta and self.beta is None:
+            job.state["merge_controls"] = controls.descend(
+                controls.beta_gradient(*at), self.beta_control_lr * loss_slope
+            )
+        return float(reward)
+
+    def _learn_slot(self, job: Job, slot: int) -> None:
+        table = job.state.get("q_table")
+        if table and "reward" in job.notes:
+            table = table.learned(slot, job.notes["last_slot"], job.notes["reward"], self.q_lr, self.q_discount)
+        job.state["q_table"] = replace(table, slot=slot) if table else QTable(slot)
+
+
+def _judge_merge(probe: Probe, before: Tensors, fresh: Tensors, beta: float) -> list[Tensor]:
+    """The reward, and the slope of the loss along beta."""
+    merged = blend(before, [fresh], [beta]) | {name: before[name] for name in probe.frozen}
+    loss, gradients = probe.loss_and_gradients(merged)
+    slope = sum(((gradient * (fresh[name] - before[name])).sum() for name, gradient in gradients.items()), 0 * loss)
+    return [probe.loss(before) - loss, slope]

@@ -1,0 +1,57 @@
+"""FedASMU's server: on each arrival,  w = (1 - alpha) w + alpha w_i,  with alpha learned for each client."""
+
+from typing import NamedTuple
+
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PrivateAttr
+
+from simfl.algorithms.fedasmu.controls import ServerControls
+from simfl.engine.parts import ServerRule, Update
+from simfl.engine.server import Server
+from simfl.scenario.schema import Duration
+from simfl.training.weights import Weights
+
+
+class _LastMix(NamedTuple):
+    controls: ServerControls
+    alpha_gradient: tuple[float, float, float]
+    direction: Weights
+    """The upload, less the global model that it was mixed into."""
+
+
+class FedAsmu(ServerRule):
+    trigger_every_s: Duration | None = Field(None, alias="trigger_every")
+    alpha: float | None = Field(None, gt=0, le=1)
+    """A fixed weight in the place of the dynamic one."""
+    mu_alpha: PositiveFloat = 10.0
+    lambda_: NonNegativeFloat = Field(1.0, alias="lambda")
+    sigma: NonNegativeFloat = 0.5
+    iota: float = 0.01
+    learn_alpha: bool = True
+    alpha_control_lr: NonNegativeFloat = 1e-4
+
+    _last_mixes: dict[int, _LastMix] = PrivateAttr(default_factory=dict)
+
+    def trigger_period_s(self) -> float | None:
+        return self.trigger_every_s
+
+    def aggregate(self, server: Server, updates: list[Update]) -> Weights:
+        model = server.model
+        for update in updates:
+            controls, at = self._controls(server, update), (server.version, update.staleness + 1, self.mu_alpha)
+            update.weight = self.alpha or controls.alpha(*at)
+            if self.learn_alpha and not self.alpha:
+                self._last_mixes[update.client] = _LastMix(controls, controls.alpha_gradient(*at), update.model - model)
+            model = model.mix(update.model, update.weight)
+        return model
+
+    def _controls(self, server: Server, update: Update) -> ServerControls:
+        """The client's controls, after a step against the global loss that its last upload led to."""
+        last = self._last_mixes.get(update.client)
+        if last is None:
+            return ServerControls(self.lambda_, self.sigma, self.iota)
+        if not update.lr * update.steps:
+            return last.controls
+        # The job's mean step, reversed, estimates the global gradient.
+        product = server.graph.read(update.delta.dot(last.direction), default=0.0, decides_timing=False)
+        loss_slope = -product / (update.lr * update.steps)
+        return last.controls.descend(last.alpha_gradient, self.alpha_control_lr * loss_slope)
