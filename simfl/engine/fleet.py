@@ -70,6 +70,8 @@ class Client:
     latency_s: float
     availability: Signal
     jobs_started: int = 0
+    holds_frozen: frozenset[str] = frozenset()
+    """The frozen parameters whose final values it has."""
     state: dict[str, Any] = field(default_factory=dict)
 
     def next_slowdown(self, seed: int) -> float:

@@ -64,13 +64,15 @@ class Job:
         self.record = JobRecord(client.number, client.board.name, self._env.now, start_version=start_version)
         self.notes: dict[str, Any] = {}
         """Small things that the parts pass to each other. They travel with the job, both ways."""
-        self.frozen: frozenset[str] = frozenset()
+        self.frozen = self._frozen_for_good = server.frozen
         """The parameters that neither train nor merge."""
         self.lr = server.lr
-        self.epochs = server.train.epochs
+        self.epochs = server.train.at_version(server.version).epochs
         self.batches = Batches(len(server.workload.shards[client.number]), server.train.batch_size)
         self.total_steps = self.epochs * self.batches.steps_per_epoch
         self.steps_done = 0
+        self._objective = server.algorithm.objective.at_version(server.version)
+        self._review_at: int | None = None
         self._velocities: Lazy[Tensors] | None = None
         self._references: dict[str, Weights] | None = None
         self._training: _Training | None = None
@@ -85,26 +87,31 @@ class Job:
         The step that is running when `until` happens is finished. `frozen` names parameters.
         """
         self._require_idle_processor()
-        left = self.total_steps - self.steps_done
-        stretch = self._stretch(left if steps is None else min(max(steps, 0), left), self.frozen.union(frozen))
-        if stretch.stop_step == stretch.first_step or (until is not None and until.triggered):
-            return self._env.timeout(0)
+        stop_step = self.total_steps if steps is None else min(self.steps_done + steps, self.total_steps)
         done = self._env.event()
 
-        def finish(steps: int) -> None:
-            self._end_training(steps)
-            done.succeed()
+        def go_on() -> None:
+            """A new stretch begins wherever the freezer wants a say."""
+            if self.steps_done >= stop_step or (until is not None and until.triggered):
+                done.succeed()
+                return
+            count = max(1, min(stop_step, self._review_at or stop_step) - self.steps_done)
+            stretch = self._stretch(count, self.frozen.union(frozen))
+            computation = Computation(self._env, self.client.speed, count, partial(self._cost_s, stretch), finish)
+            self._training = _Training(stretch, computation, self._result(stretch))
 
-        steps = stretch.stop_step - stretch.first_step
-        computation = Computation(self._env, self.client.speed, steps, partial(self._cost_s, stretch), finish)
-        training = self._training = _Training(stretch, computation, self._result(stretch))
+        def finish(count: int) -> None:
+            self._end_training(count)
+            self._review_at = self._server.algorithm.freezer.review(self)
+            go_on()
 
         def cut_short(_: Event) -> None:
-            if self._training is training:
-                computation.end_after_current_step()
+            if self._training and not done.triggered:
+                self._training.computation.end_after_current_step()
 
-        if until is not None:
+        if until is not None and not until.triggered:
             until.callbacks.append(cut_short)
+        go_on()
         return done
 
     def request_model(self) -> Event:
@@ -120,7 +127,9 @@ class Job:
             server = self._server
             is_newer = server.version > self.start_version
             reply = Reply(server.version, server.model_for(self.client.number)) if is_newer else None
-            download = self._transfer(reply.model.layout.size_bytes if reply else 0, is_upload=False)
+            download = self._transfer(
+                reply.model.layout.size_bytes(without=self._frozen_for_good) if reply else 0, is_upload=False
+            )
             download.callbacks.append(partial(_pass_on, replied, reply))
 
         self._transfer(0, is_upload=True).callbacks.append(lambda _: self._server.questions.append(answer))
@@ -194,8 +203,10 @@ class Job:
 
     def _live(self) -> Generator[Event, Any, None]:
         record = self.record
-        yield self._transfer(self.start_model.layout.size_bytes, is_upload=False)
+        yield self._transfer(self.start_model.layout.size_bytes(without=self.client.holds_frozen), is_upload=False)
         record.downloaded_s = self._env.now
+        self.client.holds_frozen = self._frozen_for_good
+        self._review_at = self._server.algorithm.freezer.review(self)
         yield from self._server.algorithm.routine.run(self)
         self._stop_training()
         yield from self._upload()
@@ -203,11 +214,12 @@ class Job:
     def _stop_training(self) -> None:
         self._halt()
         self.record.trained_s = self._env.now
+        self._objective.on_trained(self)
         self.client.state = self.state
 
     def _upload(self) -> Generator[Event, Any, None]:
         record = self.record
-        yield self._transfer(self.model.layout.size_bytes, is_upload=True)
+        yield self._transfer(self.model.layout.size_bytes(without=self._frozen_for_good), is_upload=True)
         if self._env.now - record.start_s <= INSTANT_S:
             raise RunError(f"a job of client {record.client} took no time, so the clock cannot advance.")
         self._server.arrivals.append(self)
@@ -253,10 +265,12 @@ class Job:
 
     def _stretch(self, steps: int, frozen: frozenset[str]) -> Stretch:
         train, workload = self._server.train, self._server.workload
-        objective = self._server.algorithm.objective
+        objective = self._objective
         if self._references is None:
             self._references = objective.references(self)
         recipe = Recipe.of(workload.setup.model, train, objective, tuple(self._references), frozen)
+        if to_run := objective.references_to_run(recipe.references):
+            recipe = replace(recipe, references_to_run=to_run, last_layer=next(reversed(workload.layers)))
         shard, first = workload.shards[self.client.number], self.steps_done
         return Stretch(
             workload.setup, recipe, self.lr, train.augment, self._key, shard, self.batches, first, first + steps

@@ -80,6 +80,9 @@ class ServerRule(Part):
     personal: ClassVar[bool] = False
     """Whether clients have models of their own, which `model_for` returns."""
 
+    is_synchronous: ClassVar[bool] = False
+    """Whether each version is a round."""
+
     holds_arrivals: ClassVar[bool] = False
     """Whether an update keeps its slot and its client until it is part of a version."""
 
@@ -118,9 +121,24 @@ class Objective(Part):
         """The fixed weights that `loss` needs. Asked once for each job."""
         return {}
 
+    def references_to_run(self, names: tuple[str, ...]) -> tuple[str, ...]:
+        """Those of the references that `loss` runs as models, through `step.reference_features`."""
+        return ()
+
+    def on_trained(self, job: Job) -> None:
+        """Training has ended, and `job.state` is about to be kept."""
+
     def loss(self, step: Step) -> Tensor:
         """Runs on a worker, so it may use the settings and `step`, but no state."""
         return step.cross_entropy()
+
+
+class Freezer(Part):
+    """Decides which parameters train and travel: for good in `server.frozen`, and for one job in `job.frozen`."""
+
+    def review(self, job: Job) -> int | None:
+        """Called between stretches. Returns after how many of the job's steps it must next be called."""
+        return None
 
 
 @dataclass(frozen=True)
@@ -128,10 +146,11 @@ class Algorithm:
     rule: ServerRule
     routine: Routine
     objective: Objective
+    freezer: Freezer
 
     @property
     def parts(self) -> tuple[Part, ...]:
-        return (self.rule, self.routine, self.objective)
+        return (self.rule, self.routine, self.objective, self.freezer)
 
     @property
     def columns(self) -> list[str]:

@@ -39,6 +39,9 @@ class Server:
         self.workload = workload
         self.graph = graph
         self.train = scenario.train
+        self.stop = scenario.stop
+        self.frozen: frozenset[str] = frozenset()
+        """The parameters that never change again, whatever a job that began earlier brings."""
         self.seed = workload.setup.seed
         self.concurrency = scenario.concurrency
         self.client_count = len(fleet)
@@ -77,7 +80,7 @@ class Server:
         """The learning rate of a job that starts now."""
         decay = self.train.lr_decay
         count = self.uploads if decay and decay.per == "upload" else self.version
-        return self.train.lr * (decay.factor**count if decay else 1.0)
+        return self.train.at_version(self.version).lr * (decay.factor**count if decay else 1.0)
 
     def slowness(self, client: int) -> float:
         """The client's time for a plain step, as a share of the slowest client's."""
@@ -137,6 +140,7 @@ class Server:
         if self.bound.drops(staleness):
             self._end(job, "dropped")
         elif not self.graph.holds(is_finite, job.model):
+            job.client.state = {}  # What it remembers of this job would spoil all its later ones.
             self.fail(job, "non-finite upload")
             return
         else:
@@ -204,7 +208,7 @@ class Server:
 
     def _publish(self) -> None:
         updates, self.buffer = self.buffer, []
-        self.model = self.algorithm.rule.aggregate(self, updates)
+        self.model = self.algorithm.rule.aggregate(self, updates).taking(self.frozen, self.model)
         self.graph.start(self.model)
         self._history.append(self.model)
         self.version += 1

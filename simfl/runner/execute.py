@@ -52,7 +52,11 @@ class Executor:
         self._write_host_file(folder, time.monotonic() - started_s)
         # Models are left out: people delete them to save space, and no table needs them.
         needed = [files.UPDATES_FILE, files.LABELS_FILE, *([files.CURVE_FILE] if self.pool else [])]
-        return complete_folder(run, folder, outcome | {"files": needed, "columns": run.algorithm.columns})
+        return complete_folder(
+            run,
+            folder,
+            outcome | {"files": needed, "columns": run.algorithm.columns, "concurrency": run.scenario.concurrency},
+        )
 
     def _plan(self, run: Run, workload: Workload, folder: Path) -> dict[str, Any]:
         graph = Graph()

@@ -6,16 +6,18 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 from simfl.algorithms.registry import resolve
 from simfl.devices.links import LinkPreset, load_link
 from simfl.devices.profiles import Profile, load_profile
 from simfl.devices.traces.library import TraceLibrary
-from simfl.engine.parts import Algorithm
+from simfl.engine.parts import Algorithm, Freezer
 from simfl.errors import InputError
 from simfl.files import Inputs
 from simfl.kernels import why_unavailable
+from simfl.models.pretrained import download
 from simfl.results.folder import RunEntry
 from simfl.runner.identity import Identity
 from simfl.scenario.document import Document
@@ -61,10 +63,11 @@ class Run:
 def expand(document: Document) -> list[Run]:
     """The runs, ordered by algorithm, then sweep point, then seed."""
     inputs, traces, load, load_preset = Inputs(), TraceLibrary(), cache(load_profile), cache(load_link)
+    fetch = cache(download)
     runs = []
     for point, variant in _points(document):
         scenario = _with_link_presets(variant.validate(Scenario).with_defaults(), variant, load_preset)
-        scenario = _with_kernels(scenario, variant)
+        scenario = _with_pretrained(_with_kernels(scenario, variant), variant, inputs, fetch)
         profiles = {}
         for index, group in enumerate(scenario.fleet):
             traces.load(group, variant, "fleet", str(index))
@@ -86,6 +89,12 @@ def expand(document: Document) -> list[Run]:
             if scenario.server.injected_staleness and resolved.algorithm.rule.personal:
                 message = f"{resolved.entry.label} has no global model whose old versions could be handed out."
                 raise variant.error(("server", "injected_staleness"), message)
+            is_freezing = type(resolved.algorithm.freezer) is not Freezer
+            if is_freezing and (scenario.server.injected_staleness or resolved.algorithm.rule.personal):
+                message = (
+                    "freezing needs one current global model, so neither injected staleness nor a model per client."
+                )
+                raise variant.error(("algorithms", str(index)), message)
             for seed in scenario.seeds:
                 changes = {
                     "algorithms": [resolved.entry],
@@ -111,6 +120,16 @@ def _with_link_presets(scenario: Scenario, document: Document, load: Callable[[s
             with document.blame("fleet", str(index), "link"):
                 fleet[index] = group.model_copy(update={"link": load(group.link.preset).fill(group.link)})
     return scenario.model_copy(update={"fleet": fleet})
+
+
+def _with_pretrained(scenario: Scenario, document: Document, inputs: Inputs, fetch: Callable[[str], Path]) -> Scenario:
+    """A hub name becomes its file, so that the run is keyed by the weights themselves."""
+    if not (name := scenario.model.pretrained):
+        return scenario
+    with document.blame("model", "pretrained"):
+        path = Path(name) if Path(name).is_absolute() else fetch(name).resolve()
+    inputs.source(path)  # Read now, to go wherever the run goes.
+    return scenario.model_copy(update={"model": scenario.model.model_copy(update={"pretrained": str(path)})})
 
 
 def _with_kernels(scenario: Scenario, document: Document) -> Scenario:

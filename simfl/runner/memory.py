@@ -32,7 +32,7 @@ def check_memory(
         ),
         (
             (
-                f"freezing the first {len(layers) - kept} of the {len(layers)} layers (requires_grad False)",
+                f"'freezing: {{name: prefix, layers: {len(layers) - kept}}}' in the algorithm",
                 replace(recipe, frozen=recipe.frozen | all_but_last(layers, kept)),
                 batch_size,
             )

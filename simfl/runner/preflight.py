@@ -1,6 +1,5 @@
 """The checks that need the data and the model. They run before anything is written."""
 
-from contextlib import suppress
 from itertools import accumulate
 
 from simfl.data.sources import DataSpec
@@ -40,7 +39,8 @@ def check(run: Run, workspace: Workspace, will_train: bool) -> None:
         with document.blame("accelerator"):
             find_device(scenario.accelerator)
         workspace.samples(workload.setup)  # Now, so that forked workers share them.
-    recipes = _rehearse(run, workload) or [plain]
+    with document.blame("algorithms"):
+        recipes = _rehearse(run, workload) or [plain]
     ends = accumulate(group.count for group in scenario.fleet)
     for index, (group, end) in enumerate(zip(scenario.fleet, ends, strict=True)):
         board = Board(group, run.profiles, workload)
@@ -70,7 +70,10 @@ def _rehearse(run: Run, workload: Workload) -> list[Recipe]:
         "stop": Stop(uploads=2),
     }
     scenario = run.scenario.model_copy(update=alone)
-    with suppress(Exception):  # The run itself reports a faulty algorithm, with its traceback.
+    try:
         Timeline(scenario, run.algorithm, run.profiles, run.traces, workload, Graph(), _Unobserved()).run()
-        return list(workload.recipes)
-    return []
+    except InputError as error:
+        raise InputError(f"{run.label}: {error}") from None
+    except Exception:  # The run itself reports a faulty algorithm, with its traceback.
+        return []
+    return list(workload.recipes)

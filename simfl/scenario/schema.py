@@ -2,11 +2,30 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import ConfigDict, Field, NonNegativeFloat, PositiveFloat, field_validator, model_validator
+from pydantic import (
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    PositiveFloat,
+    SerializerFunctionWrapHandler,
+    field_validator,
+    model_serializer,
+    model_validator,
+)
 
 from simfl.errors import InputError, unknown_name
 from simfl.scenario.fleet import Group
-from simfl.scenario.settings import Count, Folder, InputFile, NameOrCode, Natural, SettingError, Settings
+from simfl.scenario.schedules import Scheduled
+from simfl.scenario.settings import (
+    Count,
+    Folder,
+    InputFile,
+    NameOrCode,
+    Natural,
+    SettingError,
+    Settings,
+    WeightsOrHubName,
+)
 from simfl.scenario.units import BytesPerSecond, Seconds
 
 SUSTAINED_EVALUATIONS = 3
@@ -48,6 +67,19 @@ class Partition(Settings):
         return self
 
 
+class Model(Settings):
+    shorthand = "name"
+
+    name: NameOrCode
+    pretrained: WeightsOrHubName | None = None
+    head: Literal["two-layer", "three-layer"] | None = None
+    activation: Literal["relu", "swish"] | None = None
+
+    @model_serializer(mode="wrap")
+    def _bare_name_if_enough(self, write: SerializerFunctionWrapHandler) -> Any:
+        return write(self) if self.pretrained or self.head or self.activation else self.name
+
+
 class Augment(Settings):
     crop: Natural = 0
     flip: bool = False
@@ -61,14 +93,15 @@ class LrDecay(Settings):
 
 
 class Train(Settings):
-    epochs: Count = 1
+    epochs: Scheduled[Count] = 1
     batch_size: Count = 32
-    lr: NonNegativeFloat = 0.05
+    lr: Scheduled[NonNegativeFloat] = 0.05
     lr_decay: LrDecay | None = None
     momentum: float = Field(0.0, ge=0, lt=1)
     weight_decay: NonNegativeFloat = 0.0
     clip_norm: PositiveFloat | None = None
     accumulate: Count = 1
+    label_smoothing: float | None = Field(None, ge=0, lt=1)
     augment: Augment | None = None
 
 
@@ -158,7 +191,7 @@ class Stop(Settings):
 class Scenario(Settings):
     data: Data
     partition: Partition = Field(default_factory=Partition)
-    model: NameOrCode
+    model: Model
     train: Train = Field(default_factory=Train)
     fleet: list[Group] = Field(min_length=1)
     server: Server = Field(default_factory=Server)

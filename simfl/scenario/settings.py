@@ -1,7 +1,7 @@
 """The base class of everything that a user can configure, and the field types that it shares."""
 
 from pathlib import Path
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import (
     AfterValidator,
@@ -14,6 +14,7 @@ from pydantic import (
 )
 
 from simfl.errors import InputError, unknown_name
+from simfl.scenario.schedules import Schedule
 from simfl.usercode import split_reference
 
 
@@ -52,6 +53,11 @@ class Settings(BaseModel):
                     raise SettingError(key, unknown_name("key", key, cls.valid_keys()))
         return given
 
+    def at_version(self, version: int) -> Self:
+        """These settings, with each schedule's value for that version."""
+        values = {name: value.at(version) for name, value in vars(self).items() if isinstance(value, Schedule)}
+        return self.model_copy(update=values) if values else self
+
     def _require_one_of(self, *names: str) -> None:
         if sum(getattr(self, name) is not None for name in names) != 1:
             keys = (type(self).model_fields[name].alias or name for name in names)
@@ -76,6 +82,10 @@ def _locate_file(written: Any, info: ValidationInfo) -> Path:
     return path
 
 
+def _locate_weights(name: str, info: ValidationInfo) -> str:
+    return str(_locate_file(name, info)) if name.endswith(".safetensors") or Path(name).is_absolute() else name
+
+
 def _locate_code(name: str, info: ValidationInfo) -> str:
     if reference := split_reference(name):
         return f"{_locate_file(reference[0], info)}:{reference[1]}"
@@ -95,5 +105,6 @@ Folder = Annotated[Path, BeforeValidator(_locate)]
 InputFile = Annotated[Path, BeforeValidator(_locate_file)]
 NameOrProfile = Annotated[str, Field(min_length=1), AfterValidator(_locate_profile)]
 """A shipped name, or a YAML file with its path made absolute."""
+WeightsOrHubName = Annotated[str, AfterValidator(_locate_weights)]
 NameOrCode = Annotated[str, AfterValidator(_locate_code)]
 """A built-in name, or `file.py:name` with the path made absolute."""

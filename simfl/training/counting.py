@@ -34,7 +34,7 @@ def count_step(module: nn.Module, recipe: Recipe | Inspection, batch_size: int) 
 
 
 def _count(module: nn.Module, recipe: Recipe | Inspection, batch_size: int, device: str) -> Work:
-    model = ResidentModel(_copy_to(module, device))
+    model = ResidentModel(_copy_to(module, device), partial(_copy_to, module, device))
     inputs = torch.zeros(batch_size, *recipe.model.input_shape, device=device)
     labels = torch.zeros(batch_size, dtype=torch.int64, device=device)
     action: Callable[[], object]

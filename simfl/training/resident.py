@@ -1,9 +1,12 @@
 """One model that serves every client of a process in turn."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
+from simfl.errors import InputError
 from simfl.training.arithmetic import Tensors
 from simfl.training.weights import Layout
 
@@ -11,8 +14,10 @@ from simfl.training.weights import Layout
 class ResidentModel:
     """`load` and `prepare` reset all that one client could leave behind for the next."""
 
-    def __init__(self, module: nn.Module) -> None:
+    def __init__(self, module: nn.Module, rebuild: Callable[[], nn.Module] | None = None) -> None:
         self.module = module
+        self._rebuild = rebuild
+        self._twins: dict[str, ResidentModel] = {}
         # Parameters that the model's author froze are its base: they never change, so they never travel.
         self.parameters: Tensors = {n: p for n, p in module.named_parameters() if p.requires_grad}
         self._batch_norms = [layer for layer in module.modules() if isinstance(layer, _BatchNorm)]
@@ -56,6 +61,27 @@ class ResidentModel:
         for layer in paused:
             layer.train()
         return scores
+
+    def forward_with_features(self, layer_name: str, inputs: Tensor) -> tuple[Tensor, Tensor]:
+        """The scores, and what went into the named layer."""
+        seen: list[Tensor] = []
+
+        def catch(_layer: nn.Module, arguments: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+            seen.append(arguments[0].contiguous())  # Also makes a deferred tensor real, once for both uses.
+            return seen[-1], *arguments[1:]
+
+        with self.module.get_submodule(layer_name).register_forward_pre_hook(catch):
+            scores = self.forward(inputs)
+        if not seen:
+            raise InputError(f"the model never calls its last layer, {layer_name}, so its features cannot be seen.")
+        return scores, seen[-1].flatten(1)
+
+    def twin(self, name: str) -> "ResidentModel":
+        """Another resident copy, in evaluation mode."""
+        assert self._rebuild
+        if name not in self._twins:
+            self._twins[name] = ResidentModel(self._rebuild().eval())
+        return self._twins[name]
 
     def _own_tensors(self) -> Tensors:
         # Buffers are looked up afresh, because a module may replace one instead of updating it.

@@ -1,7 +1,8 @@
 """One local training step. Workers run this code, and the clock counts its operators."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 from typing import Protocol, Self
 
 import torch
@@ -25,9 +26,21 @@ class Step:
     """The fixed weights that the objective asked for."""
     inputs: Tensor
     labels: Tensor
+    label_smoothing: float = 0.0
+    _with_features: Mapping[str | None, Callable[[Tensor], tuple[Tensor, Tensor]]] = field(default_factory=dict)
 
-    def cross_entropy(self) -> Tensor:
-        return torch.nn.functional.cross_entropy(self.model(self.inputs), self.labels)
+    def cross_entropy(self, scores: Tensor | None = None) -> Tensor:
+        scores = self.model(self.inputs) if scores is None else scores
+        return torch.nn.functional.cross_entropy(scores, self.labels, label_smoothing=self.label_smoothing)
+
+    def scores_and_features(self) -> tuple[Tensor, Tensor]:
+        """The features are what goes into the last layer. This needs `references_to_run`."""
+        return self._with_features[None](self.inputs)
+
+    def reference_features(self, name: str) -> Tensor:
+        """The same under one of `references_to_run`, in evaluation mode."""
+        with torch.no_grad():
+            return self._with_features[name](self.inputs)[1]
 
 
 class Loss(Protocol):
@@ -48,6 +61,9 @@ class Recipe:
     clip_norm: float | None = None
     accumulate: int = 1
     """In how many pieces a batch goes through the model before the one update."""
+    label_smoothing: float = 0.0
+    references_to_run: tuple[str, ...] = ()
+    last_layer: str = ""
 
     @classmethod
     def of(
@@ -58,7 +74,13 @@ class Recipe:
         references: tuple[str, ...] = (),
         frozen: frozenset[str] = frozenset(),
     ) -> Self:
-        optimiser = (train.momentum, train.weight_decay, train.clip_norm, train.accumulate)
+        optimiser = (
+            train.momentum,
+            train.weight_decay,
+            train.clip_norm,
+            train.accumulate,
+            train.label_smoothing or 0.0,
+        )
         return cls(model, objective, references, frozen, *optimiser)
 
 
@@ -73,6 +95,13 @@ class Stepper:
         self._references = references
         self._parameters = model.prepare(recipe.frozen)
         self.velocities = velocities
+        runners: dict[str | None, ResidentModel] = {None: model}
+        for name in recipe.references_to_run:
+            runners[name] = model.twin(name)
+            runners[name].load(references[name])
+        self._with_features = {
+            name: partial(runner.forward_with_features, recipe.last_layer) for name, runner in runners.items()
+        }
 
     def step(self, inputs: Tensor, labels: Tensor, lr: float) -> None:
         if (pieces := self._recipe.accumulate) == 1:
@@ -86,7 +115,15 @@ class Stepper:
             parameter.grad = None
 
     def _loss(self, inputs: Tensor, labels: Tensor) -> Tensor:
-        step = Step(self._model.forward, self._parameters, self._references, inputs, labels)
+        step = Step(
+            self._model.forward,
+            self._parameters,
+            self._references,
+            inputs,
+            labels,
+            self._recipe.label_smoothing,
+            self._with_features,
+        )
         objective = self._recipe.objective
         return objective.loss(step) if objective else step.cross_entropy()
 

@@ -20,8 +20,11 @@ class Layout:
     statistics: frozenset[str]
     """The entries that are buffers, such as batch-norm's running variance. They are only ever averaged."""
 
+    def size_bytes(self, without: frozenset[str] = frozenset()) -> int:
+        return self._total_bytes - sum(self.sizes_bytes[name] for name in without)
+
     @cached_property
-    def size_bytes(self) -> int:
+    def _total_bytes(self) -> int:
         return sum(self.sizes_bytes.values())
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from operator import itemgetter
+from pathlib import Path
 from statistics import fmean
 
 import numpy as np
@@ -13,6 +14,7 @@ from simfl.data.sources import DataSpec
 from simfl.devices.work import Work
 from simfl.files import Inputs
 from simfl.models.layers import Layers, find_layers
+from simfl.models.pretrained import load_pretrained
 from simfl.models.zoo import ModelSpec
 from simfl.scenario.schema import Scenario
 from simfl.training import tasks
@@ -34,9 +36,11 @@ class Workload:
     def __init__(self, scenario: Scenario, seed: int, inputs: Inputs, workspace: Workspace) -> None:
         data = DataSpec.of(scenario.data, inputs)
         self._dataset = workspace.dataset(data)
-        code = split_reference(scenario.model)
+        code = split_reference(scenario.model.name)
         source = inputs.source(code[0]) if code else None
-        model = ModelSpec(scenario.model, self._dataset.input_shape, self._dataset.num_classes, source)
+        shapes, chosen = (self._dataset.input_shape, self._dataset.num_classes), scenario.model
+        model = ModelSpec(chosen.name, *shapes, source, chosen.head, chosen.activation)
+        self._pretrained = inputs.source(Path(chosen.pretrained)) if chosen.pretrained else None
         self.setup = Setup(data, model, seed, scenario.kernels == "tuned", scenario.accelerator)
         self.shards = split(self._dataset.y_train, scenario.client_count, scenario.partition, seed)
         self._workspace = workspace
@@ -45,7 +49,10 @@ class Workload:
 
     @cached_property
     def _module(self) -> nn.Module:
-        return new_module(self.setup)
+        module = new_module(self.setup)
+        if self._pretrained:
+            load_pretrained(module, self._pretrained, find_layers(module, self.setup.model.input_shape))
+        return module
 
     @cached_property
     def layers(self) -> Layers:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeVar
 
 import torch
@@ -41,7 +42,7 @@ class Workspace:
 
     def model(self, setup: Setup) -> ResidentModel:
         """The run's model, with whatever weights were last loaded into it."""
-        return self.keep("model", setup, lambda: _resident_model(setup))
+        return self.keep("model", setup, lambda: ResidentModel(_ready_module(setup), partial(_ready_module, setup)))
 
     def keep(self, kind: str, key: Hashable, make: Callable[[], T]) -> T:
         kept = self._kept[kind]
@@ -57,9 +58,9 @@ def new_module(setup: Setup) -> torch.nn.Module:
     return setup.model.build(torch_seed(setup.seed, "initial weights"))
 
 
-def _resident_model(setup: Setup) -> ResidentModel:
+def _ready_module(setup: Setup) -> torch.nn.Module:
     if not setup.is_tuned:
-        return ResidentModel(new_module(setup).to(setup.accelerator))
+        return new_module(setup).to(setup.accelerator)
     from simfl.kernels.tuning import tuned  # It needs the extension, which may not have been built.
 
-    return ResidentModel(tuned(lambda: new_module(setup), setup.model.input_shape))
+    return tuned(lambda: new_module(setup), setup.model.input_shape)
