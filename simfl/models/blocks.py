@@ -30,7 +30,8 @@ class BasicBlock(nn.Module):
         )
         keeps_shape = stride == 1 and inputs == outputs
         self.shortcut = nn.Sequential(*([] if keeps_shape else conv_norm(inputs, outputs, norm, 1, stride)))
+        self.activation = nn.ReLU()
 
     def forward(self, inputs: Tensor) -> Tensor:
-        total: Tensor = self.body(inputs) + self.shortcut(inputs)
-        return total.relu()
+        outputs: Tensor = self.activation(self.body(inputs) + self.shortcut(inputs))
+        return outputs

@@ -3,12 +3,14 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
+from inspect import signature
+from typing import cast
 
 import torch
 from torch import Tensor, nn
 
 from simfl.errors import InputError, describe, unknown_name
-from simfl.models import fedasmu, fedfreeze
+from simfl.models import fedasmu, fedfreeze, moon
 from simfl.models.lenet import lenet5
 from simfl.models.resnet import resnet20
 from simfl.models.seeding import seeded_globals
@@ -22,6 +24,8 @@ MODELS: dict[str, Builder] = {
     "resnet20": resnet20,
     "fedasmu-cnn": fedasmu.cnn,
     "alexnet": fedasmu.alexnet,
+    "moon-cnn": moon.cnn,
+    "moon-resnet50": moon.resnet50,
     "vgg11": fedfreeze.vgg11,
     "resnet12": fedfreeze.resnet12,
 }
@@ -36,10 +40,16 @@ class ModelSpec:
     num_classes: int
     source: bytes | None = field(default=None, repr=False)
     """The text of a user's file."""
+    head: str | None = None
+    activation: str | None = None
 
     def build(self, seed: int = 0) -> nn.Module:
         with seeded_globals(0):  # A user's file may draw or reseed as it loads, which it does only once.
             builder = _find_builder(self.name, self.source)
+        if self.head:
+            if "head" not in signature(builder).parameters:
+                raise InputError(f"{self.name} has no projection head to choose. moon-cnn and moon-resnet50 do.")
+            builder = partial(cast(Callable[..., nn.Module], builder), head=self.head)
         with seeded_globals(seed):
             return self._build_checked(builder)
 
@@ -48,6 +58,8 @@ class ModelSpec:
             model = builder(self.input_shape, self.num_classes)
             if not isinstance(model, nn.Module):
                 raise InputError(f"{self.name} returned {type(model).__name__}, not an nn.Module.")
+            if self.activation == "swish":
+                _swap_relu_for_swish(model)
             with torch.no_grad():  # Also gives lazy layers their shapes.
                 output = model.eval()(torch.zeros(2, *self.input_shape))
         except InputError:
@@ -60,6 +72,16 @@ class ModelSpec:
         if not any(parameter.requires_grad for parameter in model.parameters()):
             raise InputError(f"{self.name} has no parameter to train.")
         return model
+
+
+def _swap_relu_for_swish(model: nn.Module) -> None:
+    places = [
+        (owner, name) for owner in model.modules() for name, layer in owner._modules.items() if type(layer) is nn.ReLU
+    ]
+    if not places:
+        raise InputError("'activation: swish' replaces nn.ReLU modules, and this model has none.")
+    for owner, name in places:
+        setattr(owner, name, nn.SiLU())
 
 
 def _find_builder(name: str, source: bytes | None) -> Builder:

@@ -15,6 +15,9 @@ from tests.support import tiny
         ("resnet20", (3, 32, 32), 10, 269_722 + (16 + 2) * 32 + (32 + 2) * 64),  # The paper's, and two shortcuts.
         ("fedasmu-cnn", (3, 32, 32), 10, 13 * 64 + 257 * 32 + (32 * 7 * 7 + 1) * 10),
         ("alexnet", (3, 32, 32), 10, 28 * 64 + 577 * 192 + 1729 * 384 + 3457 * 256 + 2305 * 256 + 5122 * 4096 + 40970),
+        ("moon-cnn", (3, 32, 32), 10, 92_626),
+        # torchvision's encoder with a 3x3 stem, the head, and the output layer.
+        ("moon-resnet50", (3, 32, 32), 100, 23_508_032 - 64 * 3 * (49 - 9) + 2049 * (2048 + 256) + 257 * 100),
         ("vgg11", (3, 32, 32), 10, 9_752_640),
         ("resnet12", (3, 32, 32), 10, 1_268_800),
         ("torchvision:resnet18", (1, 28, 28), 1000, 11_689_512),
