@@ -74,3 +74,8 @@ class Dying(nn.Linear):
 
 def dying(input_shape, num_classes):
     return Dying(4, num_classes)
+
+
+def deep(input_shape, num_classes):
+    """Three layers of 40, 72 and 18 parameters, and of 32, 64 and 16 multiply-adds a sample."""
+    return nn.Sequential(nn.Linear(4, 8), nn.Tanh(), nn.Linear(8, 8), nn.Tanh(), nn.Linear(8, num_classes))

@@ -6,6 +6,7 @@ from simfl.algorithms import Preset, Routine, ServerRule
 from simfl.algorithms.fedasmu.routine import Refresh
 from simfl.algorithms.fedasync import FedAsync
 from simfl.algorithms.fedavg import FedAvg
+from simfl.algorithms.freezing.layerwise import LayerFreezer
 
 
 class ModelPerClient(ServerRule):
@@ -121,3 +122,8 @@ class Rigged(Refresh):
 
 
 rigged = Preset(FedAsync, Rigged)
+
+
+class FreezingAtVersionOne(LayerFreezer):
+    def on_version(self, server):
+        self.freeze_for_good(server, [0])

@@ -2,13 +2,14 @@
 
 from simfl.algorithms.preset import Preset
 from simfl.engine.job import Job
-from simfl.engine.parts import Course, Objective, Routine, ServerRule, Update
+from simfl.engine.parts import Course, Freezer, Objective, Routine, ServerRule, Update
 from simfl.engine.server import Server
 from simfl.training.steps import Step
 from simfl.training.weights import Weights
 
 __all__ = [
     "Course",
+    "Freezer",
     "Job",
     "Objective",
     "Preset",

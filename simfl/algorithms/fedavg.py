@@ -8,6 +8,8 @@ from simfl.training.weights import Weights
 class Rounds(ServerRule):
     """Synchronous dispatch: a cohort starts together, and the round ends with its last job."""
 
+    is_synchronous = True
+
     def vacancies(self, server: Server) -> int:
         return 0 if server.in_flight else server.concurrency
 

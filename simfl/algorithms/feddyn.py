@@ -4,8 +4,9 @@ from pydantic import NonNegativeFloat, PrivateAttr
 from torch import Tensor
 
 from simfl.algorithms.fedavg import Rounds
+from simfl.algorithms.penalised import Penalty
 from simfl.engine.job import Job
-from simfl.engine.parts import Objective, Update
+from simfl.engine.parts import Update
 from simfl.engine.server import Server
 from simfl.training.steps import Step
 from simfl.training.weights import Weights
@@ -32,7 +33,7 @@ class FedDyn(Rounds):
         return server.model.blend(updates) + self._mean_drift
 
 
-class DynamicRegulariser(Objective):
+class DynamicRegulariser(Penalty):
     """The loss gains  alpha <r_i, w_i> + (alpha / 2) |w_i - w|^2."""
 
     alpha: NonNegativeFloat = 0.01
@@ -40,7 +41,7 @@ class DynamicRegulariser(Objective):
     def references(self, job: Job) -> dict[str, Weights]:
         return {"start": job.start_model, "drift": job.notes["drift"]}
 
-    def loss(self, step: Step) -> Tensor:
+    def penalty(self, step: Step) -> Tensor | float:
         start, drift = step.references["start"], step.references["drift"]
-        penalty = sum((drift[name] * w + (w - start[name]).square() / 2).sum() for name, w in step.parameters.items())
-        return step.cross_entropy() + self.alpha * penalty
+        total = sum((drift[name] * w + (w - start[name]).square() / 2).sum() for name, w in step.parameters.items())
+        return self.alpha * total

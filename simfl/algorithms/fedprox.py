@@ -3,19 +3,20 @@
 from pydantic import NonNegativeFloat
 from torch import Tensor
 
+from simfl.algorithms.penalised import Penalty
 from simfl.engine.job import Job
-from simfl.engine.parts import Objective
+from simfl.scenario.schedules import Scheduled
 from simfl.training.steps import Step
 from simfl.training.weights import Weights
 
 
-class Proximal(Objective):
-    mu: NonNegativeFloat = 0.01
+class Proximal(Penalty):
+    mu: Scheduled[NonNegativeFloat] = 0.01
 
     def references(self, job: Job) -> dict[str, Weights]:
         return {"start": job.start_model}
 
-    def loss(self, step: Step) -> Tensor:
+    def penalty(self, step: Step) -> Tensor | float:
         start = step.references["start"]
         distance = sum((parameter - start[name]).square().sum() for name, parameter in step.parameters.items())
-        return step.cross_entropy() + self.mu / 2 * distance
+        return self.mu / 2 * distance

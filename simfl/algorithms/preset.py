@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from simfl.engine.parts import Objective, Routine, ServerRule
+from simfl.engine.parts import Freezer, Objective, Routine, ServerRule
 
 
 @dataclass(frozen=True)
@@ -12,6 +12,7 @@ class Preset:
     rule: type[ServerRule]
     routine: type[Routine] = Routine
     objective: type[Objective] = Objective
+    freezer: type[Freezer] = Freezer
     summary: str = ""
     train: Mapping[str, Any] = field(default_factory=dict)
     """Defaults of its own for keys of `train` that the scenario leaves out."""

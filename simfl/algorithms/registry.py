@@ -15,9 +15,15 @@ from simfl.algorithms.fedbuff import FedBuff
 from simfl.algorithms.feddyn import DynamicRegulariser, FedDyn
 from simfl.algorithms.fedprox import Proximal
 from simfl.algorithms.fedsa import FedSa
+from simfl.algorithms.freezing.alf import Alf
+from simfl.algorithms.freezing.autofreeze import AutoFreeze
+from simfl.algorithms.freezing.fedfreeze import FedFreeze
+from simfl.algorithms.freezing.prefix import Prefix
+from simfl.algorithms.moon import Moon
+from simfl.algorithms.penalised import combine
 from simfl.algorithms.port import Port
 from simfl.algorithms.preset import Preset
-from simfl.engine.parts import Algorithm, Objective, Part, ServerRule
+from simfl.engine.parts import Algorithm, Freezer, Objective, Part, ServerRule
 from simfl.errors import InputError, unknown_name
 from simfl.scenario.document import Document, KeyPath
 from simfl.scenario.schema import AlgorithmEntry, Train
@@ -43,8 +49,11 @@ ALGORITHMS = {
     "fedsa": Preset(FedSa, summary="Semi-asynchronous, with restarts and a rate for each client"),
     "ca2fl": Preset(Ca2Fl, summary="FedBuff with the cached deltas of absent clients"),
     "fadas": Preset(Fadas, summary="AMSGrad on buffered deltas, slowed by staleness"),
+    "fedfreeze": Preset(FedAvg, freezer=FedFreeze, summary="FedAvg that freezes layers within jobs, and for good"),
+    "moon": Preset(FedAvg, objective=Moon, summary="FedAvg with a contrastive term on the representations"),
 }
-OBJECTIVES: dict[str, type[Objective]] = {"cross-entropy": Objective, "proximal": Proximal}
+OBJECTIVES: dict[str, type[Objective]] = {"cross-entropy": Objective, "proximal": Proximal, "moon": Moon}
+FREEZERS: dict[str, type[Freezer]] = {"fedfreeze": FedFreeze, "autofreeze": AutoFreeze, "alf": Alf, "prefix": Prefix}
 
 
 @dataclass(frozen=True)
@@ -68,23 +77,33 @@ def resolve(entry: AlgorithmEntry, train: Train, document: Document, keys: KeyPa
         with document.blame(*keys):
             return kind.model_validate({**base, **own}, context={"folder": document.folder})
 
-    rule, routine = take(preset.rule), take(preset.routine)
-    settings = rule.model_dump(mode="json") | routine.model_dump(mode="json")
-    if "objective" in given:
-        name, objective = _choose(given.pop("objective"), OBJECTIVES, Objective, document, (*keys, "objective"))
-        settings["objective"] = {"name": name} | objective.model_dump(mode="json")
-    else:
-        objective = take(preset.objective)
-        settings |= objective.model_dump(mode="json")
+    rule, routine, objective, freezer = (
+        take(preset.rule),
+        take(preset.routine),
+        take(preset.objective),
+        take(preset.freezer),
+    )
+    parts = (rule, routine, objective, freezer)
+    settings = {key: value for part in parts for key, value in part.model_dump(mode="json").items()}
+    if (written := given.pop("objective", None)) is not None:
+        name, added = _choose(written, OBJECTIVES, Objective, document, (*keys, "objective"))
+        settings["objective"] = {"name": name} | added.model_dump(mode="json")
+        with document.blame(*keys, "objective"):
+            objective = combine(objective, added)
+    if (written := given.pop("freezing", None)) is not None:
+        if preset.freezer is not Freezer:
+            raise document.error((*keys, "freezing"), f"{entry.name} has a freezer already. Start from fedavg.")
+        name, freezer = _choose(written, FREEZERS, Freezer, document, (*keys, "freezing"))
+        settings["freezing"] = {"name": name} | freezer.model_dump(mode="json")
     with document.blame(*keys, "train"):
         nested = Train.model_validate(given.pop("train", {})).model_dump(exclude_unset=True)
     own_train_keys = {*nested, *given}
     train = take(Train, {**preset.train, **train.model_dump(exclude_unset=True), **nested})
     for key in given:
-        valid = {*settings, *Train.valid_keys(), "label", "objective", "train"}
+        valid = {*settings, *Train.valid_keys(), "label", "objective", "freezing", "train"}
         raise document.error((*keys, key), unknown_name(f"{entry.name} setting", key, valid))
     written_out = AlgorithmEntry(name=entry.name, label=entry.label, **settings)
-    return Resolved(Algorithm(rule, routine, objective), train, own_train_keys, written_out)
+    return Resolved(Algorithm(rule, routine, objective, freezer), train, own_train_keys, written_out)
 
 
 def _find_preset(name: str) -> Preset:

@@ -1,0 +1,11 @@
+# MOON against FedAvg on Raspberry Pis, in a few minutes
+data: {name: fashion-mnist-small}
+partition: {kind: dirichlet, alpha: 0.5}
+model: moon-cnn
+train: {epochs: 3, batch_size: 64, lr: 0.01, momentum: 0.9, weight_decay: 1e-5}
+fleet:
+  - {count: 10, device: raspberry-pi-4, link: wifi}
+algorithms: [fedavg, {name: moon, mu: 1}]
+evaluate: {versions: 1}
+target: 0.75
+stop: {versions: 25}

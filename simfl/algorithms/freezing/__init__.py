@@ -1,0 +1,1 @@
+"""Freezers: which layers train and travel. docs/algorithms/freezing.md has the rules."""

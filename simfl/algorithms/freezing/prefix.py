@@ -1,0 +1,16 @@
+"""A fixed number of first layers that never train."""
+
+from simfl.algorithms.freezing.layerwise import LayerFreezer
+from simfl.engine.server import Server
+from simfl.errors import InputError
+from simfl.scenario.settings import Natural
+
+
+class Prefix(LayerFreezer):
+    layers: Natural
+
+    def on_start(self, server: Server) -> None:
+        super().on_start(server)
+        if self.layers >= (count := len(server.workload.layers)):
+            raise InputError(f"the model has {count} layers and the last must train, so freeze at most {count - 1}.")
+        self.freeze_for_good(server, range(self.layers))
