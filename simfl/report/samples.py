@@ -36,7 +36,7 @@ def sample_runs(results: Results) -> list[Sample]:
 
 def runs_with_column(results: Results, column: str) -> list[tuple[str, pd.DataFrame]]:
     """The name and the whole updates.csv of the first run of each of the first settings that log `column`."""
-    found = []
+    found: list[tuple[str, pd.DataFrame]] = []
     for run in results.runs.drop_duplicates(results.setting_keys).to_dict("records"):
         if column in results.records[run["path"]].outcome.get("columns", []) and len(found) < _MOST_RUNS:
             name = f"{setting_name(run, results.swept_keys)}, seed {run['seed']}"

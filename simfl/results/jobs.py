@@ -13,7 +13,7 @@ import pandas as pd
 from simfl.results.statistics import quantile_of_counts
 
 _TEXTS = ["device", "outcome", "failure"]
-_TIMES = ["start_s", "downloaded_s", "trained_s", "end_s", "held_s"]
+_TIMES = ["start_s", "downloaded_s", "trained_s", "end_s", "held_s", "compute_s"]
 _COLUMNS = {"client", "staleness", "bytes_down", "bytes_up", "energy_j", *_TEXTS, *_TIMES}
 _MOST_CLIENTS_LISTED = 50
 
@@ -37,6 +37,8 @@ class JobStatistics:
     wasted_update_share: float
     wasted_time_share: float
     held_s: float
+    busy_s: float
+    compute_s: float
     shut_out_clients: dict[int, str]
     """Each such client's device."""
     shut_out_devices: list[str]
@@ -58,6 +60,8 @@ class JobStatistics:
             _share(is_wasted.sum(), has_ended.sum()),
             _share(busy_s[is_wasted].sum() + held_s, busy_s.sum() + held_s),
             held_s,
+            float(busy_s.sum()),
+            float(jobs["compute_s"].sum()) if "compute_s" in jobs else math.nan,
             dict(sorted(zip(clients[is_shut_out].tolist(), devices[is_shut_out], strict=True))),
             sorted(set(devices[has_tried]) - set(devices[is_applied])),
         )
