@@ -44,6 +44,12 @@ def memory() -> Figures:
     samples_mb = measure_simfl("run", scenario, "-j", 2)[0].memory_mb
     for share in (0.3, 0.6, 0.9):
         yield f"10,000 updates: MB at {share:.0%} of the process's time", samples_mb[int(share * len(samples_mb))]
+    # Each client's previous model is 0.36 MB, and about 1,550 of them will have one.
+    fleet = [MIXED[0] | {"count": 2000}]
+    scenario |= {"model": "moon-cnn", "fleet": fleet, "algorithms": ["moon"], "stop": {"uploads": 3000}}
+    for budget in ("2 GB", "50 MB"):
+        usage, _ = measure_simfl("run", scenario, "-j", 2, "--memory-budget", budget)
+        yield f"MOON on 2,000 clients with a budget of {budget}: peak MB", max(usage.memory_mb)
 
 
 parser = argparse.ArgumentParser(description=__doc__)
