@@ -1,5 +1,6 @@
 """Reading the files that people save, and writing ours so that a kill never leaves half of one."""
 
+import ast
 import codecs
 import hashlib
 import json
@@ -43,14 +44,32 @@ class Inputs:
 
     def digest(self, path: Path) -> str:
         if path not in self._digests:
-            is_code = path.suffix == ".py"
-            self._digests[path] = hashlib.sha256(self.source(path)).hexdigest() if is_code else content_digest(path)
+            self._digests[path] = self._code_digest(path) if path.suffix == ".py" else content_digest(path)
         return self._digests[path]
+
+    def _code_digest(self, path: Path) -> str:
+        """Of the file, and of the modules beside it that it imports, directly or through each other."""
+        files = [path]
+        for file in files:
+            for name in _imported_names(self.source(file)):
+                beside = [path.with_name(f"{name}.py"), *sorted(path.with_name(name).glob("**/*.py"))]
+                files += [each for each in beside if each.is_file() and each not in files]
+        return hashlib.sha256(b"".join(map(self.source, files))).hexdigest()
 
     def source(self, path: Path) -> bytes:
         if path not in self._sources:
             self._sources[path] = path.read_bytes()
         return self._sources[path]
+
+
+def _imported_names(source: bytes) -> list[str]:
+    try:
+        nodes = list(ast.walk(ast.parse(source)))
+    except (SyntaxError, ValueError):  # Loading the file will report that.
+        return []
+    names = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
+    names += [node.module for node in nodes if isinstance(node, ast.ImportFrom) and node.module]
+    return sorted({name.partition(".")[0] for name in names} - {"simfl"})
 
 
 @contextmanager

@@ -20,7 +20,7 @@ ForwardAndBackward = Annotated[list[NonNegativeFloat], Field(min_length=2, max_l
 class DataSheet(Settings):
     """What is known of a board before any timing."""
 
-    name: str
+    name: str = Field(pattern=r"^\w")  # It goes into updates.csv, where "=1+1" would be a formula.
     processor: Literal["cpu", "gpu"] = "cpu"
     peak_gflop_per_s: PositiveFloat | None = None
     memory_gb_per_s: PositiveFloat | None = None

@@ -66,6 +66,7 @@ class Server:
         self.bound = StalenessBound(scenario.server.max_staleness, scenario.server.on_stale)
         self._held: list[JobRecord] = []
         """Arrivals that keep their slots and clients until the next version."""
+        self._owes_notices = False
         self._injected = injected = scenario.server.injected_staleness
         self._history = deque([self.model], maxlen=1 + (injected.bounds[1] if injected else 0))
         self._fleet = fleet
@@ -159,6 +160,15 @@ class Server:
         self._end(job, "failed")
         self._publish_if_ready()
 
+    def send_notices(self) -> None:
+        """Interrupt the jobs that the latest version has brought to the bound."""
+        while self._owes_notices:  # A failure here may release another version.
+            self._owes_notices = False
+            stragglers = takewhile(lambda job: self.bound.is_reached_by(self._staleness(job)), self.in_flight.values())
+            for job in sorted(stragglers, key=lambda job: job.client.number):
+                if job.record.end_s is None and not job.interrupt():
+                    self.fail(job, "interrupted")
+
     def close(self) -> None:
         """End the jobs in flight as unfinished. A partial buffer is not aggregated."""
         for _, job in sorted(self.in_flight.items()):
@@ -187,6 +197,8 @@ class Server:
         return self.version - job.start_version
 
     def _is_blocked(self) -> bool:
+        if self.algorithm.rule.is_synchronous:  # A round waits for its stragglers anyway.
+            return False
         oldest = next(iter(self.in_flight.values()), None)
         return oldest is not None and self.bound.is_reached_by(self._staleness(oldest))
 
@@ -218,11 +230,7 @@ class Server:
         self._release_held()
         for part in self.algorithm.parts:
             part.on_version(self)
-        if self._is_blocked() and self.bound.policy == "interrupt":
-            stragglers = takewhile(lambda job: self.bound.is_reached_by(self._staleness(job)), self.in_flight.values())
-            for job in sorted(stragglers, key=lambda job: job.client.number):
-                if not job.interrupt():
-                    self.fail(job, "interrupted")
+        self._owes_notices = self._is_blocked() and self.bound.policy == "interrupt"
 
     def _publish_if_ready(self) -> None:
         rule = self.algorithm.rule

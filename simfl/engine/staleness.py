@@ -12,7 +12,7 @@ class StalenessBound:
     policy: Policy
     has_acted: bool = False
     _stalest_arrival: int = 0
-    _stalest_in_flight: int = 0
+    _stalest_in_flight: int = -1
 
     def would_drop(self, staleness: int) -> bool:
         return self.policy == "drop" and self.limit is not None and staleness > self.limit

@@ -87,6 +87,7 @@ class Timeline:
         return min(self._env.peek(), self._roster.next_change_s, trigger_s)
 
     def _refill(self) -> None:
+        self.server.send_notices()
         if not self._triggers:
             self.server.refill()
 

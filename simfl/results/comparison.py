@@ -16,6 +16,8 @@ def compare_results(folders: Sequence[Path], out: Path, target: float | None, ba
     indexes = {folder.resolve(): Index.read(folder) for folder in folders}
     if not indexes:
         raise InputError("name at least one result folder to compare.")
+    if len({index.kind for index in indexes.values()}) > 1:
+        raise InputError("a plan has no accuracy to compare with a run's. Name plans alone, or results alone.")
     parent = os.path.commonpath([folder.parent for folder in indexes])
     uses = Counter(label for index in indexes.values() for label in {entry.algorithm for entry in index.runs})
     baseline = next(iter(indexes.values())).baseline if baseline is None else baseline

@@ -91,12 +91,16 @@ def _paired_columns(runs: _Runs, rival: _Runs) -> dict[str, float]:
     ours = [run for run in runs if run["seed"] in rivals]
     theirs = [rivals[run["seed"]] for run in ours]
     times_s, baseline_s = _numbers(ours, "time_to_target_s"), _numbers(theirs, "time_to_target_s")
-    # A baseline run that crashed says nothing of its speed, so it is not beaten.
-    to_beat_s = [
-        0 if math.isnan(run["final_accuracy"]) else time_s for run, time_s in zip(theirs, baseline_s, strict=True)
-    ]
+    to_beat_s = [_time_to_beat_s(run, time_s) for run, time_s in zip(theirs, baseline_s, strict=True)]
     row = dict(zip(["speedup", "speedup_low", "speedup_high"], speedup_with_interval(times_s, baseline_s), strict=True))
     return row | {"faster": count_faster(times_s, to_beat_s), "paired": len(ours)}
+
+
+def _time_to_beat_s(baseline: Any, time_s: float) -> float:
+    """A baseline that crashed, or was stopped at a lower target, says nothing of what came after."""
+    if math.isnan(baseline["final_accuracy"]):
+        return 0.0
+    return float(baseline["end_s"]) if math.isnan(time_s) and baseline["cause"] == "target" else time_s
 
 
 def _job_columns(records: Sequence[RunRecord]) -> dict[str, Any]:

@@ -148,6 +148,8 @@ def _points(document: Document) -> Iterator[tuple[dict[str, Any], Document]]:
     for key, values in sweep.items():
         if key.partition(".")[0] in ("sweep", "seeds", "baseline") or key == "algorithms":
             raise document.error(("sweep", key), f"{key} cannot be swept. List the values under that key itself.")
+        if key == "target":
+            raise document.error(("sweep", key), "a target needs no sweep: use `simfl report --target` afterwards.")
         if not isinstance(values, list) or not values:
             raise document.error(("sweep", key), "give a list of values, like [2, 4, 8].")
         if any(value in values[:index] for index, value in enumerate(values)):

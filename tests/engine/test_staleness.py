@@ -104,3 +104,27 @@ def test_an_injected_job_really_starts_from_the_old_model(simulate):
     settings = {"algorithms": [rule], "fleet": clients(0.01), "stop": {"versions": 6}}
     fresh, stale = (simulate(server={"injected_staleness": lag}, **settings).model["1.weight"] for lag in (0, 2))
     assert (fresh / stale).flatten().tolist() == [2**6 / 2**2] * 8
+
+
+@pytest.mark.parametrize("policy", ["drop", "wait", "interrupt"])
+def test_no_bound_changes_a_synchronous_run(simulate, policy):
+    settings = {"algorithms": ["fedavg"], "fleet": clients(0.01, count=6, slowdown={"uniform": [1, 5]}), "plan": True}
+    bounded = simulate(server={"concurrency": 3, "max_staleness": 0, "on_stale": policy}, **settings)
+    assert bounded.files["updates.csv"] == simulate(server={"concurrency": 3}, **settings).files["updates.csv"]
+
+
+def test_the_version_that_ends_a_run_interrupts_nobody(simulate):
+    run = simulate(fleet=TRIO, server={"max_staleness": 1, "on_stale": "interrupt"}, stop={"versions": 1})
+    assert list(run.updates.outcome) == ["applied", "unfinished", "unfinished"]
+
+
+def test_clients_that_leave_together_fail_as_offline_and_not_as_interrupted(simulate, tmp_path):
+    # Client 0 is stuck uploading version 0. Its failure releases the version that brings client 2 to the bound.
+    (tmp_path / "early.csv").write_text("time_s,online\n0,1\n5,0\n100,0\n")
+    (tmp_path / "late.csv").write_text("time_s,online\n0,0\n0.5,1\n5,0\n100,0\n")
+    early, late = ({"trace": str(tmp_path / name)} for name in ("early.csv", "late.csv"))
+    fleet = (
+        clients(0.0025, link={"up": "8 bit/s"}, availability=early) + clients(0.01) + clients(1.0, availability=late)
+    )
+    run = simulate(plan=True, fleet=fleet, server={"max_staleness": 2, "on_stale": "interrupt"}, stop={"time": "6 s"})
+    assert list(run.updates.query("end_s == 5").failure) == ["went offline"] * 2

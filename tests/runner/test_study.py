@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import simfl
+from simfl.runner.expand import expand
 from simfl.runner.options import Options
 from simfl.runner.progress import Progress
 from simfl.runner.study import conduct
@@ -113,3 +114,13 @@ def test_a_run_that_lost_its_curve_is_done_again(scenario, tmp_path):
     before = simfl.run(scenario(), out=tmp_path, jobs=1).curves
     next(tmp_path.glob("runs/*/curve.csv")).unlink()
     assert simfl.run(scenario(), out=tmp_path, jobs=1).curves.equals(before)
+
+
+def test_a_module_beside_the_model_file_is_part_of_the_key(scenario, tmp_path):
+    (tmp_path / "net.py").write_text("from widths import WIDTH")
+
+    def key(width):
+        (tmp_path / "widths.py").write_text(f"WIDTH = {width}")
+        return expand(Document.of(scenario(model=f"{tmp_path}/net.py:make")))[0].identity
+
+    assert key(4) == key(4) != key(400)
