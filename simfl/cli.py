@@ -1,6 +1,7 @@
 """The command line. Each command imports what it needs itself, so that --help answers at once."""
 
 import gc
+import io
 import sys
 from pathlib import Path
 from typing import Annotated, Literal
@@ -218,6 +219,8 @@ def _conduct(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A label must not crash a terminal that knows only ASCII.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app()
     except (InputError, RunError, OSError) as error:

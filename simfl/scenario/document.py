@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -80,7 +81,9 @@ class Document:
         wanted = fault["msg"].removeprefix("Input ")
         if fault["type"] == "model_type":
             wanted = "should be a mapping, like {key: value}"
-        return self.error(keys, f"{wanted}, not {fault['input']!r}.")
+        is_quoted = fault["type"] in ("float_type", "int_type") and re.fullmatch(r"[-+.\deE]+", str(fault["input"]))
+        hint = " Remove the quotes." if is_quoted and isinstance(fault["input"], str) else ""
+        return self.error(keys, f"{wanted}, not {fault['input']!r}.{hint}")
 
 
 def parse_yaml(text: str, origin: str) -> Any:

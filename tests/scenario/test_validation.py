@@ -45,6 +45,7 @@ def file(tmp_path):
         ("-small", "-smal", 1, "Did you mean 'fashion-mnist-small'"),
         ("10 s", "10", 12, "needs a unit"),
         ("2 Mbit/s", "-2 Mbit/s", 7, "greater than 0"),
+        ("1e-3", '"0.1"', 3, "Remove the quotes"),
         ("1e-3", ".nan", 3, "finite"),
         ("count: 4", "count: true", 5, "valid integer"),
         ("count: 4", "count: 9000", 4, "the data has 8000"),
