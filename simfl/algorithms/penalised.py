@@ -6,7 +6,6 @@ from torch import Tensor
 
 from simfl.engine.job import Job
 from simfl.engine.parts import Objective
-from simfl.engine.server import Server
 from simfl.errors import InputError
 from simfl.training.steps import Step
 from simfl.training.weights import Weights
@@ -29,8 +28,9 @@ class _Penalised(Objective):
     def at_version(self, version: int) -> Self:
         return self.model_copy(update={"main": self.main.at_version(version), "extra": self.extra.at_version(version)})
 
-    def on_start(self, server: Server) -> None:
-        self.main.on_start(server)
+    @property
+    def members(self) -> tuple[Objective, ...]:
+        return self.main, self.extra
 
     def references(self, job: Job) -> dict[str, Weights]:
         return self.extra.references(job) | self.main.references(job)
@@ -39,7 +39,8 @@ class _Penalised(Objective):
         return self.main.references_to_run(names)
 
     def on_trained(self, job: Job) -> None:
-        self.main.on_trained(job)
+        for member in self.members:
+            member.on_trained(job)
 
     def loss(self, step: Step) -> Tensor:
         return self.main.loss(step) + self.extra.penalty(step)

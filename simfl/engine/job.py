@@ -72,6 +72,7 @@ class Job:
         self.total_steps = self.epochs * self.batches.steps_per_epoch
         self.steps_done = 0
         self._objective = server.algorithm.objective.at_version(server.version)
+        self._origin = start_model
         self._review_at: int | None = None
         self._velocities: Lazy[Tensors] | None = None
         self._references: dict[str, Weights] | None = None
@@ -157,7 +158,13 @@ class Job:
 
     def merge(self, other: Weights, share: float) -> None:
         """Mix another model into the local one, leaving the frozen parameters as they are."""
-        self.model = self.model.mix(other, share).taking(self.frozen, self.model)
+        merged = self.model.mix(other, share).taking(self.frozen, self.model)
+        self.model, self._origin = merged, self._origin + (merged - self.model)
+
+    @property
+    def trained_change(self) -> Weights:
+        """How far its own steps have moved the local model, which leaves merges out."""
+        return self.model - self._origin
 
     @property
     def now_s(self) -> float:

@@ -117,6 +117,11 @@ class Routine(Part):
 class Objective(Part):
     """Decides the local loss. The clock charges for whatever `loss` executes."""
 
+    @property
+    def members(self) -> tuple[Objective, ...]:
+        """The objectives that this one is made of, whose hooks are all called."""
+        return (self,)
+
     def references(self, job: Job) -> dict[str, Weights]:
         """The fixed weights that `loss` needs. Asked once for each job."""
         return {}
@@ -150,7 +155,7 @@ class Algorithm:
 
     @property
     def parts(self) -> tuple[Part, ...]:
-        return (self.rule, self.routine, self.objective, self.freezer)
+        return (self.rule, self.routine, *self.objective.members, self.freezer)
 
     @property
     def columns(self) -> list[str]:

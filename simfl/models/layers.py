@@ -1,5 +1,6 @@
 """Finding the layers of any model, in the order in which its forward pass uses them."""
 
+import re
 from typing import Any
 
 import torch
@@ -9,6 +10,8 @@ from simfl.devices.operators import OperatorWatcher
 
 Layers = dict[str, tuple[str, ...]]
 """The names of each layer's parameters."""
+
+_WEIGHT_OF = re.compile(r"(.+?)\.(?:parametrizations\.weight\.original\d*|weight(?:_g|_v|_orig)?)")
 
 
 class _FirstUses(OperatorWatcher):
@@ -31,8 +34,11 @@ def find_layers(module: nn.Module, input_shape: tuple[int, ...]) -> Layers:
     layers: Layers = {}
     leading: tuple[str, ...] = ()
     for name, parameter in uses.used.items():
-        if parameter.ndim >= 2 and "weight" in name.rpartition(".")[2]:
-            layers[name.removesuffix(".weight")], leading = (*leading, name), ()
+        owner = _WEIGHT_OF.fullmatch(name)
+        if owner and owner[1] in layers:  # The second piece of a parametrised weight.
+            layers[owner[1]] += (name,)
+        elif parameter.ndim >= 2 and (owner or "weight" in name.rpartition(".")[2]):
+            layers[owner[1] if owner else name], leading = (*leading, name), ()
         elif layers:
             layers[next(reversed(layers))] += (name,)
         else:

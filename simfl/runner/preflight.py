@@ -1,5 +1,6 @@
 """The checks that need the data and the model. They run before anything is written."""
 
+from dataclasses import replace
 from itertools import accumulate
 
 from simfl.data.sources import DataSpec
@@ -11,6 +12,7 @@ from simfl.errors import InputError, describe
 from simfl.runner.expand import Run
 from simfl.runner.memory import check_memory
 from simfl.scenario.fleet import Device, Group
+from simfl.scenario.schedules import Schedule
 from simfl.scenario.schema import Server, Stop
 from simfl.training.host import find_device
 from simfl.training.lazy import Graph
@@ -70,8 +72,12 @@ def _rehearse(run: Run, workload: Workload) -> list[Recipe]:
         "stop": Stop(uploads=2),
     }
     scenario = run.scenario.model_copy(update=alone)
+    objective = run.algorithm.objective
+    schedules = [value for part in objective.members for value in vars(part).values() if isinstance(value, Schedule)]
     try:
-        Timeline(scenario, run.algorithm, run.profiles, run.traces, workload, Graph(), _Unobserved()).run()
+        for version in {0, *(version for schedule in schedules for version in schedule.versions)}:
+            algorithm = replace(run.algorithm, objective=objective.at_version(version))
+            Timeline(scenario, algorithm, run.profiles, run.traces, workload, Graph(), _Unobserved()).run()
     except InputError as error:
         raise InputError(f"{run.label}: {error}") from None
     except Exception:  # The run itself reports a faulty algorithm, with its traceback.

@@ -1,8 +1,8 @@
 """The work of a training step, found by running that very step on tensors that hold no data."""
 
 import math
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from copy import deepcopy
 from functools import partial
 
@@ -28,9 +28,19 @@ def count_step(module: nn.Module, recipe: Recipe | Inspection, batch_size: int) 
     if max(weights, inputs) > _SMALL_STEP_VALUES or is_recurrent or next(module.parameters()).is_meta:
         with suppress(RuntimeError):  # The model looks at its values, or holds a tensor that `to` does not move.
             return _count(module, recipe, batch_size, "meta")
-    # Fused kernels would hide their arithmetic, so they are switched off, as on the meta device.
-    with torch.backends.mkldnn.flags(enabled=False, allow_tf32=None), sdpa_kernel(SDPBackend.MATH):
+    with _unfused():
         return _count(module, recipe, batch_size, "cpu")
+
+
+@contextmanager
+def _unfused() -> Iterator[None]:
+    """Fused kernels would hide their arithmetic, so they are switched off, as on the meta device."""
+    with ExitStack() as stack:
+        stack.enter_context(torch.backends.mkldnn.flags(enabled=False, allow_tf32=None))
+        stack.enter_context(sdpa_kernel(SDPBackend.MATH))
+        stack.callback(torch.backends.mha.set_fastpath_enabled, torch.backends.mha.get_fastpath_enabled())
+        torch.backends.mha.set_fastpath_enabled(False)
+        yield
 
 
 def _count(module: nn.Module, recipe: Recipe | Inspection, batch_size: int, device: str) -> Work:

@@ -53,7 +53,10 @@ class ResidentModel:
         return {name: parameter for name, parameter in self.parameters.items() if name not in frozen}
 
     def forward(self, inputs: Tensor) -> Tensor:
-        # One sample has no batch statistics, so it is normalised with the running ones.
+        # One sample has no batch statistics, so it is normalised with the running ones. If a norm keeps none,
+        # the sample goes through twice, since PyTorch refuses a single value.
+        if len(inputs) == 1 and not all(layer.track_running_stats for layer in self._batch_norms):
+            return self.forward(torch.cat([inputs, inputs]))[:1]
         paused = [layer for layer in self._batch_norms if layer.training] if len(inputs) == 1 else []
         for layer in paused:
             layer.eval()
@@ -74,7 +77,7 @@ class ResidentModel:
             scores = self.forward(inputs)
         if not seen:
             raise InputError(f"the model never calls its last layer, {layer_name}, so its features cannot be seen.")
-        return scores, seen[-1].flatten(1)
+        return scores, seen[-1].flatten(1)[: len(inputs)]
 
     def twin(self, name: str) -> "ResidentModel":
         """Another resident copy, in evaluation mode."""

@@ -10,6 +10,7 @@ from simfl.algorithms.freezing.autofreeze import AutoFreeze
 from simfl.algorithms.freezing.fedfreeze import FedFreeze, Trend, freezing_steps, step_budgets
 from simfl.models.layers import find_layers
 from simfl.models.zoo import ModelSpec
+from simfl.training.resident import ResidentModel
 from simfl.training.weights import Layout, Weights
 from tests.algorithms.bench import EagerGraph
 from tests.support import clients, tiny, toy
@@ -126,3 +127,17 @@ def test_a_locally_frozen_layer_stops_where_it_froze_despite_momentum_and_decay(
     short = simulate(**settings, algorithms=[{"name": toy("short"), "steps": steps, "alpha": 1}])
     assert torch.equal(run.model["0.weight"], short.model["0.weight"])
     assert not torch.equal(run.model["4.weight"], short.model["4.weight"])
+
+
+def test_a_parametrised_weight_is_one_layer():
+    module = nn.Sequential(nn.Linear(4, 4), nn.utils.parametrizations.weight_norm(nn.Linear(4, 2)))
+    assert {name: len(parameters) for name, parameters in find_layers(module, (4,)).items()} == {"0": 2, "1": 3}
+
+
+def test_a_first_round_without_movement_freezes_nothing():
+    assert rounds_frozen(FedFreeze(), [[0, 0], [1, 1], [1, 1]]) == {}
+
+
+def test_resnet12_trains_on_a_batch_of_one():
+    spec = ModelSpec("resnet12", (3, 32, 32), 10)
+    assert ResidentModel(spec.build().train()).forward(torch.ones(1, 3, 32, 32)).shape == (1, 10)

@@ -1,16 +1,21 @@
 import math
 from copy import deepcopy
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
 from pytest import approx
+from torch import nn
 from torch.nn.functional import cosine_similarity, cross_entropy
 from torch.testing import assert_close
 
 import simfl
-from simfl.algorithms.moon import contrast
+from simfl.algorithms.moon import Moon, contrast
+from simfl.models.zoo import ModelSpec
 from simfl.randomness import stream, torch_seed
+from simfl.training.counting import count_step
+from simfl.training.steps import Recipe
 from tests import tiny_models
 from tests.support import clients, tiny, toy
 
@@ -67,7 +72,9 @@ def test_the_memory_check_counts_the_reference_models(tmp_path):
     study = {"data": "fashion-mnist-small", "model": "moon-cnn", "train": {"batch_size": 2}, "fleet": fleet}
     simfl.plan(study | {"algorithms": ["fedavg"], "stop": {"versions": 1}}, out=tmp_path)
     with pytest.raises(simfl.InputError, match="a step needs"):
-        simfl.plan(study | {"algorithms": ["moon"], "stop": {"versions": 1}}, out=tmp_path)
+        simfl.plan(
+            study | {"algorithms": [{"name": "moon", "mu": {0: 0, 9: 5}}], "stop": {"versions": 1}}, out=tmp_path
+        )
 
 
 def test_the_tuned_kernels_serve_it(simulate):
@@ -84,3 +91,12 @@ def test_the_tuned_kernels_serve_it(simulate):
         for kernels in ({}, {"kernels": "pytorch"})
     )
     assert_close(default.model, plain.model, rtol=0, atol=1e-4)
+
+
+def test_a_transformers_reference_passes_are_charged():
+    block = nn.TransformerEncoderLayer(8, 2, 16, batch_first=True)
+    module = nn.Sequential(block, nn.Flatten(), nn.Linear(24, 2))
+    plain, names = Recipe(ModelSpec("", (3, 8), 2)), ("global", "previous")
+    moon = replace(plain, objective=Moon(), references=names, references_to_run=names, last_layer="2")
+    forward_flops = 2 * 5 * (3 * (4 * 8 * 8 + 2 * 8 * 16 + 2 * 3 * 8) + 24 * 2)
+    assert count_step(module, moon, 5).flops - count_step(module, plain, 5).flops == 2 * forward_flops

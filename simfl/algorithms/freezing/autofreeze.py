@@ -19,13 +19,15 @@ class AutoFreeze(LayerFreezer):
     every_rounds: Count | None = None
 
     _rounds: int = 0
+    _interval: int = 0
     _change: Weights | None = PrivateAttr(None)
     _paces: list[float] = PrivateAttr(default_factory=list)
 
     def on_round(self, server: Server, change: Weights) -> None:
         self._rounds += 1
         self._change = self._change + change if self._change else change
-        if self._rounds % (self.every_rounds or max(1, _planned_rounds(server) // _INTERVALS_PER_RUN)):
+        self._interval = self._interval or self.every_rounds or max(1, _planned_rounds(server) // _INTERVALS_PER_RUN)
+        if self._rounds % self._interval:
             return
         before, self._paces, self._change = self._paces, self.mean_sizes(self._change), None
         if before:
@@ -37,8 +39,7 @@ class AutoFreeze(LayerFreezer):
 
 
 def _planned_rounds(server: Server) -> int:
+    """Asked as the first round ends, when the version says how many go to a round."""
     stop = server.stop
-    if stop.versions and server.algorithm.rule.is_synchronous:
-        return stop.versions
-    updates = stop.uploads or stop.versions
-    return updates // server.concurrency if updates else _ROUNDS_OF_A_TIMED_RUN
+    limits = [stop.uploads and stop.uploads // server.concurrency, stop.versions and stop.versions // server.version]
+    return min((limit for limit in limits if limit is not None), default=_ROUNDS_OF_A_TIMED_RUN)

@@ -89,6 +89,8 @@ class FedFreeze(LayerFreezer):
         if not self.global_:
             return
         movements = self.mean_sizes(change)
+        if not self._trends and not any(movements):  # Such as a warm-up at a rate of 0: nothing to compare with yet.
+            return
         for trend, movement in zip(self._trends, movements, strict=False):
             trend.add(movement, self.smoothing)
         self._trends = self._trends or [Trend(movement, movement) for movement in movements]
@@ -100,7 +102,7 @@ class FedFreeze(LayerFreezer):
             self.freeze_for_good(server, [layer])
 
     def _schedule(self, job: Job, probe_step: int) -> dict[int, int]:
-        movements = self.mean_sizes(job.model - job.start_model)
+        movements = self.mean_sizes(job.trained_change)
         if not 0 < sum(movements) < math.inf:
             return {}
         budgets = step_budgets(movements, job.total_steps, job.notes["freezing_mu"])

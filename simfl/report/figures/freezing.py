@@ -27,7 +27,8 @@ def frozen_layers(results: Results) -> Chart | None:
 
 
 def _shares(jobs: pd.DataFrame) -> pd.DataFrame:
-    whole = jobs[jobs["trained_s"].notna()] if jobs["trained_s"].notna().any() else jobs
+    is_whole = jobs["trained_s"].notna() & (jobs["interrupted"] == 0)
+    whole = jobs[is_whole] if is_whole.any() else jobs
     after = whole["frozen_after"].str.split(expand=True).apply(pd.to_numeric, errors="coerce")
     shares = (1 - after.div(whole["steps"], axis=0)).fillna(0.0).rename(columns=lambda layer: layer + 1)
     edges_s = np.unique(np.quantile(whole["start_s"], np.arange(_GROUPS) / _GROUPS, method="lower"))
