@@ -32,7 +32,9 @@ class Transfer:
         self._shared = shared
         self._flow: Flow | None = None
         if not size_bytes:
-            self._timer = Timer(env, self._flowing_from_s, done)
+            # A bare message takes no bandwidth, but cannot cross a link that is down.
+            is_up = rate.at(self._flowing_from_s)[0] > 0
+            self._timer = Timer(env, self._flowing_from_s if is_up else rate.end_s(self._flowing_from_s, 1e-6), done)
         elif shared:
             self._timer = Timer(env, self._flowing_from_s, lambda: self._join(shared, done))
         else:

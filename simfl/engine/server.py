@@ -228,7 +228,7 @@ class Server:
             update.record.applied_s = self.env.now
             update.record.weight = update.weight
         self._release_held()
-        for part in self.algorithm.parts:
+        for part in reversed(self.algorithm.parts):  # The rule last, since it may start jobs.
             part.on_version(self)
         self._owes_notices = self._is_blocked() and self.bound.policy == "interrupt"
 

@@ -86,15 +86,8 @@ def expand(document: Document) -> list[Run]:
                 message = f"every algorithm sets its own {setting}. Sweep algorithms.LABEL.{setting} instead."
                 raise document.error(("sweep", swept), message)
         for index, resolved in enumerate(algorithms):
-            if scenario.server.injected_staleness and resolved.algorithm.rule.personal:
-                message = f"{resolved.entry.label} has no global model whose old versions could be handed out."
-                raise variant.error(("server", "injected_staleness"), message)
-            is_freezing = type(resolved.algorithm.freezer) is not Freezer
-            if is_freezing and (scenario.server.injected_staleness or resolved.algorithm.rule.personal):
-                message = (
-                    "freezing needs one current global model, so neither injected staleness nor a model per client."
-                )
-                raise variant.error(("algorithms", str(index)), message)
+            with variant.blame("algorithms", str(index)):
+                _check_models_are_current(scenario, resolved.algorithm)
             for seed in scenario.seeds:
                 changes = {
                     "algorithms": [resolved.entry],
@@ -110,6 +103,16 @@ def expand(document: Document) -> list[Run]:
                 )
                 runs.append((index, run))
     return [run for _, run in sorted(runs, key=lambda pair: pair[0])]
+
+
+def _check_models_are_current(scenario: Scenario, algorithm: Algorithm) -> None:
+    rule, is_injected = algorithm.rule, scenario.server.injected_staleness is not None
+    if type(algorithm.freezer) is not Freezer and (is_injected or rule.personal):
+        raise InputError("freezing needs one current global model, so neither injected staleness nor personal models.")
+    if is_injected and rule.personal:
+        raise InputError("this rule has no global model whose old versions injected_staleness could hand out.")
+    if is_injected and rule.holds_arrivals:
+        raise InputError("this rule bounds staleness itself, which injected_staleness would break.")
 
 
 def _with_link_presets(scenario: Scenario, document: Document, load: Callable[[str], LinkPreset]) -> Scenario:

@@ -157,7 +157,7 @@ def test_each_dynamic_weight_can_be_fixed_or_kept_from_learning(simulate):
 @pytest.mark.parametrize("best", [1, 3])
 @pytest.mark.parametrize(
     "learner",
-    [{"meta_model": False, "epsilon": 0.3, "q_lr": 0.5, "q_discount": 0.5}, {"q_learning": False, "meta_lr": 0.1}],
+    [{"meta_model": False, "epsilon": 0.3, "q_lr": 0.5, "q_discount": 0.5}, {"q_learning": False, "meta_lr": 0.1}, {}],
 )
 def test_each_learner_finds_the_slot_that_is_best_by_construction(simulate, learner, best):
     algorithm = {"name": toy("rigged"), "best": best, **learner}
@@ -212,3 +212,20 @@ def test_it_resumes_exactly_with_requests_in_flight_and_on_any_workers(simulate,
         ((run.updates.request_s < at_s) & (at_s < run.updates.request_s + 0.2)).any() for at_s in run.arrived.end_s
     ]
     assert np.mean(asking) > 0.3  # So checkpoints, which were taken at every arrival, met requests in flight.
+
+
+def test_a_request_waits_for_an_uplink_that_is_down(simulate, tmp_path):
+    (tmp_path / "up.csv").write_text("time_s,mbit_per_s\n0,0\n3,1\n")
+    fleet = clients(0.004) + clients(0.01, link={"up": {"trace": str(tmp_path / "up.csv")}})
+    plan = simulate(
+        plan=True, algorithms=fedasmu(request="first"), fleet=fleet, train={"epochs": 2}, stop={"time": "5 s"}
+    )
+    slow = plan.arrived.query("client == 1").iloc[0]
+    assert (slow.request_s, slow.merged_version) == approx((0.6, 6))  # Client 0 publishes every 0.48 s.
+
+
+def test_huge_but_finite_uploads_do_not_crash_the_controls():
+    bench = Bench(FedAsmu(), [1, 2])
+    for size in (1, 1e3, -1e3, 1e30, -1e30, 1e3):
+        bench.aggregate(update := bench.update(0, [size, size], staleness=9))
+        assert 0 <= update.weight <= 1

@@ -3,6 +3,10 @@
 from math import log, sqrt
 from typing import NamedTuple, Self
 
+LARGEST_CREDIBLE = 1e6
+"""A reward or slope beyond this comes from a diverged job, and must not spoil what has been learnt."""
+_MOST_SIGMA = 30.0  # Keeps age**sigma from overflowing.
+
 
 class ServerControls(NamedTuple):
     """`version` is t, and `age` is the paper's staleness s, which is 1 for a fresh update."""
@@ -23,7 +27,7 @@ class ServerControls(NamedTuple):
 
     def descend(self, gradient: tuple[float, ...], step: float) -> Self:
         lambda_, sigma, iota = (value - step * each for value, each in zip(self, gradient, strict=True))
-        return type(self)(max(0.0, lambda_), max(0.0, sigma), iota)
+        return type(self)(max(0.0, lambda_), min(max(0.0, sigma), _MOST_SIGMA), iota)
 
     def _divisor(self, version: int, age: int) -> float:
         return float(sqrt(max(version, 1)) * age**self.sigma)

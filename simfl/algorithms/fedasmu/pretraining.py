@@ -14,14 +14,14 @@ def pretrain(updates: pd.DataFrame) -> tuple[MetaModel, int]:
     """The model, and the number of merges that it has learnt from.
 
     The slots were chosen by other policies, so each merge is weighed by the inverse of its slot's
-    frequency. The gradient is then REINFORCE's, in expectation.
+    frequency. If they were chosen alike for all clients, the gradient is then REINFORCE's, in expectation.
     """
     merges = updates.reindex(columns=_COLUMNS).dropna()
-    if merges["request_slot"].nunique() < 2:
-        raise InputError("these runs hold no merges at two different slots. Run fedasmu with 'request: random' first.")
+    if merges["request_slot"].nunique() < 2 or merges["reward"].nunique() < 2:  # A plan's rewards are all 0.
+        raise InputError("these hold no rewards at two different slots. Run fedasmu with 'request: random' first.")
     batches = []
     for last_slot, rows in merges.groupby("last_slot"):
-        advantages = (rows["reward"] - rows["reward"].mean()) / (merges["reward"].std() or 1)
+        advantages = (rows["reward"] - rows["reward"].mean()) / merges["reward"].std()
         frequencies = rows["request_slot"].map(rows["request_slot"].value_counts(normalize=True))
         traits = torch.tensor(rows[["slowness", "data_size"]].to_numpy(), dtype=torch.float32)
         slots = torch.tensor(rows[["request_slot"]].to_numpy(), dtype=torch.int64)

@@ -8,7 +8,7 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PrivateAttr
 from simpy import Event
 from torch import Tensor
 
-from simfl.algorithms.fedasmu.controls import MergeControls
+from simfl.algorithms.fedasmu.controls import LARGEST_CREDIBLE, MergeControls
 from simfl.algorithms.fedasmu.meta_model import MetaModel
 from simfl.algorithms.fedasmu.q_table import QTable
 from simfl.engine.job import Job, Reply
@@ -19,7 +19,6 @@ from simfl.training.arithmetic import Tensors, blend
 from simfl.training.probes import Probe
 
 _PARTS_OF_ONE_EPOCH = 5
-_LARGEST_CREDIBLE = 1e6
 
 
 class Refresh(Routine):
@@ -77,7 +76,7 @@ class Refresh(Routine):
 
     def on_arrival(self, server: Server, update: Update) -> None:
         notes = update.notes
-        if self._meta and notes.get("is_metas_choice") and "reward" in notes:
+        if self._meta and notes.get("is_metas_choice") and notes.get("reward") is not None:
             advantage = notes["reward"] - self._baseline
             self._meta.reinforce(notes["traits"], notes["last_slot"], notes["slot"], self.meta_lr * advantage)
             self._baseline += self.baseline_rate * advantage
@@ -95,8 +94,8 @@ class Refresh(Routine):
         fixed = {"first": 1, "middle": (last_slot + 1) // 2, "last": last_slot}
         return fixed.get(self.request) or int(random.integers(1, last_slot + 1))
 
-    def _merge(self, job: Job, reply: Reply) -> Generator[Event, Any, float]:
-        """Returns the reward: how much the merge lowered the loss on one local batch."""
+    def _merge(self, job: Job, reply: Reply) -> Generator[Event, Any, float | None]:
+        """Returns the reward: how much the merge lowered the loss on one local batch. None if it diverged."""
         controls = job.state.get("merge_controls") or MergeControls(self.gamma, self.upsilon)
         at = (reply.version, job.start_version, self.mu_beta)
         beta = controls.beta(*at) if self.beta is None else self.beta
@@ -104,8 +103,8 @@ class Refresh(Routine):
         reward, loss_slope = job.graph.read(judged, default=[0.0, 0.0], decides_timing=self.request == "learned")
         job.merge(reply.model, beta)
         job.log(merged_version=reply.version, beta=beta)
-        if not (abs(reward) < _LARGEST_CREDIBLE and abs(loss_slope) < _LARGEST_CREDIBLE):
-            return 0.0  # A diverged job must not spoil what has been learnt.
+        if not (abs(reward) < LARGEST_CREDIBLE and abs(loss_slope) < LARGEST_CREDIBLE):
+            return None
         job.log(reward=reward)
         if self.learn_beta and self.beta is None:
             job.state["merge_controls"] = controls.descend(
@@ -115,7 +114,7 @@ class Refresh(Routine):
 
     def _learn_slot(self, job: Job, slot: int) -> None:
         table = job.state.get("q_table")
-        if table and "reward" in job.notes:
+        if table and job.notes.get("reward") is not None:
             table = table.learned(slot, job.notes["last_slot"], job.notes["reward"], self.q_lr, self.q_discount)
         job.state["q_table"] = replace(table, slot=slot) if table else QTable(slot)
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PrivateAttr
 
-from simfl.algorithms.fedasmu.controls import ServerControls
+from simfl.algorithms.fedasmu.controls import LARGEST_CREDIBLE, ServerControls
 from simfl.engine.parts import ServerRule, Update
 from simfl.engine.server import Server
 from simfl.scenario.schema import Duration
@@ -54,4 +54,6 @@ class FedAsmu(ServerRule):
         # The job's mean step, reversed, estimates the global gradient.
         product = server.graph.read(update.delta.dot(last.direction), default=0.0, decides_timing=False)
         loss_slope = -product / (update.lr * update.steps)
+        if not abs(loss_slope) < LARGEST_CREDIBLE:
+            return last.controls
         return last.controls.descend(last.alpha_gradient, self.alpha_control_lr * loss_slope)
