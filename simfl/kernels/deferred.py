@@ -78,7 +78,7 @@ class Deferred:
         return functional.max_pool2d(self.tensor(), kernel_size, stride, *others, **options)
 
     def _linear(self, weight: Tensor, bias: Tensor | None = None) -> Any:
-        fits = self._can_extend() and _are_native(weight, bias) and weight.ndim == len(self.shape) == 2
+        fits = self._can_extend() and are_native(weight, bias) and weight.ndim == len(self.shape) == 2
         if fits and _LEAST_DENSE_INPUTS <= weight.shape[1] == self.shape[1] and weight.numel() <= _MOST_DENSE_WEIGHTS:
             shape = (self.shape[0], weight.shape[0])
             return Deferred(
@@ -140,7 +140,7 @@ def defer_convolution(inputs: Any, weight: Tensor, bias: Tensor | None, padding:
     if not continues:
         inputs = as_tensor(inputs)
     source = inputs.inputs if continues else inputs
-    if len(inputs.shape) == 4 and _are_native(weight, bias) and source.dtype == torch.float32 and source.is_cpu:
+    if len(inputs.shape) == 4 and are_native(weight, bias) and source.dtype == torch.float32 and source.is_cpu:
         samples, channels, height, width = inputs.shape
         filters, depth, kernel_height, kernel_width = weight.shape
         rows, columns = height + 2 * padding[0] - kernel_height + 1, width + 2 * padding[1] - kernel_width + 1
@@ -153,7 +153,7 @@ def defer_convolution(inputs: Any, weight: Tensor, bias: Tensor | None, padding:
     return functional.conv2d(as_tensor(inputs), weight, bias, padding=padding)
 
 
-def _are_native(weight: Any, bias: Any) -> bool:
+def are_native(weight: Any, bias: Any) -> bool:
     """Whether the kernels can read these as they lie."""
     for tensor in (weight,) if bias is None else (weight, bias):
         if not (

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #define LANES 8
+#define TILE_COLUMNS (2 * LANES)
 
 #ifdef __x86_64__
 #define TUNED __attribute__((target("avx2,fma")))
@@ -47,6 +48,12 @@ typedef struct {
     ptrdiff_t batch, inputs, outputs, relu;
 } Dense;
 
+/* A 3x3 convolution with a padding of 1. Tensors have channels last, in multiples of TILE_COLUMNS, and the
+ * filters are transformed: 36 x channels x filters. */
+typedef struct {
+    ptrdiff_t batch, channels, height, width, filters;
+} Square;
+
 /* Each returns 0 if memory ran out. The bias, `winners` in the forward pass, and any gradient may be NULL. */
 int block_forward(Block s, const float *x, const float *weight, const float *bias, float *y, int *winners);
 int block_backward(Block s, const float *x, const float *weight, const int *winners, const float *dy, float *dx,
@@ -54,6 +61,17 @@ int block_backward(Block s, const float *x, const float *weight, const int *winn
 int dense_forward(Dense s, const float *x, const float *weight, const float *bias, float *y);
 int dense_backward(Dense s, const float *x, const float *weight, const float *y, const float *dy, float *dx,
                    float *dweight, float *dbias);
+int winograd_forward(Square s, const float *x, const float *filters, float *y);
+int winograd_filter_gradient(Square s, const float *x, const float *dy, float *dfilters);
+
+typedef struct {
+    const float *values;
+    ptrdiff_t row_stride, column_stride;
+} Matrix;
+
+/* c = a b, or with `adds`, c += a b. b and c are contiguous, and at least TILE_COLUMNS wide. The last tile steps
+ * back and overlaps, so to add, they must be a whole number of tiles wide. */
+void multiply(float *c, Matrix a, const float *b, ptrdiff_t rows, ptrdiff_t depth, ptrdiff_t columns, int adds);
 
 /* to[column][row] = from[row][column], for any values of four bytes. */
 void transpose(void *to, ptrdiff_t to_stride, const void *from, ptrdiff_t from_stride, ptrdiff_t rows,

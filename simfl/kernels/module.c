@@ -1,5 +1,5 @@
 /* The Python binding. Each function takes whole numbers: its shape's fields, then its tensors' addresses.
- * stages.py, the only caller, makes sure that those agree. */
+ * stages.py and winograd.py, the only callers, make sure that those agree. */
 
 #include <Python.h>
 
@@ -7,6 +7,7 @@
 
 #define P(index) ((void *)n[index])
 #define BLOCK (Block){n[0], n[1], n[2], n[3], n[4], n[5], n[6], n[7], n[8], n[9]}
+#define SQUARE (Square){n[0], n[1], n[2], n[3], n[4]}
 #define DENSE (Dense){n[0], n[1], n[2], n[3]}
 
 #define BIND(name, count, ...)                                                                  \
@@ -23,9 +24,12 @@ BIND(block_forward, 15, BLOCK, P(10), P(11), P(12), P(13), P(14))
 BIND(block_backward, 17, BLOCK, P(10), P(11), P(12), P(13), P(14), P(15), P(16))
 BIND(dense_forward, 8, DENSE, P(4), P(5), P(6), P(7))
 BIND(dense_backward, 11, DENSE, P(4), P(5), P(6), P(7), P(8), P(9), P(10))
+BIND(winograd_forward, 8, SQUARE, P(5), P(6), P(7))
+BIND(winograd_filter_gradient, 8, SQUARE, P(5), P(6), P(7))
 
 static PyMethodDef functions[] = {
-    ENTRY(block_forward), ENTRY(block_backward), ENTRY(dense_forward), ENTRY(dense_backward), {NULL},
+    ENTRY(block_forward), ENTRY(block_backward), ENTRY(dense_forward), ENTRY(dense_backward),
+    ENTRY(winograd_forward), ENTRY(winograd_filter_gradient), {NULL},
 };
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "_native", NULL, 0, functions};
 

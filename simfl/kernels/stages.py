@@ -73,8 +73,7 @@ class _Fused(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
-        if torch.is_grad_enabled():
-            raise RuntimeError("the tuned kernels have no second derivative. Write 'kernels: pytorch'.")
+        refuse_second_derivative()
         layout, needs = ctx.layout, ctx.needs_input_grad
         inputs, scratch, *parameters = ctx.saved_tensors
         wanted = zip((inputs, None, *parameters), needs, strict=True)
@@ -91,6 +90,11 @@ class _Fused(torch.autograd.Function):
             if not (dy := dx):
                 break
         return found
+
+
+def refuse_second_derivative() -> None:
+    if torch.is_grad_enabled():
+        raise RuntimeError("the tuned kernels have no second derivative. Write 'kernels: pytorch'.")
 
 
 def _addresses(tensors: Any) -> list[int]:

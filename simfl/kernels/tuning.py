@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from simfl.devices.operators import OperatorWatcher
+from simfl.kernels import winograd
 from simfl.kernels.deferred import Deferred, as_tensor, defer_convolution
 from simfl.kernels.stages import Chain
 from simfl.models.seeding import seeded_globals
@@ -19,7 +20,7 @@ _FIXED_LAYERS = (nn.Conv2d, nn.ReLU, nn.MaxPool2d, nn.Flatten, nn.Linear)
 
 
 def tuned(build: Callable[[], nn.Module], input_shape: tuple[int, ...]) -> nn.Module:
-    """The model with fused blocks, or else with channels last, or as it is if neither gives its answers.
+    """The model with fused blocks, or else with Winograd's convolutions, or as it is if neither gives its answers.
 
     Each candidate is built afresh, because a copy would lose hooks and share closures with its original.
     """
@@ -87,6 +88,8 @@ def _channels_last(module: nn.Module) -> nn.Module:
     for layer in module.modules():
         if isinstance(layer, nn.Conv2d):
             layer.register_forward_pre_hook(lambda _, inputs: inputs[0].contiguous(memory_format=torch.channels_last))
+            if _is_plain_convolution(layer) and winograd.suits(layer):
+                layer.forward = partial(winograd.convolve, layer)  # type: ignore[method-assign]
     return module
 
 

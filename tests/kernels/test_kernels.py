@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from torch import nn
 from torch.nn import functional as F
 from torch.testing import assert_close
+from torch.utils._pytree import tree_leaves
 
 from simfl.kernels import why_unavailable
 from simfl.models.zoo import ModelSpec
@@ -17,7 +18,7 @@ from tests.support import toy
 if reason := why_unavailable():
     pytest.skip(reason, allow_module_level=True)
 
-from simfl.kernels import _native
+from simfl.kernels import _native, winograd
 from simfl.kernels.tuning import _fused, tuned
 
 
@@ -61,6 +62,19 @@ def test_outputs_and_gradients_equal_pytorchs_for_any_shapes_and_frozen_set(netw
     model, inputs = network
     fused = _fused(deepcopy(model), inputs)
     assert_close(outputs_and_gradients(fused, inputs), outputs_and_gradients(model, inputs), rtol=0, atol=0)
+
+
+@given(st.integers(1, 9), *[st.sampled_from([16, 32, 48])] * 2, *[st.integers(8, 19)] * 2, *[st.booleans()] * 3)
+def test_winograd_agrees_with_pytorch(batch, channels, filters, height, width, has_bias, trains, passes_gradient):
+    torch.manual_seed(0)
+    layer = nn.Conv2d(channels, filters, 3, padding=1, bias=has_bias).requires_grad_(trains)
+    inputs = torch.randn(batch, channels, height, width, requires_grad=passes_gradient)
+    fast = deepcopy(layer)
+    fast.forward = lambda x: winograd.convolve(fast, x)
+    found, expected = (tree_leaves(outputs_and_gradients(each, inputs)) for each in (fast, layer))
+    assert not torch.equal(found[0], expected[0])
+    for one, other in zip(found, expected, strict=True):
+        assert one is other is None or (one - other).abs().max() < 1e-4 * other.abs().max()
 
 
 @pytest.fixture
@@ -123,11 +137,15 @@ def test_a_users_own_forward_is_fused_where_that_is_safe(native_calls, forward, 
 @pytest.mark.parametrize(("name", "calls"), [("lenet5", "bbddd"), ("fedfreeze-lenet", "bbddd"), ("resnet20", "")])
 def test_shipped_models(native_calls, name, calls):
     torch.manual_seed(0)
-    model, inputs = ModelSpec(name, (1, 28, 28), 10).build(), torch.randn(20, 1, 28, 28)
+    # Among ResNet's millions of ReLUs, rounding tips a few, and that would blur the comparison.
+    spec = ModelSpec(name, (1, 28, 28), 10, activation="swish" if name == "resnet20" else None)
+    model, inputs = spec.build(), torch.randn(20, 1, 28, 28)
     fast = tuned(lambda: deepcopy(model), (1, 28, 28))
     fast(inputs)
     native_calls.clear()
-    assert_close(outputs_and_gradients(fast, inputs), outputs_and_gradients(model, inputs), rtol=1e-3, atol=1e-4)
+    found, expected = (tree_leaves(outputs_and_gradients(each, inputs)) for each in (fast, model))
+    for one, other in zip(found, expected, strict=True):
+        assert one is other is None or (one - other).abs().max() < 1e-4 * other.abs().max()
     assert "".join(native_calls) == calls
 
 
@@ -179,6 +197,7 @@ def test_a_kept_chain_gives_way_to_swapped_parameters():
 def test_resnet20_runs_with_channels_last_and_keeps_its_parameters_plain():
     fast = tuned(ModelSpec("resnet20", (3, 32, 32), 10).build, (3, 32, 32))
     assert fast[:4](torch.zeros(2, 3, 32, 32)).is_contiguous(memory_format=torch.channels_last)
+    assert sum("forward" in vars(layer) for layer in fast.modules()) == 16  # All its 3x3 of stride 1 but the first.
     assert all(parameter.is_contiguous() for parameter in fast.parameters())
 
 
