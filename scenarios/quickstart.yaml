@@ -1,4 +1,4 @@
-# FedAvg, FedAsync and FedBuff on a Pi and Jetson fleet, in about a minute
+# FedAvg, FedAsync and FedBuff on a Pi and Jetson fleet, in under a minute
 data: {name: fashion-mnist-small}
 partition: {kind: dirichlet, alpha: 1.0}
 model: lenet5
