@@ -72,7 +72,13 @@ def test_labels_are_drawn_as_they_are_written(load):
 
 @pytest.mark.parametrize("reach_s", [None, 10])
 def test_twelve_series_stay_inside_each_figure(load, reach_s):
-    results = load([run(f"algorithm-{number}", 0, reach_s, {"k": k}) for number in range(6) for k in (1, 2)])
+    logged = {"request_slot": 1, "reward": 0.1, "beta": 0.2, "steps": 10, "frozen_after": "4 x"}
+    jobs = [
+        job(start_s=at, end_s=at + 1, arrival_s=at + 1, compute_s=0.7, weight=0.5, interrupted=0, **logged)
+        for at in (0, 1)
+    ]
+    whole = {"jobs": jobs, "columns": list(logged), "concurrency": 1}
+    results = load([run(f"algorithm-{number}", 0, reach_s, {"k": k}, **whole) for number in range(6) for k in (1, 2)])
     for make in CHARTS:
         with drawn(make(results)) as figure:
             FigureCanvasAgg(figure).draw()

@@ -12,7 +12,7 @@ def lenet_on(memory, **changes):
 
 
 def test_a_job_that_does_not_fit_is_refused_with_remedies_that_do(tmp_path):
-    with pytest.raises(simfl.InputError, match=r"fleet\.0: a step needs .* freezing: .name: prefix") as refusal:
+    with pytest.raises(simfl.InputError, match=r"fleet\.0: a step needs .* 'freezing: .name: prefix") as refusal:
         simfl.run(lenet_on("15 MB"), out=tmp_path / "out")
     assert not (tmp_path / "out").exists()
     remedies = re.findall(r"(train\.\w+): (\d+)", str(refusal.value))
