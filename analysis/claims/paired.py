@@ -1,0 +1,57 @@
+"""Comparisons between settings, seed by seed. Each gives a row per setting, with a 95% t interval."""
+
+import pandas as pd
+
+import simfl
+from simfl.results.statistics import mean_with_interval, speedup_with_interval
+
+LATE_EVALUATIONS = 5
+
+
+def by_seed(runs: pd.DataFrame, column: str) -> pd.DataFrame:
+    """A row per seed, and a column per algorithm in the scenario's order."""
+    return runs.pivot(index="seed", columns="algorithm", values=column)[list(runs["algorithm"].unique())]
+
+
+def late_accuracy(results: simfl.Results) -> pd.DataFrame:
+    """In per cent, as the mean of the last evaluations: a single one is noisy."""
+    late = results.curves.groupby(["algorithm", "seed"], sort=False).tail(LATE_EVALUATIONS)
+    means = late.groupby(["algorithm", "seed"], sort=False)["accuracy"].mean() * 100
+    return by_seed(means.reset_index(), "accuracy")
+
+
+def means(name: str, values: pd.DataFrame) -> pd.DataFrame:
+    return _table(name, {label: mean_with_interval(values[label].tolist()) for label in values})
+
+
+def gains(name: str, values: pd.DataFrame, baseline: str) -> pd.DataFrame:
+    return means(name, values.sub(values[baseline], axis=0))
+
+
+def speedups(name: str, times: pd.DataFrame, baseline: str) -> pd.DataFrame:
+    against = times[baseline].tolist()
+    return _table(name, {label: speedup_with_interval(times[label].tolist(), against) for label in times})
+
+
+def to_target(results: simfl.Results, baseline: str) -> pd.DataFrame:
+    """The times to the target, and the speed-ups for the first and for the sustained crossing."""
+    first, sustained = (by_seed(results.runs, f"{kind}time_to_target_s") for kind in ("", "sustained_"))
+    counts = pd.DataFrame({"seeds": len(first), "reached": first.count(), "sustained": sustained.count()})
+    ratios = [speedups("speedup", first, baseline), speedups("sustained_speedup", sustained, baseline)]
+    return side_by_side(counts, means("time_s", first), *ratios)
+
+
+def to_target_and_late(results: simfl.Results, baseline: str) -> pd.DataFrame:
+    """For runs of a fixed length: also their accuracy and duration."""
+    accuracy = late_accuracy(results)
+    late = [means("accuracy", accuracy), gains("points", accuracy, baseline)]
+    duration = speedups("run_speedup", by_seed(results.runs, "end_s"), baseline)
+    return side_by_side(to_target(results, baseline).set_index("algorithm"), *late, duration)
+
+
+def side_by_side(*tables: pd.DataFrame) -> pd.DataFrame:
+    return pd.concat(tables, axis=1).rename_axis("algorithm").reset_index()
+
+
+def _table(name: str, rows: dict[object, tuple[float, float, float]]) -> pd.DataFrame:
+    return pd.DataFrame(list(rows.values()), index=list(rows), columns=[name, f"{name}_low", f"{name}_high"])
