@@ -115,7 +115,8 @@ def cost(
     from simfl.models.zoo import ModelSpec
 
     profile = load_profile(device)
-    work = ModelWork(ModelSpec(model, parse_shape(shape), classes)).step(batch, head_only, momentum)
+    sides = parse_shape(shape)
+    work = ModelWork(ModelSpec(model, sides, classes, image_size=sides[-1])).step(batch, head_only, momentum)
     print_cost(profile, work, as_json)
 
 

@@ -29,6 +29,32 @@ def table(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def pictures(tmp_path_factory):
+    """Colour images of 16x16 pixels, 12 to train and 4 to test in each of 8 classes that differ in their tint."""
+    random, labels = np.random.default_rng(0), np.arange(128) % 8
+    images = (random.integers(100, size=(128, 16, 16, 3)) + random.integers(156, size=(8, 1, 1, 3))[labels]).astype(
+        "u1"
+    )
+    path = tmp_path_factory.mktemp("data") / "pictures.npz"
+    np.savez(path, x_train=images[:96], y_train=labels[:96], x_test=images[96:], y_test=labels[96:])
+    return path
+
+
+@pytest.fixture(scope="session")
+def vit(tmp_path_factory):
+    """The folder of a tiny random ViT: 3 blocks of width 16, for 16x16 pixels in patches of 8."""
+    import torch
+    from transformers import ViTConfig, ViTImageProcessor, ViTModel
+
+    folder = tmp_path_factory.mktemp("vit")
+    sizes = {"hidden_size": 16, "num_hidden_layers": 3, "num_attention_heads": 2, "intermediate_size": 32}
+    torch.manual_seed(0)
+    ViTModel(ViTConfig(image_size=16, patch_size=8, initializer_range=0.2, **sizes)).save_pretrained(folder)
+    ViTImageProcessor(size={"height": 16, "width": 16}).save_pretrained(folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
 def scenario(table):
     """A function that gives a small scenario with some keys replaced."""
     base = {

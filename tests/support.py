@@ -54,6 +54,13 @@ class RunFolder:
         return pd.read_csv(self.path / "curve.csv")
 
     @property
+    def tasks(self):
+        return pd.read_csv(self.path / "tasks.csv")
+
+    def model_of(self, client):
+        return load_file(self.path / f"models/{client}.safetensors")
+
+    @property
     def model(self):
         return load_file(self.path / "model.safetensors")
 

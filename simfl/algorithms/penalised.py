@@ -4,6 +4,7 @@ from typing import Self
 
 from torch import Tensor
 
+from simfl.data.partition import Indices
 from simfl.engine.job import Job
 from simfl.engine.parts import Objective
 from simfl.errors import InputError
@@ -37,6 +38,9 @@ class _Penalised(Objective):
 
     def references_to_run(self, names: tuple[str, ...]) -> tuple[str, ...]:
         return self.main.references_to_run(names)
+
+    def replay(self, job: Job) -> Indices | None:
+        return self.main.replay(job)
 
     def on_trained(self, job: Job) -> None:
         for member in self.members:

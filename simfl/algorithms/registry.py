@@ -13,12 +13,16 @@ from simfl.algorithms.fedasync import FedAsync
 from simfl.algorithms.fedavg import FedAvg
 from simfl.algorithms.fedbuff import FedBuff
 from simfl.algorithms.feddyn import DynamicRegulariser, FedDyn
+from simfl.algorithms.fedlscl.client import Consistency, SmallModels, TrainAndDescribe
+from simfl.algorithms.fedlscl.rule import DistilInRounds, DistilOnArrival
 from simfl.algorithms.fedprox import Proximal
 from simfl.algorithms.fedsa import FedSa
 from simfl.algorithms.freezing.alf import Alf
 from simfl.algorithms.freezing.autofreeze import AutoFreeze
 from simfl.algorithms.freezing.fedfreeze import FedFreeze
+from simfl.algorithms.freezing.lora import Head, Lora
 from simfl.algorithms.freezing.prefix import Prefix
+from simfl.algorithms.local import Local, TaskHeads
 from simfl.algorithms.moon import Moon
 from simfl.algorithms.penalised import combine
 from simfl.algorithms.port import Port
@@ -31,6 +35,8 @@ from simfl.scenario.settings import Settings
 from simfl.usercode import load_object, split_reference
 
 S = TypeVar("S", bound=Settings)
+
+_ADAM = {"optimizer": "adam", "batch_size": 16}
 
 ALGORITHMS = {
     "fedavg": Preset(FedAvg, summary="Synchronous rounds, weighted by sample count"),
@@ -51,9 +57,38 @@ ALGORITHMS = {
     "fadas": Preset(Fadas, summary="AMSGrad on buffered deltas, slowed by staleness"),
     "fedfreeze": Preset(FedAvg, freezer=FedFreeze, summary="FedAvg that freezes layers within jobs, and for good"),
     "moon": Preset(FedAvg, objective=Moon, summary="FedAvg with a contrastive term on the representations"),
+    "fed-lscl": Preset(
+        DistilInRounds,
+        TrainAndDescribe,
+        Consistency,
+        summary="Continual learning: small encoders make per-sample LoRA for a frozen transformer",
+        train=_ADAM,
+    ),
+    "fed-lscl-async": Preset(
+        DistilOnArrival, TrainAndDescribe, Consistency, summary="Fed-LSCL, distilling on each arrival", train=_ADAM
+    ),
+    "heads-alone": Preset(
+        Local, objective=TaskHeads, freezer=Head, summary="A head for each task on the frozen model", train=_ADAM
+    ),
+    "small-alone": Preset(
+        Local, SmallModels, TaskHeads, summary="Fed-LSCL's encoders with heads, and no transformer", train=_ADAM
+    ),
+    "local": Preset(Local, summary="Each client trains alone, and nothing travels"),
 }
-OBJECTIVES: dict[str, type[Objective]] = {"cross-entropy": Objective, "proximal": Proximal, "moon": Moon}
-FREEZERS: dict[str, type[Freezer]] = {"fedfreeze": FedFreeze, "autofreeze": AutoFreeze, "alf": Alf, "prefix": Prefix}
+OBJECTIVES: dict[str, type[Objective]] = {
+    "cross-entropy": Objective,
+    "proximal": Proximal,
+    "moon": Moon,
+    "task-heads": TaskHeads,
+}
+FREEZERS: dict[str, type[Freezer]] = {
+    "fedfreeze": FedFreeze,
+    "autofreeze": AutoFreeze,
+    "alf": Alf,
+    "prefix": Prefix,
+    "lora": Lora,
+    "head": Head,
+}
 
 
 @dataclass(frozen=True)

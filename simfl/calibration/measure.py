@@ -17,7 +17,7 @@ from simfl.models.seeding import seeded_globals
 from simfl.models.zoo import ModelSpec
 from simfl.training.counting import count_step
 from simfl.training.resident import ResidentModel
-from simfl.training.steps import Recipe, Stepper
+from simfl.training.steps import Batch, Recipe, Stepper
 
 _ROUNDS = 5
 _BURST_S = 0.06
@@ -58,14 +58,14 @@ def _recipe(case: Case) -> Recipe:
     spec = ModelSpec(case.name, case.input_shape, CLASSES)
     if case.trained_layers is None:
         return Recipe(spec)
-    return Recipe(spec, frozen=all_but_last(find_layers(case.module, case.input_shape), case.trained_layers))
+    return Recipe(spec, frozen=all_but_last(find_layers(case.module, spec.blank_inputs(2)), case.trained_layers))
 
 
 def _step(case: Case, recipe: Recipe, device: torch.device) -> Callable[[], None]:
     stepper = Stepper(ResidentModel(deepcopy(case.module).to(device)), recipe, {}, {})
     stored = torch.randint(256, (case.batch_size, *case.input_shape), dtype=torch.uint8)
     labels = torch.randint(CLASSES, (case.batch_size,), device=device)
-    return lambda: stepper.step((stored.to(device) - 127.5) / 64, labels, lr=1e-6)
+    return lambda: stepper.step(Batch((stored.to(device) - 127.5) / 64, labels), lr=1e-6)
 
 
 def _burst_s(action: Callable[[], object], device: torch.device) -> float:

@@ -11,6 +11,7 @@ from simfl.errors import InputError, describe
 from simfl.models.layers import all_but_last, find_layers
 from simfl.models.zoo import ModelSpec
 from simfl.training.counting import count_step
+from simfl.training.optimisers import Optimiser
 from simfl.training.steps import Recipe
 
 
@@ -37,7 +38,9 @@ class ModelWork:
     def step(self, batch_size: int, head_only: bool = False, momentum: float = 0.0) -> Work:
         module = self._module
         try:
-            frozen = all_but_last(find_layers(module, self._spec.input_shape)) if head_only else frozenset()
-            return count_step(module, Recipe(self._spec, frozen=frozen, momentum=momentum), batch_size)
+            frozen = all_but_last(find_layers(module, self._spec.blank_inputs(2))) if head_only else frozenset()
+            return count_step(
+                module, Recipe(self._spec, frozen=frozen, optimiser=Optimiser(momentum=momentum)), batch_size
+            )
         except Exception as error:
             raise InputError(f"a training step of {self._spec.name} fails: {describe(error)}") from error

@@ -54,7 +54,7 @@ def _links() -> Rows:
 
 
 def _models() -> Rows:
-    return ["name"], [[name] for name in [*MODELS, "torchvision:NAME", "timm:NAME", "FILE.py:FUNCTION"]]
+    return ["name"], [[name] for name in [*MODELS, "hf:NAME", "torchvision:NAME", "timm:NAME", "FILE.py:FUNCTION"]]
 
 
 def _data() -> Rows:

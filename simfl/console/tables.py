@@ -27,9 +27,9 @@ def print_table(title: str, headers: Sequence[str], rows: Iterable[Sequence[obje
 
 
 def print_results(results: Results) -> None:
-    main, staleness = summary_sheets(results)
+    *main, staleness = summary_sheets(results)
     has_waste = (results.runs["wasted_time_share"] > 0).any()
-    for sheet in [main, staleness] if results.is_plan or has_waste else [main]:
+    for sheet in [*main, staleness] if results.is_plan or has_waste else main:
         _print_sheet(sheet, len(results.setting_keys))
         print(*sheet.notes, sep="\n", end="\n\n")
     if len(results.devices):

@@ -48,6 +48,14 @@ class Dataset:
         mean = origin + (total / count)[:, None, None]
         return mean.astype(np.float32), deviation[:, None, None].astype(np.float32)
 
+    @cached_property
+    def brightest(self) -> float:
+        """The value of a white pixel, for a model that has a preprocessing of its own."""
+        least, most = self.x_train.min(), self.x_train.max()
+        if least < 0 or most > 255 or (most > 1 and self.x_train.dtype != np.uint8 and (self.x_train % 1).any()):
+            raise InputError(f"an hf: model needs pixels from 0 to 1 or 0 to 255, and these are {least:g} to {most:g}.")
+        return 255.0 if most > 1 else 1.0
+
 
 def dataset_from_arrays(x_train: Any, y_train: Any, x_test: Any, y_test: Any) -> Dataset:
     """Check the arrays, and bring images into channels-first order."""

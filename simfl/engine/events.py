@@ -48,6 +48,20 @@ class Evaluation:
 
 
 @dataclass(frozen=True)
+class TaskScore:
+    """One row of tasks.csv: a cell of a client's accuracy matrix. Tasks are numbered from 1."""
+
+    time_s: float
+    version: int
+    client: int
+    after_task: int
+    task: int
+    classes: str
+    accuracy_known: float
+    accuracy_unknown: float
+
+
+@dataclass(frozen=True)
 class Ending:
     status: Literal["done", "stalled"]
     cause: str
@@ -61,3 +75,5 @@ class Observer(Protocol):
     def job_ended(self, record: JobRecord) -> None: ...
 
     def evaluated(self, evaluation: Evaluation) -> None: ...
+
+    def task_scored(self, score: TaskScore) -> None: ...

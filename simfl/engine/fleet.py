@@ -3,7 +3,7 @@
 import math
 from bisect import bisect_right
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import accumulate
 from typing import Any
 
@@ -17,7 +17,7 @@ from simfl.engine.roster import Roster
 from simfl.randomness import stream
 from simfl.scenario.fleet import Group
 from simfl.scenario.schema import Scenario
-from simfl.training.probes import Inspection
+from simfl.training.counting import Countable
 from simfl.training.steps import Recipe
 from simfl.training.workload import Workload
 
@@ -31,7 +31,7 @@ class Board:
         self._seconds_per_sample = device.seconds_per_sample or TRAINING_S_PER_FORWARD_MS
         self._profile = profile = profiles[device.name] if device.name else None
         self._workload = workload
-        self._prices_s: dict[tuple[Recipe | Inspection, int], float] = {}
+        self._prices_s: dict[tuple[Countable, int], float] = {}
         self.memory_bytes = _given_or(device.memory_bytes, profile.memory_bytes if profile else None)
         self.idle_w = _given_or(device.idle_w, profile.idle_w if profile else None)
         self.load_w = _given_or(device.load_w, profile.load_w if profile else None)
@@ -44,17 +44,17 @@ class Board:
             return None
         return self.load_w * compute_s + (self.idle_w or 0.0) * max(0.0, other_s)
 
-    def step_s(self, recipe: Recipe | Inspection, batch_size: int) -> float:
+    def step_s(self, recipe: Countable, batch_size: int) -> float:
         key = (recipe, batch_size)
         if key not in self._prices_s:
             self._prices_s[key] = self._price_s(recipe, batch_size)
         return self._prices_s[key]
 
-    def _price_s(self, recipe: Recipe | Inspection, batch_size: int) -> float:
+    def _price_s(self, recipe: Countable, batch_size: int) -> float:
         work = self._workload.work(recipe, batch_size)
         if self._profile:
             return self._profile.seconds(work)
-        plain = self._workload.work(Recipe(recipe.model), batch_size)
+        plain = self._workload.work(Recipe(replace(recipe.model, adaptation=None)), batch_size)
         return self._seconds_per_sample * batch_size * (work.flops / plain.flops if plain.flops else 1)
 
 

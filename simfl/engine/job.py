@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Generator, Sequence
+from collections.abc import Callable, Collection, Generator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from simpy import Event
 
+from simfl.data.partition import Indices
 from simfl.engine.clock import INSTANT_S
 from simfl.engine.computing import Computation
 from simfl.engine.events import JobRecord
@@ -20,7 +21,7 @@ from simfl.randomness import stream
 from simfl.training.arithmetic import Tensors
 from simfl.training.batches import Batches
 from simfl.training.lazy import Lazy
-from simfl.training.probes import Inspection, ProbeFunction
+from simfl.training.probes import Embedding, Inspection, ProbeFunction
 from simfl.training.steps import Recipe
 from simfl.training.tasks import Stretch, inspect
 from simfl.training.weights import Weights
@@ -47,7 +48,7 @@ class _Training:
 
 
 class Job:
-    def __init__(self, server: Server, client: Client, start_version: int, start_model: Weights) -> None:
+    def __init__(self, server: Server, client: Client, start_version: int, received: Weights) -> None:
         self._server = server
         self._env = server.env
         self._key = (client.number, client.jobs_started)
@@ -56,7 +57,9 @@ class Job:
         self.client = client
         self.graph = server.graph
         self.start_version = start_version
-        self.start_model = start_model
+        self.received = self.sent = received
+        """What travels each way."""
+        self.start_model = server.holdings.whole(client.number, received)
         self.model = self.start_model
         """The local model. A routine may replace it between stretches."""
         self.state = dict(client.state)
@@ -64,17 +67,24 @@ class Job:
         self.record = JobRecord(client.number, client.board.name, self._env.now, start_version=start_version)
         self.notes: dict[str, Any] = {}
         """Small things that the parts pass to each other. They travel with the job, both ways."""
+        self.attachments: dict[str, Weights] = {}
+        """What is uploaded, and charged, beside the model."""
+        self.tasks = server.curriculum.tasks_met(client.number)
+        """The client's tasks so far, the current one last. Empty if the scenario has none."""
+        self._shard = self.tasks[-1].shard if self.tasks else server.workload.shards[client.number]
+        self._setup = server.workload.setup_of(client.number)
         self.frozen = self._frozen_for_good = server.frozen
         """The parameters that neither train nor merge."""
         self.lr = server.lr
         self.epochs = server.train.at_version(server.version).epochs
-        self.batches = Batches(len(server.workload.shards[client.number]), server.train.batch_size)
+        self.batches = Batches(len(self._shard), server.train.batch_size)
         self.total_steps = self.epochs * self.batches.steps_per_epoch
         self.steps_done = 0
         self._objective = server.algorithm.objective.at_version(server.version)
-        self._origin = start_model
+        self._origin = self.start_model
         self._review_at: int | None = None
-        self._velocities: Lazy[Tensors] | None = None
+        self._optimiser_state: Lazy[Tensors] | None = None
+        self._replay: Indices | None = None
         self._references: dict[str, Weights] | None = None
         self._training: _Training | None = None
         self._probing: Computation | None = None
@@ -141,23 +151,26 @@ class Job:
 
         The event's value is a lazy list of the numbers that it returns.
         """
-        self._require_idle_processor()
-        workload, done = self._server.workload, self._env.event()
-        inspection = Inspection(workload.setup.model, function, len(models), len(numbers), self.frozen)
+        inspection = Inspection(self._setup.model, function, len(models), len(numbers), self.frozen)
         random = stream(self._server.seed, "probe", *self._key, self.steps_done)
-        batch = random.permutation(workload.shards[self.client.number])[: self.batches.batch_size]
-        result = self.graph.delegate(inspect, workload.setup, inspection, batch, *models, *numbers)
+        batch = random.permutation(self._shard)[: self.batches.batch_size]
+        result = self.graph.delegate(inspect, self._setup, inspection, batch, *models, *numbers)
+        return self._pay_for(inspection, [batch], result)
 
-        def finish(_steps: int) -> None:
-            self._end_probing()
-            done.succeed(result)
+    def embed(self, function: Callable[[Any, Any], Any], samples: Indices) -> Event:
+        """Run `function(module, inputs)` on some of the client's samples, in batches, and pay for it.
 
-        cost_s = self.client.board.step_s(inspection, len(batch)) * self._slowdown
-        self._probing = Computation(self._env, self.client.speed, 1, lambda steps: steps * cost_s, finish)
-        return done
+        The event's value holds the results as its entry `rows`, and may be attached to the upload.
+        """
+        embedding, size = Embedding(self._setup.model, function), self.batches.batch_size
+        batches = [samples[first : first + size] for first in range(0, len(samples), size)]
+        return self._pay_for(
+            embedding, batches, self._server.workload.embed(self._setup, embedding, self.model, batches)
+        )
 
     def merge(self, other: Weights, share: float) -> None:
         """Mix another model into the local one, leaving the frozen parameters as they are."""
+        other = self._server.holdings.whole(self.client.number, other, self.model)
         merged = self.model.mix(other, share).taking(self.frozen, self.model)
         self.model, self._origin = merged, self._origin + (merged - self.model)
 
@@ -210,7 +223,7 @@ class Job:
 
     def _live(self) -> Generator[Event, Any, None]:
         record = self.record
-        yield self._transfer(self.start_model.layout.size_bytes(without=self.client.holds_frozen), is_upload=False)
+        yield self._transfer(self.received.layout.size_bytes(without=self.client.holds_frozen), is_upload=False)
         record.downloaded_s = self._env.now
         self.client.holds_frozen = self._frozen_for_good
         self._review_at = self._server.algorithm.freezer.review(self)
@@ -226,7 +239,11 @@ class Job:
 
     def _upload(self) -> Generator[Event, Any, None]:
         record = self.record
-        yield self._transfer(self.model.layout.size_bytes(without=self._frozen_for_good), is_upload=True)
+        self.sent = self._server.holdings.sent_part(self.model)
+        attached_bytes = sum(each.layout.size_bytes() for each in self.attachments.values())
+        yield self._transfer(
+            self.sent.layout.size_bytes(without=self._frozen_for_good) + attached_bytes, is_upload=True
+        )
         if self._env.now - record.start_s <= INSTANT_S:
             raise RunError(f"a job of client {record.client} took no time, so the clock cannot advance.")
         self._server.arrivals.append(self)
@@ -234,6 +251,18 @@ class Job:
     def _require_idle_processor(self) -> None:
         if self._training or self._probing:
             raise RunError("a job computes one thing at a time: yield what job.train() or job.probe() returns.")
+
+    def _pay_for(self, work: Inspection | Embedding, batches: list[Indices], result: object) -> Event:
+        self._require_idle_processor()
+        done = self._env.event()
+
+        def finish(_steps: int) -> None:
+            self._end_probing()
+            done.succeed(result)
+
+        cost_s = sum(self.client.board.step_s(work, len(batch)) for batch in batches) * self._slowdown
+        self._probing = Computation(self._env, self.client.speed, 1, lambda steps: steps * cost_s, finish)
+        return done
 
     def _end_probing(self) -> None:
         if self._probing:
@@ -271,17 +300,18 @@ class Job:
             self.record.bytes_down += size_bytes
 
     def _stretch(self, steps: int, frozen: frozenset[str]) -> Stretch:
-        train, workload = self._server.train, self._server.workload
-        objective = self._objective
+        train, objective = self._server.train, self._objective
         if self._references is None:
-            self._references = objective.references(self)
-        recipe = Recipe.of(workload.setup.model, train, objective, tuple(self._references), frozen)
+            self._references, self._replay = objective.references(self), objective.replay(self)
+        recipe = Recipe.of(self._setup.model, train, objective, tuple(self._references), frozen)
         if to_run := objective.references_to_run(recipe.references):
-            recipe = replace(recipe, references_to_run=to_run, last_layer=next(reversed(workload.layers)))
-        shard, first = workload.shards[self.client.number], self.steps_done
-        return Stretch(
-            workload.setup, recipe, self.lr, train.augment, self._key, shard, self.batches, first, first + steps
-        )
+            recipe = replace(recipe, references_to_run=to_run, features_layer=self._server.workload.features_layer)
+        if self.tasks or self._replay is not None:
+            replayed = 0 if self._replay is None else min(len(self._replay), train.batch_size)
+            recipe = replace(recipe, has_task=bool(self.tasks), replayed=replayed)
+        place = (self._key, self._shard, self.batches, self.steps_done, self.steps_done + steps)
+        classes = self.tasks[-1].classes if self.tasks else None
+        return Stretch(self._setup, recipe, self.lr, train.augment, *place, classes, self._replay)
 
     def _cost_s(self, stretch: Stretch, steps: int) -> float:
         counts = self.batches.count_by_size(stretch.first_step, stretch.first_step + steps)
@@ -289,7 +319,7 @@ class Job:
         return sum(count * board.step_s(stretch.recipe, size) for size, count in counts) * self._slowdown
 
     def _result(self, stretch: Stretch) -> tuple[Weights, Lazy[Tensors] | None]:
-        return self._server.workload.train(stretch, self.model, self._velocities, self._references or {})
+        return self._server.workload.train(stretch, self.model, self._optimiser_state, self._references or {})
 
     def _end_training(self, steps: int) -> None:
         assert self._training
@@ -299,9 +329,9 @@ class Job:
         self.record.samples += self.batches.samples(stretch.first_step, self.steps_done)
         self.record.compute_s += self._env.now - training.computation.start_s
         if self.steps_done == stretch.stop_step:
-            self.model, self._velocities = training.result
+            self.model, self._optimiser_state = training.result
         elif steps:
-            self.model, self._velocities = self._result(replace(stretch, stop_step=self.steps_done))
+            self.model, self._optimiser_state = self._result(replace(stretch, stop_step=self.steps_done))
 
 
 def _pass_on(event: Event, value: object, _cause: Event) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Generator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -18,8 +18,10 @@ from simfl.training.weights import Weights
 if TYPE_CHECKING:
     from torch import Tensor
 
+    from simfl.data.partition import Indices
     from simfl.engine.job import Job
     from simfl.engine.server import Server
+    from simfl.models.zoo import Adaptation
     from simfl.training.steps import Step
 
 Course = Generator[Event, Any, None]
@@ -40,6 +42,8 @@ class Update:
     notes: dict[str, Any]
     """Its job's."""
     record: JobRecord
+    attachments: dict[str, Weights] = field(default_factory=dict)
+    """What else was uploaded."""
     weight: float = 0.0
     """Its coefficient in the aggregate, which the rule sets."""
 
@@ -56,6 +60,10 @@ class Part(Settings):
 
     columns: ClassVar[tuple[str, ...]] = ()
     """The columns that this part adds to updates.csv, through `job.log`."""
+
+    def adaptations(self) -> list[Adaptation]:
+        """Ways to make the clients' model out of the scenario's. They are dealt to the clients in turn."""
+        return []
 
     def on_start(self, server: Server) -> None:
         """Before the first job."""
@@ -89,6 +97,10 @@ class ServerRule(Part):
     def trigger_period_s(self) -> float | None:
         """If given, jobs start only at multiples of this, and not as soon as there is a vacancy."""
         return None
+
+    def travels(self, name: str) -> bool:
+        """Whether this entry of the model is sent. Each client keeps the others, and the server never sees them."""
+        return True
 
     def vacancies(self, server: Server) -> int:
         """How many jobs to start now."""
@@ -130,6 +142,10 @@ class Objective(Part):
         """Those of the references that `loss` runs as models, through `step.reference_features`."""
         return ()
 
+    def replay(self, job: Job) -> Indices | None:
+        """Samples that the client has kept, from which `step.replayed` is drawn. Asked once for each job."""
+        return None
+
     def on_trained(self, job: Job) -> None:
         """Training has ended, and `job.state` is about to be kept."""
 
@@ -140,6 +156,9 @@ class Objective(Part):
 
 class Freezer(Part):
     """Decides which parameters train and travel: for good in `server.frozen`, and for one job in `job.frozen`."""
+
+    needs_current_model: ClassVar[bool] = True
+    """Whether it relies on one global model, which every job starts from."""
 
     def review(self, job: Job) -> int | None:
         """Called between stretches. Returns after how many of the job's steps it must next be called."""
@@ -156,6 +175,10 @@ class Algorithm:
     @property
     def parts(self) -> tuple[Part, ...]:
         return (self.rule, self.routine, *self.objective.members, self.freezer)
+
+    @property
+    def adaptations(self) -> list[Adaptation]:
+        return [each for part in self.parts for each in part.adaptations()]
 
     @property
     def columns(self) -> list[str]:

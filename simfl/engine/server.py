@@ -2,14 +2,16 @@
 
 from collections import OrderedDict, deque
 from collections.abc import Callable, Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import takewhile
 
 import numpy as np
 from simpy import Environment
 
+from simfl.engine.curriculum import Curriculum, report_scores
 from simfl.engine.events import JobRecord, Observer, Outcome
 from simfl.engine.fleet import Fleet
+from simfl.engine.holdings import Holdings
 from simfl.engine.job import Job
 from simfl.engine.parts import Algorithm, Update
 from simfl.engine.sharing import SharedLink
@@ -50,7 +52,10 @@ class Server:
         ingress, egress = scenario.server.ingress_bytes_per_s, scenario.server.egress_bytes_per_s
         self.ingress = SharedLink(env, ingress) if ingress else None
         self.egress = SharedLink(env, egress) if egress else None
-        self.model = workload.initial_model(graph)
+        self.holdings = Holdings(algorithm.rule, workload, graph)
+        self.is_personal = algorithm.rule.personal or self.holdings.keeps_any
+        self.curriculum = Curriculum(workload.streams, scenario.tasks.rounds if scenario.tasks else 0)
+        self.model = self.holdings.initial_model
         self.version = 0
         self.uploads = 0
         self.in_flight: OrderedDict[int, Job] = OrderedDict()
@@ -89,9 +94,9 @@ class Server:
 
     @cached_property
     def _plain_step_s(self) -> list[float]:
-        plain, size = Recipe(self.workload.setup.model), min(self.train.batch_size, self.largest_shard_size)
+        size, setup_of = min(self.train.batch_size, self.largest_shard_size), self.workload.setup_of
         clients = map(self._fleet.__getitem__, range(self.client_count))
-        return [client.board.step_s(plain, size) * client.slowdown for client in clients]
+        return [each.board.step_s(Recipe(setup_of(each.number).model), size) * each.slowdown for each in clients]
 
     @cached_property
     def _longest_step_s(self) -> float:
@@ -102,9 +107,20 @@ class Server:
 
     def served_models(self) -> list[Weights]:
         """The global model alone, or each client's own."""
-        if self.algorithm.rule.personal:
-            return [self.model_for(client) for client in range(self.client_count)]
-        return [self.model]
+        return list(map(self.whole_model, range(self.client_count))) if self.is_personal else [self.model]
+
+    def whole_model(self, client: int) -> Weights:
+        """For evaluation alone: what the client would download, with what it keeps."""
+        return self.holdings.whole(client, self.model_for(client))
+
+    def score_ended_tasks(self) -> None:
+        """Each client that has ended a task is scored on all its tasks so far."""
+        for client, ended in self.curriculum.take_unscored():
+            met = self.workload.streams[client][:ended]
+            scores = self.workload.score_tasks(client, self.whole_model(client), met)
+            self.graph.watch(
+                scores, partial(report_scores, self._observer, float(self.env.now), self.version, client, met)
+            )
 
     def random(self, purpose: str, *keys: int) -> np.random.Generator:
         """A random stream for the rule. The same purpose and keys give the same numbers."""
@@ -139,14 +155,17 @@ class Server:
         record.arrival_s = self.env.now
         record.staleness = staleness = self.version - job.start_version
         if self.bound.drops(staleness):
+            self.curriculum.count_upload(record.client)
             self._end(job, "dropped")
         elif not self.graph.holds(is_finite, job.model):
             job.client.state = {}  # What it remembers of this job would spoil all its later ones.
             self.fail(job, "non-finite upload")
             return
         else:
-            origin = (record.client, job.model, job.start_model, job.start_version, staleness)
-            update = Update(*origin, job.batches.shard_size, job.steps_done, job.lr, job.notes, record)
+            self.curriculum.count_upload(record.client)
+            self.holdings.keep(record.client, job.model)
+            origin = (record.client, job.sent, job.received, job.start_version, staleness)
+            update = Update(*origin, job.batches.shard_size, job.steps_done, job.lr, job.notes, record, job.attachments)
             for part in self.algorithm.parts:
                 part.on_arrival(self, update)
             self.buffer.append(update)
@@ -209,14 +228,18 @@ class Server:
         if outcome == "applied" and (self._is_blocked() or self.algorithm.rule.holds_arrivals):
             self._held.append(job.record)
         elif not keeps_client:
-            self._fleet.roster.release(job.client.number)
+            self._release(job.client.number)
         self._unreported.append(job.record)
 
     def _release_held(self) -> None:
         for record in self._held:
             record.held_s = self.env.now - (record.end_s or 0.0)
-            self._fleet.roster.release(record.client)
+            self._release(record.client)
         self._held.clear()
+
+    def _release(self, client: int) -> None:
+        if not self.curriculum.has_finished(client):
+            self._fleet.roster.release(client)
 
     def _publish(self) -> None:
         updates, self.buffer = self.buffer, []
@@ -228,6 +251,7 @@ class Server:
             update.record.applied_s = self.env.now
             update.record.weight = update.weight
         self._release_held()
+        self.score_ended_tasks()
         for part in reversed(self.algorithm.parts):  # The rule last, since it may start jobs.
             part.on_version(self)
         self._owes_notices = self._is_blocked() and self.bound.policy == "interrupt"

@@ -51,6 +51,7 @@ class Timeline:
             instant_s = min(self._next_event_s(), self._evaluator.next_time_s, self._stop_s)
             if instant_s < env.peek():
                 env.timeout(instant_s - env.now)
+        server.score_ended_tasks()
         self._evaluator.evaluate()
         server.close()
         return ending
@@ -123,6 +124,8 @@ class Timeline:
         if server.failures_in_a_row >= max(FAILURES_TO_STALL, 10 * server.concurrency):
             cause = f"{server.failures_in_a_row} jobs failed in a row, the last with: {server.last_failure}"
             return self._ending(cause, stalled=True)
+        if server.curriculum.is_over:
+            return self._ending("tasks")
         if stop.versions and server.version >= stop.versions:
             return self._ending("versions")
         if stop.uploads and server.uploads >= stop.uploads:

@@ -3,7 +3,6 @@
 import re
 from typing import Any
 
-import torch
 from torch import Tensor, nn
 
 from simfl.devices.operators import OperatorWatcher
@@ -26,9 +25,9 @@ class _FirstUses(OperatorWatcher):
                 self.used.setdefault(name, tensor)
 
 
-def find_layers(module: nn.Module, input_shape: tuple[int, ...]) -> Layers:
+def find_layers(module: nn.Module, inputs: Tensor) -> Layers:
     """A layer is a conv or dense weight, with the biases and norms that are used before the next one."""
-    inputs = torch.zeros(2, *input_shape, device=next(module.parameters()).device)
+    inputs = inputs.to(next(module.parameters()).device)
     with _FirstUses(module) as uses:
         module.eval()(inputs)
     layers: Layers = {}

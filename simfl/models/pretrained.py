@@ -15,10 +15,8 @@ _MOST_FRESH_LAYERS = 4  # MOON's deepest head, with its output layer.
 
 def download(name: str) -> Path:
     """The model.safetensors of a Hugging Face repository, from the hub's cache if it is there."""
-    try:
-        from huggingface_hub import hf_hub_download
-    except ImportError:
-        raise InputError("a hub name needs the timm extra. Install it with: pip install timm") from None
+    from huggingface_hub import hf_hub_download
+
     try:
         return Path(hf_hub_download(name, "model.safetensors"))
     except Exception as error:  # Its errors have no common base.

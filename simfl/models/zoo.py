@@ -11,17 +11,25 @@ from torch import Tensor, nn
 
 from simfl.errors import InputError, describe, unknown_name
 from simfl.models import fedasmu, fedfreeze, moon
+from simfl.models.hub.classifier import Classifier
+from simfl.models.hub.loading import HubModel
 from simfl.models.lenet import lenet5
-from simfl.models.resnet import resnet20
+from simfl.models.mobilenet import mobilenet_small
+from simfl.models.resnet import resnet
 from simfl.models.seeding import seeded_globals
+from simfl.scenario.settings import HUB_PREFIX
 from simfl.usercode import load_object, split_reference
 
 Builder = Callable[[tuple[int, ...], int], nn.Module]
+Adaptation = Callable[[nn.Module, "ModelSpec"], nn.Module]
+"""Makes the model that an algorithm trains out of the scenario's. It must compare and hash by value."""
 
 MODELS: dict[str, Builder] = {
     "lenet5": lenet5,
     "fedfreeze-lenet": fedfreeze.lenet,
-    "resnet20": resnet20,
+    "resnet8": partial(resnet, depth=8),
+    "resnet20": partial(resnet, depth=20),
+    "mobilenet-small": mobilenet_small,
     "fedasmu-cnn": fedasmu.cnn,
     "alexnet": fedasmu.alexnet,
     "moon-cnn": moon.cnn,
@@ -42,10 +50,23 @@ class ModelSpec:
     """The text of a user's file."""
     head: str | None = None
     activation: str | None = None
+    image_size: int | None = None
+    checksum: str | None = None
+    adaptation: Adaptation | None = None
 
-    def build(self, seed: int = 0) -> nn.Module:
+    @property
+    def hub(self) -> HubModel | None:
+        if not self.name.startswith(HUB_PREFIX):
+            return None
+        return HubModel(self.name.removeprefix(HUB_PREFIX), self.checksum, self.num_classes, self.image_size)
+
+    def blank_inputs(self, count: int, device: torch.device | str | None = None) -> Tensor:
+        return torch.zeros(count, *self.input_shape, device=device)
+
+    def build(self, seed: int = 0, load: Callable[[HubModel], Classifier] = HubModel.load) -> nn.Module:
+        """`load` may return the same pretrained model again. Its weights are shared, and never changed."""
         with seeded_globals(0):  # A user's file may draw or reseed as it loads, which it does only once.
-            builder = _find_builder(self.name, self.source)
+            builder = partial(_pretrained, load(self.hub)) if self.hub else _find_builder(self.name, self.source)
         if self.head:
             if "head" not in signature(builder).parameters:
                 raise InputError(f"{self.name} has no projection head to choose. moon-cnn and moon-resnet50 do.")
@@ -60,8 +81,13 @@ class ModelSpec:
                 raise InputError(f"{self.name} returned {type(model).__name__}, not an nn.Module.")
             if self.activation == "swish":
                 _swap_relu_for_swish(model)
+            if self.adaptation:
+                model = self.adaptation(model, self)
+            for parameter in model.parameters() if self.hub else ():
+                if parameter.requires_grad:
+                    parameter.data = parameter.data.clone()
             with torch.no_grad():  # Also gives lazy layers their shapes.
-                output = model.eval()(torch.zeros(2, *self.input_shape))
+                output = model.eval()(self.blank_inputs(2))
         except InputError:
             raise
         except Exception as error:
@@ -72,6 +98,12 @@ class ModelSpec:
         if not any(parameter.requires_grad for parameter in model.parameters()):
             raise InputError(f"{self.name} has no parameter to train.")
         return model
+
+
+def _pretrained(loaded: Classifier, input_shape: tuple[int, ...], num_classes: int) -> nn.Module:
+    if len(input_shape) != 3 or input_shape[0] not in (1, 3):
+        raise InputError(f"this model takes grey or colour images, not inputs of shape {input_shape}.")
+    return loaded.sharing_copy()
 
 
 def _swap_relu_for_swish(model: nn.Module) -> None:
@@ -94,7 +126,7 @@ def _find_builder(name: str, source: bytes | None) -> Builder:
     if library == "timm":
         return partial(_timm, member)
     if name not in MODELS:
-        others = " Other models are named torchvision:NAME, timm:NAME or file.py:function."
+        others = " Other models are named hf:NAME, torchvision:NAME, timm:NAME or file.py:function."
         raise InputError(unknown_name("model", name, MODELS) + others)
     return MODELS[name]
 

@@ -3,10 +3,12 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from simfl.report.escaping import one_line
 from simfl.report.units import TIME, Unit, unit_for
+from simfl.results.continual import MEASURES
 from simfl.results.settings import short_names
 from simfl.results.tables import Results
 
@@ -24,7 +26,9 @@ class Sheet:
 
 
 def summary_sheets(results: Results) -> list[Sheet]:
-    return [_plan_sheet(results) if results.is_plan else _time_sheet(results), _staleness_sheet(results)]
+    """The last is the one on staleness."""
+    tasks = [_tasks_sheet(results)] if MEASURES[0] in results.summary else []
+    return [_plan_sheet(results) if results.is_plan else _time_sheet(results), *tasks, _staleness_sheet(results)]
 
 
 def early_stop_note(results: Results) -> str:
@@ -74,6 +78,22 @@ def _plan_sheet(results: Results) -> Sheet:
     if summary["approximate"].any():
         notes.append("Approximate: the timing depends on trained values (at_target, for one), so a run will differ.")
     return _sheet(results, "Plan", columns, notes)
+
+
+def _tasks_sheet(results: Results) -> Sheet:
+    unit = unit_for(results.summary["end_s"], TIME)
+    columns: _Columns = {
+        name.replace("final_mean", "accuracy").replace("_", " "): partial(_percent_with_interval, name)
+        for name in MEASURES
+    }
+    columns[f"time ({unit.name})"] = lambda row: _number(row["end_s"] / unit.size)
+    columns["moved (MB)"] = lambda row: _number((row["bytes_down"] + row["bytes_up"]) / 1e6)
+    notes = [
+        "After the last task, with the task known and unknown. Forgetting is the best earlier accuracy less the last."
+    ]
+    if results.runs[MEASURES[0]].hasnans:
+        notes.append("They are missing where a run ended before every client had finished its tasks.")
+    return _sheet(results, "Task streams", columns, notes)
 
 
 def _staleness_sheet(results: Results) -> Sheet:
@@ -144,6 +164,11 @@ def _number(value: float) -> str:
 
 def _count(value: float) -> str:
     return MISSING if math.isnan(value) else f"{value:.1f}".removesuffix(".0")
+
+
+def _percent_with_interval(name: str, row: _Row) -> str:
+    low, high = 100 * row[f"{name}_low"], 100 * row[f"{name}_high"]
+    return _percent(row[name]) + ("" if math.isnan(low) else f" [{low:.1f}, {high:.1f}]")
 
 
 def _percent(fraction: float) -> str:

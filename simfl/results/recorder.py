@@ -1,24 +1,26 @@
-"""Streaming a run's events into updates.csv and curve.csv."""
+"""Streaming a run's events into its tables."""
 
 import csv
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import astuple, fields
 from operator import attrgetter
 from pathlib import Path
 from typing import Any, TextIO
 
-from simfl.engine.events import Evaluation, JobRecord
+from simfl.engine.events import Evaluation, JobRecord, TaskScore
 from simfl.files import replacing
-from simfl.results.folder import CURVE_FILE, UPDATES_FILE
+from simfl.results.folder import CURVE_FILE, TASKS_FILE, UPDATES_FILE
 
 _JOB_COLUMNS = [field.name for field in fields(JobRecord) if field.name != "extra"]
 _CURVE_COLUMNS = [field.name for field in fields(Evaluation)]
 
 
 class Recorder:
-    def __init__(self, updates: TextIO, curve: TextIO | None, extra_columns: Sequence[str]) -> None:
+    def __init__(
+        self, updates: TextIO, curve: TextIO | None, tasks: TextIO | None, extra_columns: Sequence[str]
+    ) -> None:
         self._extra_columns = extra_columns
         self._job_values = attrgetter(*_JOB_COLUMNS)
         self._updates = csv.writer(updates, lineterminator="\n")
@@ -26,6 +28,9 @@ class Recorder:
         self._curve = curve and csv.writer(curve, lineterminator="\n")
         if self._curve:
             self._curve.writerow(_CURVE_COLUMNS)
+        self._tasks = tasks and csv.writer(tasks, lineterminator="\n")
+        if self._tasks:
+            self._tasks.writerow(field.name for field in fields(TaskScore))
         self._totals = Counter(applied=0, dropped=0, failed=0, unfinished=0, bytes_down=0, bytes_up=0)
         self._energy_j: float | None = 0.0
         self._latest: dict[str, float] = {}
@@ -49,17 +54,22 @@ class Recorder:
         if self._curve:
             self._curve.writerow(map(_tidy, astuple(evaluation)))
 
+    def task_scored(self, score: TaskScore) -> None:
+        if self._tasks:
+            self._tasks.writerow(map(_tidy, astuple(score)))
+
 
 @contextmanager
-def recording(run_folder: Path, extra_columns: Sequence[str], with_curve: bool) -> Iterator[Recorder]:
-    """The files get their names only if the block ends without an error."""
+def recording(run_folder: Path, extra_columns: Sequence[str], tables: Collection[str] = ()) -> Iterator[Recorder]:
+    """Write updates.csv and the other `tables`. They get their names only if the block ends without an error."""
     with ExitStack() as stack:
 
         def create(name: str) -> TextIO:
             scratch = stack.enter_context(replacing(run_folder / name))
             return stack.enter_context(scratch.open("w", encoding="utf-8", newline=""))
 
-        yield Recorder(create(UPDATES_FILE), create(CURVE_FILE) if with_curve else None, extra_columns)
+        curve, tasks = (create(name) if name in tables else None for name in (CURVE_FILE, TASKS_FILE))
+        yield Recorder(create(UPDATES_FILE), curve, tasks, extra_columns)
 
 
 def label_table(counts: Iterable[Sequence[int]]) -> str:

@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from simfl.results.continual import MEASURES
 from simfl.results.jobs import staleness_columns
 from simfl.results.records import RunRecord
 from simfl.results.settings import NOT_SWEPT, setting_name
@@ -38,6 +39,7 @@ def summarise(runs: pd.DataFrame, records: Mapping[str, RunRecord], keys: list[s
             | _job_columns([records[run["path"]] for run in setting])
             | {"identical_to": "" if twin == name else twin}
             | {"approximate": any(run["approximate"] for run in setting)}
+            | _continual_columns(setting)
         )
     return pd.DataFrame(rows)
 
@@ -59,6 +61,14 @@ def _accuracy_columns(runs: _Runs) -> dict[str, float]:
     ]:
         names = [stem + unit, f"{stem}_low{unit}", f"{stem}_high{unit}"]
         row |= zip(names, mean_with_interval(_numbers(runs, stem + unit), 0, highest), strict=True)
+    return row
+
+
+def _continual_columns(runs: _Runs) -> dict[str, float]:
+    row: dict[str, float] = {}
+    for name in (name for name in MEASURES if name in runs[0]):
+        interval = mean_with_interval(_numbers(runs, name), -1 if name.startswith("forgetting") else 0, 1)
+        row |= zip([name, f"{name}_low", f"{name}_high"], interval, strict=True)
     return row
 
 

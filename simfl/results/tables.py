@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from simfl.errors import InputError, unknown_name
-from simfl.results.folder import CURVE_FILE, UPDATES_FILE, Index, RunEntry
+from simfl.results.folder import CURVE_FILE, TASKS_FILE, UPDATES_FILE, Index, RunEntry
 from simfl.results.jobs import job_columns
 from simfl.results.records import RunRecord
 from simfl.results.settings import NOT_SWEPT, cell
@@ -46,6 +46,11 @@ class Results:
     def updates(self) -> pd.DataFrame:
         """Every run's updates.csv, with the columns that tell the runs apart."""
         return self._stack(UPDATES_FILE)
+
+    @property
+    def tasks(self) -> pd.DataFrame:
+        """Every run's tasks.csv, with the columns that tell the runs apart."""
+        return self._stack(TASKS_FILE)
 
     @property
     def shut_out(self) -> pd.DataFrame:
@@ -124,4 +129,5 @@ def _run_row(
         "approximate": outcome.get("approximate", False),
         **job_columns(record.jobs),
         "identical_to": identical_to,
+        **record.continual,
     }

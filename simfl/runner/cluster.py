@@ -15,7 +15,7 @@ from simfl import __version__
 from simfl.data.dataset import Dataset
 from simfl.data.sources import DataSpec
 from simfl.errors import InputError, RunError
-from simfl.files import replacing
+from simfl.files import write_bytes
 from simfl.results.folder import CHECKPOINT_FOLDER, OUTCOME_FILE
 from simfl.runner.execute import begin_folder, complete_folder, record_failure
 from simfl.runner.expand import Run
@@ -66,9 +66,8 @@ class ClusterHost:
                 continue
             future.release()
             for name, content in files.items():
-                (path / name).parent.mkdir(exist_ok=True)
-                with replacing(path / name) as scratch:
-                    scratch.write_bytes(content)
+                (path / name).parent.mkdir(parents=True, exist_ok=True)
+                write_bytes(path / name, content)
             yield path, complete_folder(runs[path], path, outcome)
 
     def _submit(self, run: Run) -> Any:

@@ -10,9 +10,11 @@ from pathlib import Path
 from typing import Any
 
 from simfl import __version__
+from simfl.engine.server import Server
 from simfl.engine.timeline import Timeline
 from simfl.errors import describe
 from simfl.files import write_json, write_text
+from simfl.models.hub.adapters import save_adapter
 from simfl.results import folder as files
 from simfl.results.recorder import label_table, recording
 from simfl.runner.expand import Run
@@ -23,6 +25,7 @@ from simfl.training.host import repeatable_torch
 from simfl.training.journal import CheckFailed, JournalledGraph
 from simfl.training.lazy import Graph
 from simfl.training.pool import Pool
+from simfl.training.resident import plain_copy
 from simfl.training.store import ValueStore, discard_checkpoint, save_tensors
 from simfl.training.workload import Workload
 from simfl.training.workspace import Workspace
@@ -43,7 +46,7 @@ class Executor:
         started_s = time.monotonic()
         begin_folder(run, folder)
         try:
-            workload = Workload(run.scenario, run.seed, run.inputs, self.workspace)
+            workload = run.workload(self.workspace)
             write_text(folder / files.LABELS_FILE, label_table(workload.label_counts()))
             with repeatable_torch(run.scenario.accelerator if self.pool else "cpu"):
                 outcome = self._train(run, workload, folder) if self.pool else self._plan(run, workload, folder)
@@ -51,7 +54,7 @@ class Executor:
             return record_failure(run, folder, error)
         self._write_host_file(folder, time.monotonic() - started_s)
         # Models are left out: people delete them to save space, and no table needs them.
-        needed = [files.UPDATES_FILE, files.LABELS_FILE, *([files.CURVE_FILE] if self.pool else [])]
+        needed = [files.UPDATES_FILE, files.LABELS_FILE, *(_score_tables(run) if self.pool else [])]
         return complete_folder(
             run,
             folder,
@@ -60,7 +63,7 @@ class Executor:
 
     def _plan(self, run: Run, workload: Workload, folder: Path) -> dict[str, Any]:
         graph = Graph()
-        with recording(folder, run.algorithm.columns, with_curve=False) as recorder:
+        with recording(folder, run.algorithm.columns) as recorder:
             relay = Relay(recorder, self.progress, run.title, run.scenario.stop, lambda: False)
             ending = Timeline(run.scenario, run.algorithm, run.profiles, run.traces, workload, graph, relay).run()
         return asdict(ending) | recorder.totals | {"approximate": graph.used_defaults}
@@ -80,21 +83,14 @@ class Executor:
         if values.saved.node_count and not cautious:
             self.progress.note(f"{run.title}: resuming from its checkpoint")
         graph = JournalledGraph(self.pool, values, self.options.checkpoint_every_s, cautious)
-        with recording(folder, run.algorithm.columns, with_curve=True) as recorder:
+        with recording(folder, run.algorithm.columns, _score_tables(run)) as recorder:
             relay = Relay(recorder, self.progress, run.title, run.scenario.stop, lambda: graph.is_replaying)
             timeline = Timeline(run.scenario, run.algorithm, run.profiles, run.traces, workload, graph, relay)
             ending = timeline.run()
             graph.finish()
-        for client, model in enumerate(timeline.server.served_models()):
-            path = folder / (
-                f"{files.MODELS_FOLDER}/{client}.safetensors" if run.algorithm.rule.personal else files.MODEL_FILE
-            )
-            path.parent.mkdir(exist_ok=True)
-            save_tensors(path, workload.state_dict(graph.fetch(model)))
-        for part in timeline.server.algorithm.parts:
-            for name, tensors in part.artefacts().items():
-                save_tensors(folder / f"{name}.safetensors", tensors)
-        return asdict(ending) | recorder.totals
+        _save_models(timeline.server, graph, folder)
+        tasks = {"clients": run.scenario.client_count, "tasks": run.scenario.tasks.count} if run.scenario.tasks else {}
+        return asdict(ending) | recorder.totals | tasks
 
     def _write_host_file(self, folder: Path, elapsed_s: float) -> None:
         host = {
@@ -106,6 +102,22 @@ class Executor:
             "simfl": __version__,
         }
         write_json(folder / files.HOST_FILE, host | {name: version(name) for name in ("torch", "numpy", "simpy")})
+
+
+def _score_tables(run: Run) -> list[str]:
+    return [files.CURVE_FILE, *([files.TASKS_FILE] if run.scenario.tasks else [])]
+
+
+def _save_models(server: Server, graph: JournalledGraph, folder: Path) -> None:
+    for client, model in enumerate(server.served_models()):
+        module, own = server.workload.trained_module(client, graph.fetch(model)), server.is_personal
+        path = folder / (f"{files.MODELS_FOLDER}/{client}.safetensors" if own else files.MODEL_FILE)
+        path.parent.mkdir(exist_ok=True)
+        save_tensors(path, {name: plain_copy(tensor) for name, tensor in module.state_dict().items()})
+        save_adapter(module, path.with_suffix("") if own else folder / files.ADAPTER_FOLDER)
+    for part in server.algorithm.parts:
+        for name, tensors in part.artefacts().items():
+            save_tensors(folder / f"{name}.safetensors", tensors)
 
 
 def begin_folder(run: Run, folder: Path) -> None:

@@ -17,12 +17,16 @@ from simfl.engine.parts import Algorithm, Freezer
 from simfl.errors import InputError
 from simfl.files import Inputs
 from simfl.kernels import why_unavailable
+from simfl.models.hub.finding import checksum, locate
 from simfl.models.pretrained import download
 from simfl.results.folder import RunEntry
 from simfl.runner.identity import Identity
 from simfl.scenario.document import Document
 from simfl.scenario.overrides import override
 from simfl.scenario.schema import Scenario
+from simfl.scenario.settings import HUB_PREFIX
+from simfl.training.workload import Workload
+from simfl.training.workspace import Workspace
 
 
 @dataclass(frozen=True)
@@ -52,6 +56,9 @@ class Run:
         point = (f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in self.point.items())
         return " ".join([self.label, *point, f"seed={self.seed}"])
 
+    def workload(self, workspace: Workspace) -> Workload:
+        return Workload(self.scenario, self.seed, self.inputs, workspace, self.algorithm.adaptations)
+
     def entry(self, kind: str) -> RunEntry:
         # The algorithm's name, never its label: a label is free text, and must not become a path.
         name = re.sub(r"[^a-z0-9]+", "-", self.scenario.algorithms[0].name.rpartition(":")[2].lower())
@@ -63,11 +70,12 @@ class Run:
 def expand(document: Document) -> list[Run]:
     """The runs, ordered by algorithm, then sweep point, then seed."""
     inputs, traces, load, load_preset = Inputs(), TraceLibrary(), cache(load_profile), cache(load_link)
-    fetch = cache(download)
+    fetch, sum_up = cache(download), cache(lambda name: checksum(locate(name)))
     runs = []
     for point, variant in _points(document):
         scenario = _with_link_presets(variant.validate(Scenario).with_defaults(), variant, load_preset)
         scenario = _with_pretrained(_with_kernels(scenario, variant), variant, inputs, fetch)
+        scenario = _with_checksum(scenario, variant, sum_up)
         profiles = {}
         for index, group in enumerate(scenario.fleet):
             traces.load(group, variant, "fleet", str(index))
@@ -87,7 +95,7 @@ def expand(document: Document) -> list[Run]:
                 raise document.error(("sweep", swept), message)
         for index, resolved in enumerate(algorithms):
             with variant.blame("algorithms", str(index)):
-                _check_models_are_current(scenario, resolved.algorithm)
+                _check_parts_fit(scenario, resolved.algorithm)
             for seed in scenario.seeds:
                 changes = {
                     "algorithms": [resolved.entry],
@@ -105,9 +113,12 @@ def expand(document: Document) -> list[Run]:
     return [run for _, run in sorted(runs, key=lambda pair: pair[0])]
 
 
-def _check_models_are_current(scenario: Scenario, algorithm: Algorithm) -> None:
+def _check_parts_fit(scenario: Scenario, algorithm: Algorithm) -> None:
+    if sum(bool(part.adaptations()) for part in algorithm.parts) > 1:
+        raise InputError("two parts of this algorithm would each rebuild the model. Leave one of them out.")
     rule, is_injected = algorithm.rule, scenario.server.injected_staleness is not None
-    if type(algorithm.freezer) is not Freezer and (is_injected or rule.personal):
+    freezes = type(algorithm.freezer) is not Freezer and algorithm.freezer.needs_current_model
+    if freezes and (is_injected or rule.personal):
         raise InputError("freezing needs one current global model, so neither injected staleness nor personal models.")
     if is_injected and rule.personal:
         raise InputError("this rule has no global model whose old versions injected_staleness could hand out.")
@@ -133,6 +144,18 @@ def _with_pretrained(scenario: Scenario, document: Document, inputs: Inputs, fet
         path = Path(name) if Path(name).is_absolute() else fetch(name).resolve()
     inputs.source(path)  # Read now, to go wherever the run goes.
     return scenario.model_copy(update={"model": scenario.model.model_copy(update={"pretrained": str(path)})})
+
+
+def _with_checksum(scenario: Scenario, document: Document, sum_up: Callable[[str], str]) -> Scenario:
+    """An hf: model is keyed by its files, which every worker then checks."""
+    model = scenario.model
+    if not model.name.startswith(HUB_PREFIX):
+        return scenario
+    with document.blame("model"):
+        found = sum_up(model.name.removeprefix(HUB_PREFIX))
+    if model.checksum not in (None, found):
+        raise document.error(("model", "checksum"), f"the model's files have changed: theirs is {found}.")
+    return scenario.model_copy(update={"model": model.model_copy(update={"checksum": found})})
 
 
 def _with_kernels(scenario: Scenario, document: Document) -> Scenario:

@@ -36,6 +36,8 @@ class Identity:
 
         # Unset keys are left out, so that a release that adds a key still finds the runs of earlier ones.
         settings = scenario.model_dump(mode="json", exclude_none=True, exclude={"data": {"cache"}, "baseline": True})
+        if scenario.model.checksum:
+            del settings["model"]["name"]
         naming = [point, settings["algorithms"][0].pop("label"), scenario.target]
         bound = [settings["server"].pop(key, None) for key in ("max_staleness", "on_stale")]
         if not scenario.stop.at_target:

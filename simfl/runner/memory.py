@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
+from simfl.devices.profiles import load_profile, shipped_profiles
 from simfl.errors import InputError
 from simfl.models.layers import all_but_last
 from simfl.scenario.units import approximate_size
@@ -36,19 +37,22 @@ def check_memory(
                 replace(recipe, frozen=recipe.frozen | all_but_last(layers, kept)),
                 batch_size,
             )
-            for kept in _halves(len(layers))
+            for kept in _halves(0 if recipe.model.adaptation else len(layers))
         ),
     ]
     fitting = [
         next((text for text, other, size in each if needed_bytes(other, size) <= memory_bytes), None)
         for each in remedies
     ]
+    work, profiles = workload.work(recipe, batch_size), map(load_profile, shipped_profiles())
+    boards = [profile.name for profile in profiles if profile.needed_bytes(work) <= (profile.memory_bytes or 0)]
     advice = "; or ".join(filter(None, fitting))
     raise InputError(
         f"a step needs about {approximate_size(needed_bytes(recipe))} ({approximate_size(runtime_bytes)} of it "
         "for the system and PyTorch), and this board has "
         f"{approximate_size(memory_bytes)}. "
         + (f"It would fit with {advice}." if advice else "No batch size or freezing fits. Use a smaller model.")
+        + (f" Boards that hold it as it is: {', '.join(boards)}." if boards else " No shipped board holds it as it is.")
     )
 
 

@@ -5,7 +5,7 @@ from itertools import accumulate
 
 from simfl.data.sources import DataSpec
 from simfl.engine.clock import INSTANT_S
-from simfl.engine.events import Evaluation, JobRecord
+from simfl.engine.events import Evaluation, JobRecord, TaskScore
 from simfl.engine.fleet import Board
 from simfl.engine.timeline import Timeline
 from simfl.errors import InputError, describe
@@ -25,8 +25,8 @@ def check(run: Run, workspace: Workspace, will_train: bool) -> None:
     scenario, document = run.scenario, run.document
     with document.blame("data"):
         workspace.dataset(DataSpec.of(scenario.data, run.inputs))
-    with document.blame("fleet"):
-        workload = Workload(scenario, run.seed, run.inputs, workspace)
+    with document.blame("tasks" if scenario.tasks else "fleet"):
+        workload = run.workload(workspace)
     plain = Recipe.of(workload.setup.model, scenario.train)
     with document.blame("model"):
         try:
@@ -40,7 +40,8 @@ def check(run: Run, workspace: Workspace, will_train: bool) -> None:
     if will_train:
         with document.blame("accelerator"):
             find_device(scenario.accelerator)
-        workspace.samples(workload.setup)  # Now, so that forked workers share them.
+        with document.blame("data"):
+            workspace.samples(workload.setup)  # Now, so that forked workers share them.
     with document.blame("algorithms"):
         recipes = _rehearse(run, workload) or [plain]
     ends = accumulate(group.count for group in scenario.fleet)
@@ -53,7 +54,9 @@ def check(run: Run, workspace: Workspace, will_train: bool) -> None:
                 raise InputError("a job here would take no time. Raise seconds_per_sample or slowdown.")
             if board.memory_bytes:
                 runtime_bytes = run.profiles[group.device.name].runtime_bytes if group.device.name else 0.0
-                check_memory(workload, recipes, batch_size, board.memory_bytes, runtime_bytes)
+                models = {workload.setup_of(client).model for client in range(end - group.count, end)[:1000]}
+                own = [recipe for recipe in recipes if recipe.model in models] or recipes
+                check_memory(workload, own, batch_size, board.memory_bytes, runtime_bytes)
 
 
 class _Unobserved:
@@ -63,13 +66,18 @@ class _Unobserved:
     def evaluated(self, evaluation: Evaluation) -> None:
         pass
 
+    def task_scored(self, score: TaskScore) -> None:
+        pass
+
 
 def _rehearse(run: Run, workload: Workload) -> list[Recipe]:
-    """The kinds of step that the algorithm asks for, in a plan of one client's first two jobs."""
+    """The kinds of step that the algorithm asks for, in a plan of two jobs for each architecture."""
+    count, tasks = min(len(workload.setups), run.scenario.client_count), run.scenario.tasks
     alone = {
-        "fleet": [Group(device=Device(seconds_per_sample=1.0))],
+        "fleet": [Group(count=count, device=Device(seconds_per_sample=1.0))],
         "server": Server(),
-        "stop": Stop(uploads=2),
+        "stop": Stop(uploads=3 * count - 1),
+        "tasks": tasks and tasks.model_copy(update={"rounds": 1}),
     }
     scenario = run.scenario.model_copy(update=alone)
     objective = run.algorithm.objective

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from simfl.engine.events import Evaluation, JobRecord, Observer
+from simfl.engine.events import Evaluation, JobRecord, Observer, TaskScore
 from simfl.scenario.schema import Stop
 
 
@@ -58,6 +58,9 @@ class Relay:
         self._recorder.evaluated(evaluation)
         self._standing.accuracy = evaluation.accuracy
         self._advance(evaluation.time_s, evaluation.version)
+
+    def task_scored(self, score: TaskScore) -> None:
+        self._recorder.task_scored(score)
 
     def _advance(self, time_s: float, version: int) -> None:
         standing, stop = self._standing, self._stop

@@ -17,6 +17,7 @@ from simfl.errors import InputError, unknown_name
 from simfl.scenario.fleet import Group
 from simfl.scenario.schedules import Scheduled
 from simfl.scenario.settings import (
+    HUB_PREFIX,
     Count,
     Folder,
     InputFile,
@@ -26,6 +27,7 @@ from simfl.scenario.settings import (
     Settings,
     WeightsOrHubName,
 )
+from simfl.scenario.tasks import Tasks
 from simfl.scenario.units import BytesPerSecond, Seconds
 
 SUSTAINED_EVALUATIONS = 3
@@ -74,10 +76,20 @@ class Model(Settings):
     pretrained: WeightsOrHubName | None = None
     head: Literal["two-layer", "three-layer"] | None = None
     activation: Literal["relu", "swish"] | None = None
+    image_size: Count | None = Field(None, le=4096)
+    checksum: str | None = None
+
+    @model_validator(mode="after")
+    def _settings_of_its_kind(self) -> Self:
+        is_hub = self.name.startswith(HUB_PREFIX)
+        for key in ("pretrained", "head", "activation") if is_hub else ("image_size", "checksum"):
+            if getattr(self, key) is not None:
+                raise SettingError(key, f"this {'does not go' if is_hub else 'goes only'} with an hf: model.")
+        return self
 
     @model_serializer(mode="wrap")
     def _bare_name_if_enough(self, write: SerializerFunctionWrapHandler) -> Any:
-        return write(self) if self.pretrained or self.head or self.activation else self.name
+        return write(self) if any(value for key, value in self if key != "name") else self.name
 
 
 class Augment(Settings):
@@ -97,12 +109,22 @@ class Train(Settings):
     batch_size: Count = 32
     lr: Scheduled[NonNegativeFloat] = 0.05
     lr_decay: LrDecay | None = None
+    optimizer: Literal["sgd", "adam"] | None = None
     momentum: float = Field(0.0, ge=0, lt=1)
     weight_decay: NonNegativeFloat = 0.0
     clip_norm: PositiveFloat | None = None
     accumulate: Count = 1
     label_smoothing: float | None = Field(None, ge=0, lt=1)
     augment: Augment | None = None
+
+    @model_validator(mode="after")
+    def _suits_its_optimizer(self) -> Self:
+        if self.optimizer == "adam":
+            if self.momentum:
+                raise SettingError("momentum", "this is SGD's, and the optimizer here is adam.")
+            if "lr" not in self.model_fields_set:
+                vars(self)["lr"] = 1e-3
+        return self
 
 
 class InjectedStaleness(Settings):
@@ -191,6 +213,7 @@ class Stop(Settings):
 class Scenario(Settings):
     data: Data
     partition: Partition = Field(default_factory=Partition)
+    tasks: Tasks | None = None
     model: Model
     train: Train = Field(default_factory=Train)
     fleet: list[Group] = Field(min_length=1)
@@ -234,6 +257,8 @@ class Scenario(Settings):
         if self.concurrency > self.client_count:
             message = f"{self.concurrency} is more than the fleet's {self.client_count} clients. Lower it."
             raise SettingError("server.concurrency", message)
+        if self.tasks and self.partition != Partition():
+            raise SettingError("partition", "with 'tasks', the classes decide who holds what. Leave this out.")
         if self.stop.at_target and self.target is None:
             raise SettingError("stop.at_target", "this needs a target, like 'target: 0.7'.")
         if len(set(self.seeds)) < len(self.seeds):

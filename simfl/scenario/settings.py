@@ -17,6 +17,8 @@ from simfl.errors import InputError, unknown_name
 from simfl.scenario.schedules import Schedule
 from simfl.usercode import split_reference
 
+HUB_PREFIX = "hf:"
+
 
 class SettingError(InputError):
     """A fault in one key of the mapping that is being validated."""
@@ -87,6 +89,11 @@ def _locate_weights(name: str, info: ValidationInfo) -> str:
 
 
 def _locate_code(name: str, info: ValidationInfo) -> str:
+    if name.startswith(HUB_PREFIX) and (written := name.removeprefix(HUB_PREFIX).strip()):
+        folder = _locate(written, info)
+        if not folder.is_dir() and written.startswith((".", "/", "~")):
+            raise InputError(f"there is no folder {folder}. Paths are relative to the file that names them.")
+        return f"{HUB_PREFIX}{folder if folder.is_dir() else written}"
     if reference := split_reference(name):
         return f"{_locate_file(reference[0], info)}:{reference[1]}"
     if name.endswith(".py"):
@@ -107,4 +114,4 @@ NameOrProfile = Annotated[str, Field(min_length=1), AfterValidator(_locate_profi
 """A shipped name, or a YAML file with its path made absolute."""
 WeightsOrHubName = Annotated[str, AfterValidator(_locate_weights)]
 NameOrCode = Annotated[str, AfterValidator(_locate_code)]
-"""A built-in name, or `file.py:name` with the path made absolute."""
+"""A built-in name, or `file.py:name` or `hf:folder` with the path made absolute."""

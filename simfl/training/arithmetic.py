@@ -48,6 +48,10 @@ def take(base: Tensors, source: Tensors, names: frozenset[str]) -> Tensors:
     return {name: source[name] if name in names else tensor for name, tensor in base.items()}
 
 
+def only(base: Tensors, names: frozenset[str]) -> Tensors:
+    return {name: tensor for name, tensor in base.items() if name in names}
+
+
 def is_finite(tensors: Tensors) -> bool:
     # On the CPU, NumPy is several times faster at this.
     return all(np.isfinite(t.numpy()).all() if t.is_cpu else t.isfinite().all() for t in tensors.values())

@@ -13,14 +13,17 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from simfl.devices.operators import OperatorCounter
 from simfl.devices.work import Operator, Work
 from simfl.models.seeding import seeded_globals
-from simfl.training.probes import Inspection, Probe
+from simfl.training.arithmetic import Tensors
+from simfl.training.probes import Embedding, Inspection, Probe
 from simfl.training.resident import ResidentModel
-from simfl.training.steps import Recipe, Stepper
+from simfl.training.steps import Batch, Recipe, Stepper
 
 _SMALL_STEP_VALUES = 200_000
 
+Countable = Recipe | Inspection | Embedding
 
-def count_step(module: nn.Module, recipe: Recipe | Inspection, batch_size: int) -> Work:
+
+def count_step(module: nn.Module, recipe: Countable, batch_size: int) -> Work:
     # The meta device takes two seconds to load, so a small step is simply run. Both count the same,
     # but for recurrent layers.
     weights, inputs = sum(p.numel() for p in module.parameters()), batch_size * math.prod(recipe.model.input_shape)
@@ -43,25 +46,32 @@ def _unfused() -> Iterator[None]:
         yield
 
 
-def _count(module: nn.Module, recipe: Recipe | Inspection, batch_size: int, device: str) -> Work:
+def _count(module: nn.Module, recipe: Countable, batch_size: int, device: str) -> Work:
     model = ResidentModel(_copy_to(module, device), partial(_copy_to, module, device))
-    inputs = torch.zeros(batch_size, *recipe.model.input_shape, device=device)
+    inputs = recipe.model.blank_inputs(batch_size, device)
     labels = torch.zeros(batch_size, dtype=torch.int64, device=device)
     action: Callable[[], object]
-    if isinstance(recipe, Inspection):
+    given: list[Tensors] = []
+    loaded = [inputs]
+    if isinstance(recipe, Embedding):
+        action = partial(recipe.run, model.module, inputs)
+    elif isinstance(recipe, Inspection):
         given = [model.export() for _ in range(recipe.weights_count)]
         probe = Probe(model, recipe.frozen, inputs, labels)
         action = partial(recipe.function, probe, *given, *[0.5] * recipe.numbers_count)
     else:
         references = {name: model.export() for name in recipe.references}
-        # With velocities in place, the count is that of every step but a job's first.
-        velocities = {name: p.detach().clone() for name, p in model.prepare(recipe.frozen).items() if recipe.momentum}
-        given = [velocities, *references.values()]
-        action = partial(Stepper(model, recipe, references, velocities).step, inputs, labels, lr=1.0)
+        # With the optimiser's state in place, the count is that of every step but a job's first.
+        state = recipe.optimiser.zero_state(model.prepare(recipe.frozen))
+        given = [state, *references.values()]
+        in_task = torch.ones(recipe.model.num_classes, dtype=torch.bool, device=device) if recipe.has_task else None
+        loaded += [recipe.model.blank_inputs(min(recipe.replayed, batch_size), device)] if recipe.replayed else []
+        batch = Batch(inputs, labels, in_task, *loaded[1:])
+        action = partial(Stepper(model, recipe, references, state).step, batch, lr=1.0)
     with seeded_globals(0), OperatorCounter(model.module) as counter:
         action()
-    loading = Operator("(input)", is_backward=False, amounts={"input_bytes": inputs.nbytes})
-    held: list[Iterable[torch.Tensor]] = [model.module.parameters(), model.module.buffers(), [inputs]]
+    loading = Operator("(input)", is_backward=False, amounts={"input_bytes": sum(each.nbytes for each in loaded)})
+    held: list[Iterable[torch.Tensor]] = [model.module.parameters(), model.module.buffers(), loaded]
     held += [tensors.values() for tensors in given]
     held_bytes = sum(tensor.nbytes for tensors in held for tensor in tensors)
     return Work((loading, *counter.operators), held_bytes + counter.peak_bytes)

@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from simfl.models.zoo import ModelSpec
 from simfl.training.arithmetic import Tensors
@@ -39,6 +40,18 @@ class Probe:
 
 ProbeFunction = Callable[..., Sequence[Tensor]]
 """Called with a `Probe`, then weights, then numbers. Returns tensors of one value each."""
+
+
+@dataclass(frozen=True)
+class Embedding:
+    """A pass that maps a client's samples to rows of numbers, as `function(module, inputs)` in evaluation mode."""
+
+    model: ModelSpec
+    function: Callable[[Any, Tensor], Tensor]
+
+    def run(self, module: nn.Module, inputs: Tensor) -> Tensor:
+        with torch.no_grad():
+            return self.function(module.eval(), inputs)
 
 
 @dataclass(frozen=True)

@@ -37,12 +37,7 @@ class ResidentModel:
 
     def export(self, device: str | None = None) -> Tensors:
         own = self._own_tensors()
-        return {name: _copy(own[name]).to(device) for name in self.layout.sizes_bytes}
-
-    def state_dict(self, tensors: Tensors) -> Tensors:
-        """The whole model with these weights, its base and tied names included."""
-        self.load(tensors)
-        return {name: _copy(tensor) for name, tensor in self.module.state_dict().items()}
+        return {name: plain_copy(own[name]).to(device) for name in self.layout.sizes_bytes}
 
     def prepare(self, frozen: frozenset[str]) -> Tensors:
         """Enter training mode, and return the parameters that train."""
@@ -91,7 +86,7 @@ class ResidentModel:
         return self.parameters | dict(self.module.named_buffers())
 
 
-def _copy(tensor: Tensor) -> Tensor:
+def plain_copy(tensor: Tensor) -> Tensor:
     return tensor.detach().clone(memory_format=torch.contiguous_format)
 
 

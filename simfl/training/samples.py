@@ -9,11 +9,13 @@ from simfl.scenario.schema import Augment
 
 
 class Samples:
-    def __init__(self, dataset: Dataset, device: torch.device) -> None:
+    def __init__(self, dataset: Dataset, device: torch.device, as_pixels: bool = False) -> None:
+        """With `as_pixels`, images run from 0 to 1, and are not standardised."""
         arrays = (dataset.x_train, dataset.y_train, dataset.x_test, dataset.y_test)
         self.device = device
         self.x_train, self.y_train, self.x_test, self.y_test = (torch.from_numpy(each).to(device) for each in arrays)
-        self._moments = [torch.from_numpy(moment).to(device) for moment in dataset.channel_moments or ()]
+        moments = (0.0, dataset.brightest) if as_pixels else dataset.channel_moments or ()
+        self._moments = [torch.as_tensor(moment, device=device) for moment in moments]
 
     def as_inputs(self, rows: Tensor) -> Tensor:
         """Rows as a model takes them: images are standardised per channel, the rest is left as it is."""

@@ -2,17 +2,33 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from functools import partial
-from typing import Protocol, Self
+from itertools import cycle
+from typing import Any, Protocol, Self
 
 import torch
 from torch import Tensor
-from torch.optim.sgd import sgd
 
 from simfl.models.zoo import ModelSpec
 from simfl.scenario.schema import Train
 from simfl.training.arithmetic import Tensors
+from simfl.training.optimisers import Optimiser
 from simfl.training.resident import ResidentModel
+
+_PLAIN_SGD = Optimiser()
+
+
+@dataclass(frozen=True)
+class Batch:
+    inputs: Tensor
+    labels: Tensor
+    in_task: Tensor | None = None
+    replayed: Tensor | None = None
+
+    def pieces(self, count: int) -> list["Batch"]:
+        inputs, labels = self.inputs.chunk(count), self.labels.chunk(count)
+        # So that each piece has some, a few may be replayed twice.
+        replayed = cycle([None] if self.replayed is None else self.replayed.chunk(len(inputs)))
+        return [Batch(x, y, self.in_task, old) for x, y, old in zip(inputs, labels, replayed, strict=False)]
 
 
 @dataclass(frozen=True)
@@ -27,20 +43,29 @@ class Step:
     inputs: Tensor
     labels: Tensor
     label_smoothing: float = 0.0
-    _with_features: Mapping[str | None, Callable[[Tensor], tuple[Tensor, Tensor]]] = field(default_factory=dict)
+    in_task: Tensor | None = None
+    """Whether each class belongs to the client's current task. None if the scenario has no tasks."""
+    replayed: Tensor | None = None
+    """Inputs drawn from the samples that the objective asked to replay, if any."""
+    _models: Mapping[str | None, ResidentModel] = field(default_factory=dict)
+    _features_layer: str = ""
 
     def cross_entropy(self, scores: Tensor | None = None) -> Tensor:
         scores = self.model(self.inputs) if scores is None else scores
         return torch.nn.functional.cross_entropy(scores, self.labels, label_smoothing=self.label_smoothing)
 
+    def module(self, reference: str | None = None) -> Any:
+        """The `nn.Module` in training, or one of `references_to_run` in evaluation mode."""
+        return self._models[reference].module
+
     def scores_and_features(self) -> tuple[Tensor, Tensor]:
         """The features are what goes into the last layer. This needs `references_to_run`."""
-        return self._with_features[None](self.inputs)
+        return self._models[None].forward_with_features(self._features_layer, self.inputs)
 
     def reference_features(self, name: str) -> Tensor:
         """The same under one of `references_to_run`, in evaluation mode."""
         with torch.no_grad():
-            return self._with_features[name](self.inputs)[1]
+            return self._models[name].forward_with_features(self._features_layer, self.inputs)[1]
 
 
 class Loss(Protocol):
@@ -56,14 +81,15 @@ class Recipe:
     """None is plain cross-entropy."""
     references: tuple[str, ...] = ()
     frozen: frozenset[str] = frozenset()
-    momentum: float = 0.0
-    weight_decay: float = 0.0
-    clip_norm: float | None = None
+    optimiser: Optimiser = _PLAIN_SGD
     accumulate: int = 1
     """In how many pieces a batch goes through the model before the one update."""
     label_smoothing: float = 0.0
     references_to_run: tuple[str, ...] = ()
-    last_layer: str = ""
+    features_layer: str = ""
+    has_task: bool = False
+    replayed: int = 0
+    """How many old samples there are to replay. Each batch is joined by as many as it has new ones, or by all."""
 
     @classmethod
     def of(
@@ -74,78 +100,38 @@ class Recipe:
         references: tuple[str, ...] = (),
         frozen: frozenset[str] = frozenset(),
     ) -> Self:
-        optimiser = (
-            train.momentum,
-            train.weight_decay,
-            train.clip_norm,
-            train.accumulate,
-            train.label_smoothing or 0.0,
-        )
-        return cls(model, objective, references, frozen, *optimiser)
+        optimiser = Optimiser(train.optimizer == "adam", train.momentum, train.weight_decay, train.clip_norm)
+        return cls(model, objective, references, frozen, optimiser, train.accumulate, train.label_smoothing or 0.0)
 
 
 class Stepper:
-    """SGD on a resident model. `velocities` is all of the optimiser's state, and is updated in place."""
+    """Trains a resident model. The optimiser's `state` is updated in place."""
 
-    def __init__(
-        self, model: ResidentModel, recipe: Recipe, references: Mapping[str, Tensors], velocities: Tensors
-    ) -> None:
-        self._model = model
+    def __init__(self, model: ResidentModel, recipe: Recipe, references: Mapping[str, Tensors], state: Tensors) -> None:
         self._recipe = recipe
         self._references = references
         self._parameters = model.prepare(recipe.frozen)
-        self.velocities = velocities
-        runners: dict[str | None, ResidentModel] = {None: model}
+        self.state = state
+        self._models: dict[str | None, ResidentModel] = {None: model}
         for name in recipe.references_to_run:
-            runners[name] = model.twin(name)
-            runners[name].load(references[name])
-        self._with_features = {
-            name: partial(runner.forward_with_features, recipe.last_layer) for name, runner in runners.items()
-        }
+            self._models[name] = model.twin(name)
+            self._models[name].load(references[name])
 
-    def step(self, inputs: Tensor, labels: Tensor, lr: float) -> None:
-        if (pieces := self._recipe.accumulate) == 1:
-            self._loss(inputs, labels).backward()
+    def step(self, batch: Batch, lr: float) -> None:
+        if self._recipe.accumulate == 1:
+            self._loss(batch).backward()
         else:
-            for some_inputs, some_labels in zip(inputs.chunk(pieces), labels.chunk(pieces), strict=True):
-                (self._loss(some_inputs, some_labels) * (len(some_labels) / len(labels))).backward()
+            for piece in batch.pieces(self._recipe.accumulate):
+                (self._loss(piece) * (len(piece.labels) / len(batch.labels))).backward()
         with torch.no_grad():
-            self._descend({name: p.grad for name, p in self._parameters.items() if p.grad is not None}, lr)
+            self._recipe.optimiser.descend(self._parameters, self.state, lr)
         for parameter in self._parameters.values():
             parameter.grad = None
 
-    def _loss(self, inputs: Tensor, labels: Tensor) -> Tensor:
-        step = Step(
-            self._model.forward,
-            self._parameters,
-            self._references,
-            inputs,
-            labels,
-            self._recipe.label_smoothing,
-            self._with_features,
-        )
-        objective = self._recipe.objective
-        return objective.loss(step) if objective else step.cross_entropy()
-
-    def _descend(self, gradients: Tensors, lr: float) -> None:
+    def _loss(self, batch: Batch) -> Tensor:
         recipe = self._recipe
-        if recipe.clip_norm:
-            norm = torch.stack([gradient.norm() for gradient in gradients.values()]).norm()
-            scale = (recipe.clip_norm / (norm + 1e-6)).clamp(max=1)
-            gradients = {name: gradient * scale for name, gradient in gradients.items()}
-        velocities = [self.velocities.get(name) for name in gradients]
-        # The functional form, because constructing an Optimizer imports the compiler, which takes seconds.
-        sgd(
-            [self._parameters[name] for name in gradients],
-            list(gradients.values()),
-            velocities,
-            foreach=False,
-            fused=False,
-            lr=lr,
-            momentum=recipe.momentum,
-            weight_decay=recipe.weight_decay,
-            dampening=0,
-            nesterov=False,
-            maximize=False,
+        given = (batch.inputs, batch.labels, recipe.label_smoothing, batch.in_task, batch.replayed)
+        step = Step(
+            self._models[None].forward, self._parameters, self._references, *given, self._models, recipe.features_layer
         )
-        self.velocities |= {n: v for n, v in zip(gradients, velocities, strict=True) if v is not None}
+        return recipe.objective.loss(step) if recipe.objective else step.cross_entropy()

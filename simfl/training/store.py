@@ -14,7 +14,7 @@ from safetensors.torch import save
 from torch.utils._pytree import tree_leaves
 
 from simfl.errors import RunError
-from simfl.files import replacing, write_text
+from simfl.files import write_bytes, write_text
 from simfl.training.lazy import Node
 
 _INDEX_FILE = "checkpoint.json"
@@ -133,8 +133,7 @@ class ValueStore:
 
 
 def save_tensors(path: Path, tensors: dict[str, torch.Tensor], metadata: dict[str, str] | None = None) -> None:
-    with replacing(path) as scratch:
-        scratch.write_bytes(save(tensors, metadata))
+    write_bytes(path, save(tensors, metadata))
 
 
 def discard_checkpoint(folder: Path) -> None:

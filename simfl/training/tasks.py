@@ -1,9 +1,10 @@
-"""What workers do: train a stretch of steps, or score a slice of the test set."""
+"""What workers do: train a stretch of steps, or pass over a few samples."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, TypedDict
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -13,12 +14,10 @@ from simfl.randomness import stream, torch_seed
 from simfl.scenario.schema import Augment
 from simfl.training.arithmetic import Tensors
 from simfl.training.batches import Batches
-from simfl.training.probes import Inspection, Probe
+from simfl.training.probes import Embedding, Inspection, Probe
 from simfl.training.samples import Samples, augmented
-from simfl.training.steps import Recipe, Stepper
+from simfl.training.steps import Batch, Recipe, Stepper
 from simfl.training.workspace import Setup, Workspace
-
-_TEST_BATCH_VALUES = 200_000  # Input values per batch: small enough for the activations to stay in cache.
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,15 +34,21 @@ class Stretch:
     batches: Batches
     first_step: int
     stop_step: int
+    classes: tuple[int, ...] | None = None
+    """Those of the current task."""
+    replay: Indices | None = None
 
     @property
     def fingerprint(self) -> tuple[float, ...]:
         """What a replay is checked against."""
         return (*self.job_key, self.first_step, self.stop_step, self.lr, len(self.recipe.frozen))
 
-    def steps(self, samples: Samples) -> Iterator[tuple[int, Tensor, Tensor]]:
-        """Each step's number, inputs and labels."""
+    def steps(self, samples: Samples) -> Iterator[tuple[int, Batch]]:
+        """Each step's number and batch."""
         seed, size = self.setup.seed, self.batches.batch_size
+        in_task = None
+        if self.classes:
+            in_task = torch.from_numpy(np.isin(range(self.setup.model.num_classes), self.classes)).to(samples.device)
         for step in range(self.first_step, self.stop_step):
             epoch, position = divmod(step, self.batches.steps_per_epoch)
             if position == 0 or step == self.first_step:
@@ -52,29 +57,36 @@ class Stretch:
             rows = samples.x_train.index_select(0, batches[position])
             if self.augment:
                 rows = augmented(rows, self.augment, stream(seed, "augment", *self.job_key, step))
-            yield step, samples.as_inputs(rows), samples.y_train.index_select(0, batches[position])
+            labels = samples.y_train.index_select(0, batches[position])
+            yield step, Batch(samples.as_inputs(rows), labels, in_task, self._replayed(samples, step, len(labels)))
+
+    def _replayed(self, samples: Samples, step: int, count: int) -> Tensor | None:
+        if self.replay is None:
+            return None
+        drawn = stream(self.setup.seed, "replay", *self.job_key, step).permutation(self.replay)[:count]
+        return samples.as_inputs(samples.x_train[drawn])
 
 
 class Trained(TypedDict):
     model: Tensors
-    velocities: Tensors
+    state: Tensors
 
 
 def train(
     workspace: Workspace,
     stretch: Stretch,
     start: Tensors,
-    velocities: Tensors,
+    state: Tensors,
     references: dict[str, Tensors],
 ) -> Trained:
     model = workspace.model(stretch.setup)
     model.load(start)
-    stepper = Stepper(model, stretch.recipe, references, {name: v.clone() for name, v in velocities.items()})
+    stepper = Stepper(model, stretch.recipe, references, {name: v.clone() for name, v in state.items()})
     dropout_seed = torch_seed(stretch.setup.seed, "dropout", *stretch.job_key)
-    for step, inputs, labels in stretch.steps(workspace.samples(stretch.setup)):
-        seed_globals(dropout_seed + step, inputs.is_cuda)
-        stepper.step(inputs, labels, stretch.lr)
-    return {"model": model.export(), "velocities": stepper.velocities}
+    for step, batch in stretch.steps(workspace.samples(stretch.setup)):
+        seed_globals(dropout_seed + step, batch.inputs.is_cuda)
+        stepper.step(batch, stretch.lr)
+    return {"model": model.export(), "state": stepper.state}
 
 
 def inspect(workspace: Workspace, setup: Setup, inspection: Inspection, batch: Indices, *arguments: Any) -> list[float]:
@@ -87,16 +99,10 @@ def inspect(workspace: Workspace, setup: Setup, inspection: Inspection, batch: I
     return [float(value.detach()) for value in inspection.function(probe, *arguments)]
 
 
-def score(workspace: Workspace, setup: Setup, tensors: Tensors, first: int, stop: int) -> tuple[int, float]:
-    """The number of right answers and the summed loss on the test samples from `first` up to `stop`."""
-    samples = workspace.samples(setup)
-    model = workspace.model(setup)
+def embed(
+    workspace: Workspace, setup: Setup, embedding: Embedding, tensors: Tensors, batches: list[Indices]
+) -> Tensors:
+    samples, model = workspace.samples(setup), workspace.model(setup)
     model.load(tensors)
-    model.module.eval()
-    seed_globals(torch_seed(setup.seed, "evaluation", first), samples.x_test.is_cuda)
-    rows, labels = samples.x_test[first:stop], samples.y_test[first:stop]
-    size = max(32, _TEST_BATCH_VALUES // rows[0].numel() // 32 * 32)
-    with torch.no_grad():
-        scores = torch.cat([model.forward(samples.as_inputs(batch)) for batch in rows.split(size)])
-    is_right = (scores.argmax(dim=1) == labels) & ~scores.isnan().any(dim=1)
-    return int(is_right.sum()), float(torch.nn.functional.cross_entropy(scores, labels, reduction="sum"))
+    seed_globals(torch_seed(setup.seed, "probe"), samples.x_train.is_cuda)
+    return {"rows": torch.cat([embedding.run(model.module, samples.as_inputs(samples.x_train[b])) for b in batches])}

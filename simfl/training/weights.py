@@ -21,7 +21,7 @@ class Layout:
     """The entries that are buffers, such as batch-norm's running variance. They are only ever averaged."""
 
     def size_bytes(self, without: frozenset[str] = frozenset()) -> int:
-        return self._total_bytes - sum(self.sizes_bytes[name] for name in without)
+        return self._total_bytes - sum(self.sizes_bytes.get(name, 0) for name in without)
 
     @cached_property
     def _total_bytes(self) -> int:
@@ -87,6 +87,13 @@ class Weights(Lazy[Tensors]):
     def taking(self, names: frozenset[str], source: "Weights") -> "Weights":
         """These weights, with the named entries exactly those of `source`."""
         return self.apply(arithmetic.take, source, names) if names else self
+
+    def only(self, names: frozenset[str]) -> "Weights":
+        """The named entries alone."""
+        sizes_bytes = {name: size for name, size in self.layout.sizes_bytes.items() if name in names}
+        return Weights(
+            self.graph.compute(arithmetic.only, self, names), Layout(sizes_bytes, self.layout.statistics & names)
+        )
 
     def apply(self, function: Callable[..., Tensors], *arguments: Any) -> "Weights":
         """function(these tensors, *arguments), which must keep their names and not change them in place."""

@@ -1,7 +1,9 @@
 """One run's learning problem, as the timeline sees it: sizes, operator counts and lazy results."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
+from itertools import cycle
 from operator import itemgetter
 from pathlib import Path
 from statistics import fmean
@@ -9,23 +11,25 @@ from statistics import fmean
 import numpy as np
 from torch import nn
 
-from simfl.data.partition import split
+from simfl.data.partition import Indices, split
 from simfl.data.sources import DataSpec
+from simfl.data.streams import Task, make_streams
 from simfl.devices.work import Work
 from simfl.files import Inputs
+from simfl.models.hub.classifier import Classifier
 from simfl.models.layers import Layers, find_layers
 from simfl.models.pretrained import load_pretrained
-from simfl.models.zoo import ModelSpec
+from simfl.models.zoo import Adaptation, ModelSpec
 from simfl.scenario.schema import Scenario
-from simfl.training import tasks
+from simfl.training import scoring, tasks
 from simfl.training.arithmetic import Tensors
-from simfl.training.counting import count_step
+from simfl.training.counting import Countable, count_step
 from simfl.training.lazy import Graph, Lazy
-from simfl.training.probes import Inspection
+from simfl.training.probes import Embedding
 from simfl.training.resident import ResidentModel
 from simfl.training.steps import Recipe
-from simfl.training.weights import Weights
-from simfl.training.workspace import Setup, Workspace, new_module
+from simfl.training.weights import Layout, Weights
+from simfl.training.workspace import Setup, Workspace
 from simfl.usercode import split_reference
 
 _TEST_SLICES = 4  # Fixed, so that sums are taken in the same order whatever the worker count.
@@ -33,30 +37,61 @@ _LEAST_SLICE_SAMPLES = 500
 
 
 class Workload:
-    def __init__(self, scenario: Scenario, seed: int, inputs: Inputs, workspace: Workspace) -> None:
+    def __init__(
+        self,
+        scenario: Scenario,
+        seed: int,
+        inputs: Inputs,
+        workspace: Workspace,
+        adaptations: Sequence[Adaptation] = (),
+    ) -> None:
         data = DataSpec.of(scenario.data, inputs)
-        self._dataset = workspace.dataset(data)
-        code = split_reference(scenario.model.name)
+        self._dataset = dataset = workspace.dataset(data)
+        chosen, code = scenario.model, split_reference(scenario.model.name)
         source = inputs.source(code[0]) if code else None
-        shapes, chosen = (self._dataset.input_shape, self._dataset.num_classes), scenario.model
-        model = ModelSpec(chosen.name, *shapes, source, chosen.head, chosen.activation)
+        options = (chosen.head, chosen.activation, chosen.image_size, chosen.checksum)
+        model = ModelSpec(chosen.name, dataset.input_shape, dataset.num_classes, source, *options)
         self._pretrained = inputs.source(Path(chosen.pretrained)) if chosen.pretrained else None
-        self.setup = Setup(data, model, seed, scenario.kernels == "tuned", scenario.accelerator)
-        self.shards = split(self._dataset.y_train, scenario.client_count, scenario.partition, seed)
+        setup = Setup(data, model, seed, scenario.kernels == "tuned", scenario.accelerator, not scenario.train.augment)
+        self.setups = [replace(setup, model=replace(model, adaptation=each)) for each in adaptations] or [setup]
+        """One for each architecture. They are dealt to the clients in turn."""
+        self.setup = self.setups[0]
+        self.streams = make_streams(dataset, scenario.client_count, scenario.tasks, seed) if scenario.tasks else []
+        self.shards = [np.sort(np.concatenate([task.shard for task in tasks])) for tasks in self.streams] or split(
+            dataset.y_train, scenario.client_count, scenario.partition, seed
+        )
         self._workspace = workspace
+        self._modules: dict[ModelSpec, nn.Module] = {}
+        self._layers: dict[ModelSpec, Layers] = {}
         self.recipes: dict[Recipe, None] = {}
         """Every kind of step that has been asked for so far."""
 
-    @cached_property
-    def _module(self) -> nn.Module:
-        module = new_module(self.setup)
-        if self._pretrained:
-            load_pretrained(module, self._pretrained, find_layers(module, self.setup.model.input_shape))
-        return module
+    def setup_of(self, client: int) -> Setup:
+        return self.setups[client % len(self.setups)]
+
+    def _module(self, model: ModelSpec) -> nn.Module:
+        if model not in self._modules:
+            module = self._workspace.new_module(replace(self.setup, model=model))
+            if self._pretrained:
+                load_pretrained(module, self._pretrained, find_layers(module, model.blank_inputs(2)))
+            self._modules[model] = module
+        return self._modules[model]
+
+    @property
+    def layers(self) -> Layers:
+        return self.layers_of(0)
+
+    def layers_of(self, client: int) -> Layers:
+        if (model := self.setup_of(client).model) not in self._layers:
+            self._layers[model] = find_layers(self._module(model), model.blank_inputs(2))
+        return self._layers[model]
 
     @cached_property
-    def layers(self) -> Layers:
-        return find_layers(self._module, self.setup.model.input_shape)
+    def features_layer(self) -> str:
+        """The layer whose input stands for a sample: the first of a pretrained model's head, or else the last."""
+        module = self._module(self.setup.model)
+        heads = [name for name in self.layers if isinstance(module, Classifier) and module.is_head(name)]
+        return heads[0] if heads else next(reversed(self.layers))
 
     def label_counts(self) -> list[list[int]]:
         """[client, label, samples] for each label that a client holds."""
@@ -66,40 +101,58 @@ class Workload:
         rows: list[list[int]] = np.column_stack([*divmod(pairs, classes), counts]).tolist()
         return rows
 
-    def initial_model(self, graph: Graph) -> Weights:
-        model = ResidentModel(self._module)
-        return Weights(graph.compute(model.export, self.setup.accelerator), model.layout)
+    def initial_models(self, graph: Graph) -> list[Weights]:
+        models = [ResidentModel(self._module(setup.model)) for setup in self.setups]
+        return [Weights(graph.compute(model.export, self.setup.accelerator), model.layout) for model in models]
 
-    def work(self, recipe: Recipe | Inspection, batch_size: int) -> Work:
-        return self._workspace.keep("work", (recipe, batch_size), lambda: count_step(self._module, recipe, batch_size))
+    def work(self, recipe: Countable, batch_size: int) -> Work:
+        return self._workspace.keep(
+            "work", (recipe, batch_size), lambda: count_step(self._module(recipe.model), recipe, batch_size)
+        )
 
     def train(
-        self,
-        stretch: tasks.Stretch,
-        start: Weights,
-        velocities: Lazy[Tensors] | None,
-        references: Mapping[str, Weights],
+        self, stretch: tasks.Stretch, start: Weights, state: Lazy[Tensors] | None, references: Mapping[str, Weights]
     ) -> tuple[Weights, Lazy[Tensors] | None]:
         """The model and the optimiser's state after the stretch."""
         graph = start.graph
         self.recipes[stretch.recipe] = None
-        trained = graph.delegate(tasks.train, stretch, start, velocities or {}, dict(references))
+        trained = graph.delegate(tasks.train, stretch, start, state or {}, dict(references))
         model = Weights(graph.compute(itemgetter("model"), trained), start.layout)
-        return model, graph.compute(itemgetter("velocities"), trained) if stretch.recipe.momentum else None
+        return model, graph.compute(itemgetter("state"), trained) if stretch.recipe.optimiser.has_state else None
+
+    def embed(self, setup: Setup, embedding: Embedding, model: Weights, batches: list[Indices]) -> Weights:
+        row = embedding.run(self._module(setup.model), setup.model.blank_inputs(1))
+        layout = Layout({"rows": row.nbytes * sum(map(len, batches))}, frozenset())
+        return Weights(model.graph.delegate(tasks.embed, setup, embedding, model, batches), layout)
 
     def evaluate(self, models: Sequence[Weights]) -> Lazy[list[float]]:
-        """Accuracy and loss on the test set, as means over `models`. Each distinct one is scored once."""
+        """Accuracy and loss, as means over one model for all clients or one for each."""
         graph, count = models[0].graph, len(self._dataset.y_test)
+        if self.streams:
+            clients = zip(enumerate(self.streams), cycle(models), strict=False)
+            return graph.compute(_mean_of_tasks, [self.score_tasks(n, model, met) for (n, met), model in clients])
         size = max(_LEAST_SLICE_SAMPLES, -(-count // _TEST_SLICES))
         slices = [(first, first + size) for first in range(0, count, size)]
+        setups = {model: self.setup_of(client) for client, model in enumerate(models)}  # Each is scored once.
         scores = {
-            model: [graph.delegate(tasks.score, self.setup, model, *bounds) for bounds in slices]
-            for model in dict.fromkeys(models)
+            model: [graph.delegate(scoring.score, setup, model, *bounds) for bounds in slices]
+            for model, setup in setups.items()
         }
         return graph.compute(_mean_scores, [scores[model] for model in models], count)
 
-    def state_dict(self, tensors: Tensors) -> Tensors:
-        return ResidentModel(new_module(self.setup)).state_dict(tensors)
+    def score_tasks(self, client: int, model: Weights, met: Sequence[Task]) -> Lazy[list[list[float]]]:
+        """For each task: the accuracy with the task known, and the accuracy and loss with it unknown."""
+        classes, tests = [task.classes for task in met], [task.test for task in met]
+        return model.graph.delegate(scoring.score_tasks, self.setup_of(client), model, classes, tests)
+
+    def trained_module(self, client: int, tensors: Tensors) -> nn.Module:
+        model = ResidentModel(self._workspace.new_module(self.setup_of(client)))
+        model.load(tensors)
+        return model.module
+
+
+def _mean_of_tasks(clients: list[list[list[float]]]) -> list[float]:
+    return [fmean(task[column] for client in clients for task in client) for column in (1, 2)]
 
 
 def _mean_scores(models: list[list[tuple[int, float]]], sample_count: int) -> list[float]:

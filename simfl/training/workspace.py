@@ -9,13 +9,15 @@ import torch
 
 from simfl.data.dataset import Dataset
 from simfl.data.sources import DataSpec
+from simfl.models.hub.classifier import Classifier
+from simfl.models.hub.remembering import Memory, remember_fixed_blocks
 from simfl.models.zoo import ModelSpec
 from simfl.randomness import torch_seed
 from simfl.training.resident import ResidentModel
 from simfl.training.samples import Samples
 
 T = TypeVar("T")
-_KEPT_OF_EACH_KIND = {"dataset": 2, "samples": 2, "model": 8, "work": 1024}
+_KEPT_OF_EACH_KIND = {"dataset": 2, "samples": 2, "model": 16, "work": 1024, "pretrained": 2, "memory": 2}
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,8 @@ class Setup:
     seed: int
     is_tuned: bool = False
     accelerator: str = "cpu"
+    repeats_inputs: bool = False
+    """Whether a sample is the same input each time, so that remembering what came of it pays."""
 
 
 class Workspace:
@@ -37,12 +41,18 @@ class Workspace:
         return self.keep("dataset", data, data.load)
 
     def samples(self, setup: Setup) -> Samples:
-        device = torch.device(setup.accelerator)
-        return self.keep("samples", (setup.data, device), lambda: Samples(self.dataset(setup.data), device))
+        options = (torch.device(setup.accelerator), setup.model.hub is not None)
+        return self.keep("samples", (setup.data, *options), lambda: Samples(self.dataset(setup.data), *options))
 
     def model(self, setup: Setup) -> ResidentModel:
         """The run's model, with whatever weights were last loaded into it."""
-        return self.keep("model", setup, lambda: ResidentModel(_ready_module(setup), partial(_ready_module, setup)))
+        build = partial(self._ready_module, setup)
+        return self.keep("model", setup, lambda: ResidentModel(build(), build))
+
+    def new_module(self, setup: Setup) -> torch.nn.Module:
+        """The run's model with its initial weights, the same in every process."""
+        seed = torch_seed(setup.seed, "initial weights")
+        return setup.model.build(seed, lambda hub: self.keep("pretrained", hub, hub.load))
 
     def keep(self, kind: str, key: Hashable, make: Callable[[], T]) -> T:
         kept = self._kept[kind]
@@ -52,15 +62,14 @@ class Workspace:
             del kept[next(iter(kept))]
         return value
 
+    def _ready_module(self, setup: Setup) -> torch.nn.Module:
+        if setup.is_tuned and not setup.model.hub:
+            from simfl.kernels.tuning import tuned  # It needs the extension, which may not have been built.
 
-def new_module(setup: Setup) -> torch.nn.Module:
-    """The run's model with its initial weights, the same in every process."""
-    return setup.model.build(torch_seed(setup.seed, "initial weights"))
-
-
-def _ready_module(setup: Setup) -> torch.nn.Module:
-    if not setup.is_tuned:
-        return new_module(setup).to(setup.accelerator)
-    from simfl.kernels.tuning import tuned  # It needs the extension, which may not have been built.
-
-    return tuned(lambda: new_module(setup), setup.model.input_shape)
+            return tuned(partial(self.new_module, setup), setup.model.input_shape)
+        module = self.new_module(setup).to(setup.accelerator)
+        for part in module.modules() if setup.repeats_inputs and setup.accelerator == "cpu" else ():
+            if isinstance(part, Classifier) and part.fixed_blocks:
+                memory, samples = self.keep("memory", (setup.model.hub, part.fixed_blocks), Memory), self.samples(setup)
+                remember_fixed_blocks(part, memory, samples.as_inputs(samples.x_train[:2]))
+        return module

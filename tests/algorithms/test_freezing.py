@@ -76,11 +76,11 @@ def test_layers_are_found_in_forward_order_with_their_norms():
         def forward(self, tokens):
             return self.head(self.block(self.norm(self.embed(tokens))).mean(1))
 
-    layers = find_layers(Shuffled(), (3, 4))
+    layers = find_layers(Shuffled(), torch.zeros(2, 3, 4))
     inner = ["self_attn.in_proj_weight", "self_attn.out_proj", "linear1", "linear2"]
     assert list(layers) == ["embed", *(f"block.{name}" for name in inner), "head"]
     assert set(layers["embed"]) == {"embed.weight", "embed.bias", "norm.weight", "norm.bias"}
-    residual = find_layers(ModelSpec("resnet12", (3, 32, 32), 10).build(), (3, 32, 32))
+    residual = find_layers(ModelSpec("resnet12", (3, 32, 32), 10).build(), torch.zeros(2, 3, 32, 32))
     assert [len(names) for names in residual.values()] == [3] * 11 + [1]  # Each conv has its norm.
 
 
@@ -131,7 +131,10 @@ def test_a_locally_frozen_layer_stops_where_it_froze_despite_momentum_and_decay(
 
 def test_a_parametrised_weight_is_one_layer():
     module = nn.Sequential(nn.Linear(4, 4), nn.utils.parametrizations.weight_norm(nn.Linear(4, 2)))
-    assert {name: len(parameters) for name, parameters in find_layers(module, (4,)).items()} == {"0": 2, "1": 3}
+    assert {name: len(parameters) for name, parameters in find_layers(module, torch.zeros(2, 4)).items()} == {
+        "0": 2,
+        "1": 3,
+    }
 
 
 def test_a_first_round_without_movement_freezes_nothing():

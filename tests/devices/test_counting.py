@@ -9,6 +9,7 @@ from typer.testing import CliRunner
 from simfl.cli import app
 from simfl.models.zoo import ModelSpec
 from simfl.training.counting import _count, count_step
+from simfl.training.optimisers import Optimiser
 from simfl.training.steps import Recipe
 from tests.support import tiny
 
@@ -73,13 +74,16 @@ def test_work_is_attributed_to_layers_in_both_passes():
 
 
 def test_peak_memory_holds_weights_gradients_and_saved_activations():
-    def peak_bytes(batch_size, **recipe):
+    def peak_bytes(batch_size, **optimiser):
         module = nn.Sequential(*(layer for _ in range(10) for layer in (nn.Linear(500, 500, False), nn.ReLU())))
-        return count_step(module, Recipe(ModelSpec("", (500,), 500), **recipe), batch_size).peak_bytes
+        return count_step(
+            module, Recipe(ModelSpec("", (500,), 500), optimiser=Optimiser(**optimiser)), batch_size
+        ).peak_bytes
 
     weights_bytes, activation_bytes = 10 * 500 * 500 * 4, 100_000 * 500 * 4
     assert peak_bytes(1) == approx(2 * weights_bytes, rel=0.01)
     assert peak_bytes(1, momentum=0.9) == approx(3 * weights_bytes, rel=0.01)
+    assert peak_bytes(1, is_adam=True) == approx(4.2 * weights_bytes, rel=0.03)  # With one layer's temporaries.
     # The input and ten outputs of ReLU, and then the log-softmax with the gradients on both sides of it.
     assert peak_bytes(100_000) == approx(14 * activation_bytes + weights_bytes, rel=0.01)
 
@@ -109,5 +113,7 @@ def test_cost_prints_one_json_object():
 @pytest.mark.parametrize("name", ["lenet5", "resnet20", tiny("noisy")])
 def test_running_a_small_step_counts_what_the_meta_device_does(name):
     spec = ModelSpec(name, (1, 28, 28), 10)
-    real, meta = (_count(spec.build(), Recipe(spec, momentum=0.9), 8, device) for device in ("cpu", "meta"))
+    real, meta = (
+        _count(spec.build(), Recipe(spec, optimiser=Optimiser(momentum=0.9)), 8, device) for device in ("cpu", "meta")
+    )
     assert real.amounts == meta.amounts

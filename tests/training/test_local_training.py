@@ -14,6 +14,7 @@ from tests.support import clients, tiny
     [
         ("fedavg", {}, 0, None),
         ("fedavg", {"momentum": 0.9, "weight_decay": 0.1}, 0, 0.3),
+        ({"name": "fedavg", "optimizer": "adam"}, {"weight_decay": 0.1}, 0, 0.3),
         ({"name": "fedprox", "mu": 2}, {}, 2, None),
     ],
 )
@@ -25,7 +26,9 @@ def test_one_client_is_plain_sgd(simulate, table, algorithm, optimiser, mu, clip
     torch.manual_seed(torch_seed(0, "initial weights"))
     model = tiny_models.linear((4,), 2)
     for job in range(3):
-        sgd = torch.optim.SGD(model.parameters(), lr=0.1, **optimiser)
+        sgd = (torch.optim.Adam if "optimizer" in algorithm else torch.optim.SGD)(
+            model.parameters(), lr=0.1, **optimiser
+        )
         anchors = [parameter.detach().clone() for parameter in model.parameters()]
         for epoch in range(2):
             for batch in torch.from_numpy(stream(0, "shuffle", 0, job, epoch).permutation(120)).split(32):

@@ -8,6 +8,7 @@ from pydantic import PrivateAttr
 from simfl.engine.job import Job
 from simfl.engine.parts import Freezer, Update
 from simfl.engine.server import Server
+from simfl.errors import InputError
 from simfl.training.arithmetic import Tensors
 from simfl.training.weights import Weights
 
@@ -25,6 +26,8 @@ class LayerFreezer(Freezer):
     _round_start: Weights
 
     def on_start(self, server: Server) -> None:
+        if server.is_personal:
+            raise InputError("freezing layers needs one global model, and this rule keeps a model for each client.")
         self._layers = list(server.workload.layers.values())
         self._round_start = server.model
 

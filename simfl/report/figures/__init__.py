@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from simfl.report.figures.accuracy import accuracy_by_bytes, accuracy_by_energy, time_to_accuracy
 from simfl.report.figures.chart import Chart
+from simfl.report.figures.continual import accuracy_matrix, forgetting
 from simfl.report.figures.freezing import frozen_layers
 from simfl.report.figures.labels import label_split
 from simfl.report.figures.requests import requests
@@ -18,6 +19,8 @@ CHARTS: list[Callable[[Results], Chart | None]] = [
     time_to_accuracy,
     accuracy_by_bytes,
     accuracy_by_energy,
+    forgetting,
+    accuracy_matrix,
     staleness_by_device,
     timeline,
     time_split,

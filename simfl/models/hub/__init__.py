@@ -1,0 +1,1 @@
+"""Pretrained Hugging Face and timm models, and the ways to adapt them."""

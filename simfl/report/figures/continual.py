@@ -1,0 +1,90 @@
+"""The accuracy matrix of task streams, and its measures against simulated time."""
+
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator
+
+from simfl.report.figures.chart import SMALL_PT, Chart, line_style
+from simfl.report.figures.layout import Layout
+from simfl.report.figures.panels import MOST_PANELS
+from simfl.report.units import TIME, unit_for
+from simfl.results.continual import MODES
+from simfl.results.settings import setting_name
+from simfl.results.tables import Results
+
+_ACCURACIES = [f"accuracy_{mode}" for mode in MODES]
+_MOST_NUMBERED_TASKS = 5
+
+
+def accuracy_matrix(results: Results) -> Chart | None:
+    scores = _scores(results)
+    if scores.empty:
+        return None
+    table = scores.groupby(["setting", "after_task", "task"], sort=False)[_ACCURACIES].mean().reset_index()
+    caption = "Accuracy on each task after each task, as means over the clients and seeds that got there."
+    return Chart("accuracy_matrix", caption, table, partial(_draw_matrices, table))
+
+
+def forgetting(results: Results) -> Chart | None:
+    scores = _scores(results)
+    if scores.empty:
+        return None
+    scores = scores.sort_values("after_task", kind="stable")
+    for mode, column in zip(MODES, _ACCURACIES, strict=True):
+        cells = ["setting", "seed", "client", "task"]
+        earlier = scores.assign(before=scores.groupby(cells)[column].shift())
+        scores[f"forgetting_{mode}"] = earlier.groupby(cells)["before"].cummax() - scores[column]
+    columns = ["time_s", *_ACCURACIES, *(f"forgetting_{mode}" for mode in MODES)]
+    table = scores.sort_index().groupby(["setting", "after_task"], sort=False)[columns].mean().reset_index()
+    caption = "The mean accuracy on the tasks so far, and the forgetting, at the mean time at which each task ended."
+    return Chart("forgetting", caption, table, partial(_draw_over_time, table))
+
+
+def _scores(results: Results) -> pd.DataFrame:
+    scores = results.tasks
+    if scores.empty:
+        return scores
+    return scores.assign(setting=[setting_name(row, results.swept_keys) for row in scores.to_dict("records")])
+
+
+def _draw_matrices(table: pd.DataFrame) -> Figure:
+    settings = list(table.groupby("setting", sort=False))[: MOST_PANELS // 2]
+    titles = [f"{name}, task {mode}" for name, _ in settings for mode in MODES]
+    layout = Layout("On task", "After task", note="Accuracy (%); darker is higher.", most_columns=2, panel_in=0.9)
+    figure, all_axes = layout.build(titles)
+    count = table["after_task"].max()
+    for axes, (rows, column) in zip(all_axes, ((r, c) for _, r in settings for c in _ACCURACIES), strict=True):
+        grid = np.full((count, count), np.nan)
+        grid[rows["after_task"] - 1, rows["task"] - 1] = rows[column]
+        edges = np.arange(count + 1) + 0.5
+        axes.pcolormesh(edges, edges, grid, cmap="Blues", vmin=0, vmax=1)
+        axes.invert_yaxis()
+        for axis in (axes.xaxis, axes.yaxis):
+            axis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
+        for after, task, value in (
+            rows[["after_task", "task", column]].to_numpy() if count <= _MOST_NUMBERED_TASKS else ()
+        ):
+            colour = "white" if value > 0.6 else "black"
+            axes.text(task, after, f"{100 * value:.0f}", ha="center", va="center", size=SMALL_PT, color=colour)
+    return figure
+
+
+def _draw_over_time(table: pd.DataFrame) -> Figure:
+    unit, settings = unit_for(table["time_s"], TIME), list(table.groupby("setting", sort=False))[:MOST_PANELS]
+    legend = {str(name): Line2D([], [], **line_style(number)) for number, (name, _) in enumerate(settings)}
+    panels = {
+        f"{measure}_{mode}": f"{measure.capitalize()}, task {mode}"
+        for measure in ("accuracy", "forgetting")
+        for mode in MODES
+    }
+    figure, all_axes = Layout(f"Simulated time ({unit.name})", "Per cent", legend).build(list(panels.values()))
+    for axes, column in zip(all_axes, panels, strict=True):
+        for number, (_, rows) in enumerate(settings):
+            axes.plot(rows["time_s"] / unit.size, 100 * rows[column], **line_style(number))
+        shown = 100 * table.filter(like=column.partition("_")[0]).fillna(0).to_numpy()
+        axes.set(xlim=(0, 1.04 * table["time_s"].max() / unit.size), ylim=(shown.min() - 3, shown.max() + 3))
+    return figure
