@@ -14,7 +14,7 @@ def measures(scores: pd.DataFrame, outcome: dict[str, Any]) -> dict[str, float]:
     is_last = scores["after_task"] == outcome["tasks"]
     if scores.loc[is_last, "client"].nunique() < outcome["clients"]:
         return dict.fromkeys(MEASURES, math.nan)
-    found = {}
+    found: dict[str, Any] = {}
     for mode in MODES:
         accuracy = scores.set_index(["client", "task"])[f"accuracy_{mode}"]
         final, best_earlier = accuracy[is_last.to_numpy()], accuracy[~is_last.to_numpy()].groupby(level=[0, 1]).max()

@@ -25,7 +25,8 @@ def main(bench: Bench) -> None:
         for mode in ("known", "unknown"):
             gain = paired.gains(f"{prefix}points_{mode}", percent[f"final_mean_{mode}"], label)
             table = table.join(gain, on="algorithm")
-    updates = results.updates.eval("points = 100 * (accuracy_after_sharing - accuracy_before_sharing)")
+    updates = results.updates
+    updates["points"] = 100 * (updates["accuracy_after_sharing"] - updates["accuracy_before_sharing"])
     by_sharing = updates.groupby(["algorithm", "seed"], sort=False)["points"].mean().reset_index()
     table = table.join(paired.means("points_by_sharing", paired.by_seed(by_sharing, "points")), on="algorithm")
     panels = {"points_known": "Points gained,\ntask known", "points_unknown": "Points gained,\ntask unknown"}
