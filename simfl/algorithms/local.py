@@ -6,6 +6,7 @@ from torch import Tensor
 from simfl.engine.job import Job
 from simfl.engine.parts import Objective, ServerRule, Update
 from simfl.engine.server import Server
+from simfl.engine.staleness import StalenessBound
 from simfl.errors import InputError
 from simfl.training.arithmetic import Tensors
 from simfl.training.steps import Step
@@ -16,6 +17,9 @@ class Local(ServerRule):
     """Nothing travels, and no client waits for another."""
 
     personal = True
+
+    def on_start(self, server: Server) -> None:
+        server.bound = StalenessBound(None, "drop")  # What is not sent cannot be stale.
 
     def travels(self, name: str) -> bool:
         return False

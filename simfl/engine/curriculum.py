@@ -37,9 +37,10 @@ class Curriculum:
         if ended == len(self._streams[client]):
             self._finished.add(client)
 
-    def take_unscored(self) -> list[tuple[int, int]]:
-        """Each client that has ended a task since the last call, with how many it has then ended."""
-        taken, self._unscored = self._unscored, []
+    def take_unscored(self, only: int | None) -> list[tuple[int, int]]:
+        """Each client that has ended a task since it was last taken, with how many it has then ended."""
+        taken = [each for each in self._unscored if only in (None, each[0])]
+        self._unscored = [each for each in self._unscored if each not in taken]
         return taken
 
 

@@ -47,8 +47,9 @@ class Server:
         self.seed = workload.setup.seed
         self.concurrency = scenario.concurrency
         self.client_count = len(fleet)
-        self.total_shard_size = sum(map(len, workload.shards))
-        self.largest_shard_size = max(map(len, workload.shards))
+        # A client holds one task at a time, and counts as its largest.
+        sizes = [max(len(task.shard) for task in tasks) for tasks in workload.streams] or [*map(len, workload.shards)]
+        self.total_shard_size, self.largest_shard_size = sum(sizes), max(sizes)
         ingress, egress = scenario.server.ingress_bytes_per_s, scenario.server.egress_bytes_per_s
         self.ingress = SharedLink(env, ingress) if ingress else None
         self.egress = SharedLink(env, egress) if egress else None
@@ -113,9 +114,9 @@ class Server:
         """For evaluation alone: what the client would download, with what it keeps."""
         return self.holdings.whole(client, self.model_for(client))
 
-    def score_ended_tasks(self) -> None:
+    def score_ended_tasks(self, only: int | None = None) -> None:
         """Each client that has ended a task is scored on all its tasks so far."""
-        for client, ended in self.curriculum.take_unscored():
+        for client, ended in self.curriculum.take_unscored(only):
             met = self.workload.streams[client][:ended]
             scores = self.workload.score_tasks(client, self.whole_model(client), met)
             self.graph.watch(
@@ -197,6 +198,7 @@ class Server:
             self._observer.job_ended(self._unreported.popleft())
 
     def _dispatch(self, client: int) -> None:
+        self.score_ended_tasks(client)  # Under a buffered rule, the next version might come whole tasks later.
         self.in_flight[client] = job = Job(self, self._fleet[client], *self._starting_point(client))
         for part in self.algorithm.parts:
             part.on_dispatch(self, job)

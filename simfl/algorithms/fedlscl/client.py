@@ -16,9 +16,10 @@ from simfl.engine.job import Job
 from simfl.engine.parts import Course, Routine
 from simfl.engine.server import Server
 from simfl.models.zoo import Adaptation
-from simfl.scenario.settings import Count, NameOrCode
+from simfl.scenario.settings import HUB_PREFIX, Count, NameOrCode, SettingError
 from simfl.training.steps import Step
 from simfl.training.weights import Weights
+from simfl.usercode import OBJECT_PREFIX, split_reference
 
 
 class SmallModels(Routine):
@@ -26,8 +27,16 @@ class SmallModels(Routine):
 
     encoders: list[NameOrCode] = Field(["lenet5", "resnet8", "mobilenet-small"], min_length=1)
 
+    _sources: list[bytes | None]
+
+    def model_post_init(self, context: Any) -> None:
+        if any(name.startswith((HUB_PREFIX, OBJECT_PREFIX)) for name in self.encoders):
+            raise SettingError("encoders", "each is a shipped model, torchvision:NAME, timm:NAME or file.py:function.")
+        # Read now, to go wherever the run goes.
+        self._sources = [code[0].read_bytes() if (code := split_reference(name)) else None for name in self.encoders]
+
     def adaptations(self) -> list[Adaptation]:
-        return [EncoderAlone(encoder) for encoder in self.encoders]
+        return list(map(EncoderAlone, self.encoders, self._sources))
 
 
 class TrainAndDescribe(SmallModels, LoraSettings):
@@ -35,7 +44,7 @@ class TrainAndDescribe(SmallModels, LoraSettings):
     alpha: PositiveFloat = 0.002
 
     def adaptations(self) -> list[Adaptation]:
-        return [WithGenerator(encoder, self.lora) for encoder in self.encoders]
+        return [WithGenerator(name, self.lora, code) for name, code in zip(self.encoders, self._sources, strict=True)]
 
     def run(self, job: Job) -> Course:
         yield job.train()
@@ -68,11 +77,11 @@ class Consistency(TaskHeads):
         return np.concatenate(job.notes["buffer"][:-1]) if self.references(job) else None
 
     def loss(self, step: Step) -> Tensor:
-        loss = super().loss(step)
         if step.replayed is None:
-            return loss
+            return super().loss(step)
         student, teacher = step.module(), step.module("teacher")
-        features = student.encoder(step.replayed)
+        student.encoder.eval()  # Or batch-norm's statistics would move the features, unseen by the loss.
+        loss, features = super().loss(step), student.encoder(step.replayed)
         with torch.no_grad():
             old_features = teacher.encoder(step.replayed)
         if self.lambda_e:

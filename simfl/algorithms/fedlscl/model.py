@@ -18,11 +18,11 @@ FEATURES = 128
 class Encoder(nn.Module):
     """Any model, with its last layer as the projection."""
 
-    def __init__(self, name: str, input_shape: tuple[int, ...]) -> None:
+    def __init__(self, body: ModelSpec) -> None:
         super().__init__()
-        if len(input_shape) != 3:
+        if len(body.input_shape) != 3:
             raise InputError("Fed-LSCL's encoders take images, and this data holds none.")
-        self.body = ModelSpec(name, input_shape, FEATURES).build(int(torch.randint(2**31, ())))
+        self.body = body.build(int(torch.randint(2**31, ())))
         self.norm = nn.LayerNorm(FEATURES)
 
     def forward(self, pixels: Tensor) -> Tensor:
@@ -33,7 +33,7 @@ class Encoder(nn.Module):
 
 
 class Collaboration(nn.Module):
-    def __init__(self, transformer: Classifier, lora: PeftLora, encoder: str, input_shape: tuple[int, ...]) -> None:
+    def __init__(self, transformer: Classifier, lora: PeftLora, encoder: ModelSpec) -> None:
         super().__init__()
         self.adapted, first_block = transformer.projections(lora.blocks, lora.targets)
         transformer.freeze_base(first_block, transformer.is_head)
@@ -48,7 +48,7 @@ class Collaboration(nn.Module):
             for tensor in (self.generator.weight, self.generator.bias):
                 for makes_b in tensor.split(self._sizes)[1::2]:
                     makes_b.zero_()
-        self.encoder = Encoder(encoder, input_shape)
+        self.encoder = Encoder(encoder)
         self.transformer = transformer
 
     def matrices(self, generated: Tensor) -> dict[str, tuple[Tensor, Tensor]]:
@@ -78,15 +78,19 @@ class Collaboration(nn.Module):
 class WithGenerator:
     encoder: str
     lora: PeftLora
+    source: bytes | None = None
 
     def __call__(self, module: nn.Module, spec: ModelSpec) -> nn.Module:
-        return Collaboration(require_pretrained(module), self.lora, self.encoder, spec.input_shape)
+        encoder = ModelSpec(self.encoder, spec.input_shape, FEATURES, self.source)
+        return Collaboration(require_pretrained(module), self.lora, encoder)
 
 
 @dataclass(frozen=True)
 class EncoderAlone:
     encoder: str
+    source: bytes | None = None
 
     def __call__(self, module: nn.Module, spec: ModelSpec) -> nn.Module:
         require_pretrained(module)  # For its pixels alone.
-        return nn.Sequential(Encoder(self.encoder, spec.input_shape), nn.Linear(FEATURES, spec.num_classes))
+        encoder = ModelSpec(self.encoder, spec.input_shape, FEATURES, self.source)
+        return nn.Sequential(Encoder(encoder), nn.Linear(FEATURES, spec.num_classes))
