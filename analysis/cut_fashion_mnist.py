@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from simfl.data.sources import load_dataset
-from simfl.scenario.schema import Data
+from simfl.scenario.data import Data
 
 full = load_dataset(Data(name="fashion-mnist"))
 arrays: dict[str, np.ndarray] = {}

@@ -4,13 +4,16 @@ import gc
 import io
 import sys
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from simfl import __version__
 from simfl.errors import InputError, RunError
 from simfl.runner.options import DEFAULT_CHECKPOINT_EVERY_S, DEFAULT_MEMORY_BUDGET, Options
+
+if TYPE_CHECKING:
+    from simfl.scenario.document import Document
 
 app = typer.Typer(
     help="Simulate federated learning on Raspberry Pi and Jetson fleets, in simulated wall-clock time.",
@@ -104,19 +107,18 @@ def cost(
     shape: Annotated[str, typer.Option("--input", help="The shape of one sample, like 3x224x224.")],
     batch: Annotated[int, typer.Option(min=1, help="The batch size.")] = 32,
     classes: Annotated[int, typer.Option(min=1, help="The number of classes.")] = 1000,
+    vocabulary: Annotated[int | None, typer.Option(min=2, help="For text; --input is then its length.")] = None,
     momentum: Annotated[float, typer.Option(min=0, help="SGD's momentum.")] = 0.0,
     head_only: Annotated[bool, typer.Option("--head-only", help="Freeze all but the last layer.")] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
 ) -> None:
     """Show what one training step costs on a board, layer by layer."""
-    from simfl.calibration.steps import ModelWork, parse_shape
+    from simfl.calibration.steps import ModelWork, named_spec, parse_shape
     from simfl.console.cost import print_cost
     from simfl.devices.profiles import load_profile
-    from simfl.models.zoo import ModelSpec
 
     profile = load_profile(device)
-    sides = parse_shape(shape)
-    work = ModelWork(ModelSpec(model, sides, classes, image_size=sides[-1])).step(batch, head_only, momentum)
+    work = ModelWork(named_spec(model, parse_shape(shape), classes, vocabulary)).step(batch, head_only, momentum)
     print_cost(profile, work, as_json)
 
 
@@ -174,6 +176,40 @@ def pretrain(
     print(f"Wrote {out}, from {merges} merges. Use it as {{name: fedasmu, meta_model_file: {out}}}.")
 
 
+@app.command()
+def copy(
+    name: Annotated[str, typer.Argument(help="A scenario from `simfl list scenarios`.")],
+    path: Annotated[Path | None, typer.Argument(help="The file to write.", show_default="NAME.yaml")] = None,
+    force: Force = False,
+) -> None:
+    """Copy a shipped scenario, to start your own from."""
+    from simfl.console.starting import copy_scenario
+
+    copy_scenario(name, path, force)
+
+
+@app.command()
+def schema() -> None:
+    """Print the JSON Schema of scenario files, for editors."""
+    from simfl.console.starting import schema_text
+
+    print(schema_text(), end="")
+
+
+@app.command()
+def partition(
+    scenario: ScenarioName,
+    out: Annotated[Path, typer.Option("--out", "-o", help="The file to write.")] = Path("partition.csv"),
+    seed: Annotated[int | None, typer.Option(help="One of the scenario's seeds.", show_default="the first")] = None,
+    assignments: Assignments = None,
+    force: Force = False,
+) -> None:
+    """Write which client holds each training sample."""
+    from simfl.console.starting import export_partition
+
+    export_partition(_open(scenario, assignments), seed, out, force)
+
+
 @app.command("list")
 def list_names(
     section: Annotated[str | None, typer.Argument(help="One section only, such as devices.")] = None,
@@ -184,6 +220,13 @@ def list_names(
     print_catalogue(section)
 
 
+def _open(scenario: str, assignments: list[str] | None) -> "Document":
+    from simfl.scenario.finding import open_scenario
+    from simfl.scenario.overrides import parse_assignment
+
+    return open_scenario(scenario, dict(map(parse_assignment, assignments or [])))
+
+
 def _conduct(
     kind: Literal["run", "plan"],
     scenario: str,
@@ -191,10 +234,9 @@ def _conduct(
     assignments: list[str] | None,
     options: Options,
 ) -> None:
-    from simfl.scenario.finding import default_folder, open_scenario
-    from simfl.scenario.overrides import parse_assignment
+    from simfl.scenario.finding import default_folder
 
-    document = open_scenario(scenario, dict(map(parse_assignment, assignments or [])))
+    document = _open(scenario, assignments)
     folder = out.expanduser() if out else default_folder(scenario, "-plan" if kind == "plan" else "")
 
     gc.disable()  # These imports make a million objects and no garbage; collecting only costs time.
@@ -216,7 +258,7 @@ def _conduct(
     print_results(results)
     print(f"Results are in {folder}")
     if unwell := int((results.runs["status"] != "done").sum()):
-        raise RunError(f"{unwell} of {len(results.runs)} runs failed or stalled; runs.csv gives the causes.")
+        raise RunError(f"{unwell} of {len(results.runs)} runs failed or stalled. See runs.csv, and each error.txt.")
 
 
 def main() -> None:

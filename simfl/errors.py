@@ -1,7 +1,11 @@
 """The two kinds of fault that users are told about without a traceback."""
 
-from collections.abc import Iterable
+import errno
+import traceback
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
+from pathlib import Path
 
 _MOST_NAMES_LISTED = 16
 
@@ -25,6 +29,33 @@ def unknown_name(kind: str, name: object, valid: Iterable[str]) -> str:
     return message
 
 
-def describe(error: Exception) -> str:
-    """One line on an exception. Ours speak for themselves; others need their type."""
-    return str(error) if isinstance(error, InputError | RunError) else f"{type(error).__name__}: {error}"
+def describe(error: BaseException) -> str:
+    """One line on an exception. Ours speak for themselves; others need their type, and the line of the user's code."""
+    if isinstance(error, InputError | RunError):
+        return str(error)
+    own = [frame for frame in traceback.extract_tb(error.__traceback__) if not is_library(frame.filename)]
+    place = f" (in {Path(own[-1].filename).name}, line {own[-1].lineno})" if own else ""
+    return f"{type(error).__name__}: {error}{place}"
+
+
+def is_library(file_name: str) -> bool:
+    """Whether the file is Python's, simfl's or an installed package's."""
+    roots = (str(Path(__file__).parent), str(Path(traceback.__file__).parent), "<frozen")
+    return file_name.startswith(roots) or "site-packages" in file_name or "dist-packages" in file_name
+
+
+@contextmanager
+def explaining_full_disk(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if not is_full_disk(error):
+            raise
+        raise RunError(
+            f"there is no room left to write in {folder} ({error.strerror}). Finished runs and checkpoints are kept. "
+            "Make room, and repeat the command."
+        ) from None
+
+
+def is_full_disk(error: BaseException) -> bool:
+    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)

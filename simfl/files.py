@@ -10,15 +10,20 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from simfl import limits
 from simfl.errors import InputError
 
 
-def read_text(path: Path) -> str:
-    """A text file in UTF-8, UTF-16 or Windows' Western encoding, with any line ends."""
+def read_text(path: Path, limit_bytes: int = limits.TRACE_BYTES) -> str:
     try:
-        content = path.read_bytes()
+        limits.check_file(path, limit_bytes)
+        return decode_text(path.read_bytes(), path)
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}.") from None
+
+
+def decode_text(content: bytes, path: Path) -> str:
+    """Text in UTF-8, UTF-16 or Windows' Western encoding, with any line ends."""
     is_utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     for encoding in ["utf-16"] if is_utf16 else ["utf-8-sig", "cp1252"]:
         try:
@@ -30,9 +35,34 @@ def read_text(path: Path) -> str:
     raise InputError(f"{path} is not a text file. Save it as UTF-8.")
 
 
+def subfolders(folder: Path) -> dict[str, Path]:
+    """By their names in lower case."""
+    return {path.name.lower(): path for path in sorted(folder.iterdir()) if path.is_dir() and _is_visible(path)}
+
+
+def visible_files(folder: Path) -> Iterator[Path]:
+    """At any depth, in order, without those that a system leaves behind."""
+    for path in filter(_is_visible, sorted(folder.iterdir())):
+        if not path.is_dir():
+            yield path
+        elif not folder.resolve().is_relative_to(path.resolve()):  # A link to a parent would never end.
+            yield from visible_files(path)
+
+
+def _is_visible(path: Path) -> bool:
+    return not path.name.startswith(".") and path.name not in ("__MACOSX", "__pycache__")
+
+
 def content_digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+    try:
+        if path.is_dir():
+            listing = [(file.relative_to(path).as_posix(), content_digest(file)) for file in visible_files(path)]
+            return hashlib.sha256(ascii(listing).encode()).hexdigest()
+        limits.check_file(path, limits.DATA_BYTES)
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}.") from None
 
 
 class Inputs:
@@ -55,6 +85,10 @@ class Inputs:
                 beside = [path.with_name(f"{name}.py"), *sorted(path.with_name(name).glob("**/*.py"))]
                 files += [each for each in beside if each.is_file() and each not in files]
         return hashlib.sha256(b"".join(map(self.source, files))).hexdigest()
+
+    def hold(self, name: str, content: bytes) -> None:
+        """Keep something that has no file, as the source of that name."""
+        self._sources[Path(name)] = content
 
     def source(self, path: Path) -> bytes:
         if path not in self._sources:

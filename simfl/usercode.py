@@ -10,6 +10,16 @@ import cloudpickle
 
 from simfl.errors import InputError, describe, unknown_name
 
+OBJECT_PREFIX = "python:"
+"""Of the names that stand for objects which a program gave, such as `python:Net@1f3a`."""
+
+
+def short_name(name: str) -> str:
+    """Without the file, or the checksum of an object."""
+    if name.startswith(OBJECT_PREFIX):
+        return name.removeprefix(OBJECT_PREFIX).partition("@")[0]
+    return name.rpartition(".py:")[2]
+
 
 def split_reference(reference: str) -> tuple[Path, str] | None:
     """The file and the name in `file.py:name`, or None for any other kind of name."""
@@ -39,7 +49,7 @@ def _load_module(file: Path, source: bytes) -> ModuleType:
         sys.path.append(str(file.parent))  # It may import its neighbours, as a script would.
     try:
         exec(compile(source, file, "exec"), vars(module))
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         del sys.modules[module_name]
         raise InputError(f"{file} failed to load: {describe(error)}") from error
     cloudpickle.register_pickle_by_value(module)  # Workers cannot import it by that name.

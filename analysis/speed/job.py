@@ -35,7 +35,7 @@ def start_peer() -> tuple[Job, Any, list[tuple[Any, Any]], tuple[Any, Any]]:
 
     from simfl.data.sources import load_dataset
     from simfl.models.zoo import ModelSpec
-    from simfl.scenario.schema import Data
+    from simfl.scenario.data import Data
     from simfl.training.samples import Samples
 
     parser = argparse.ArgumentParser()

@@ -29,6 +29,9 @@ class _Penalised(Objective):
     def at_version(self, version: int) -> Self:
         return self.model_copy(update={"main": self.main.at_version(version), "extra": self.extra.at_version(version)})
 
+    def settings_alone(self) -> Self:
+        return self.model_copy(update={"main": self.main.settings_alone(), "extra": self.extra.settings_alone()})
+
     @property
     def members(self) -> tuple[Objective, ...]:
         return self.main, self.extra

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from simfl.engine.parts import Freezer, Objective, Routine, ServerRule
+from simfl.engine.parts import Freezer, Objective, Part, Routine, ServerRule
 
 
 @dataclass(frozen=True)
@@ -16,3 +16,7 @@ class Preset:
     summary: str = ""
     train: Mapping[str, Any] = field(default_factory=dict)
     """Defaults of its own for keys of `train` that the scenario leaves out."""
+
+    @property
+    def parts(self) -> tuple[type[Part], ...]:
+        return self.rule, self.routine, self.objective, self.freezer

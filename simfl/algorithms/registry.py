@@ -2,8 +2,10 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from inspect import isabstract
 from typing import Any, TypeVar
 
+from simfl.algorithms import plugins
 from simfl.algorithms.asofed import AsoFed
 from simfl.algorithms.ca2fl import Ca2Fl
 from simfl.algorithms.fadas import Fadas
@@ -27,12 +29,13 @@ from simfl.algorithms.moon import Moon
 from simfl.algorithms.penalised import combine
 from simfl.algorithms.port import Port
 from simfl.algorithms.preset import Preset
-from simfl.engine.parts import Algorithm, Freezer, Objective, Part, ServerRule
-from simfl.errors import InputError, unknown_name
-from simfl.scenario.document import Document, KeyPath
+from simfl.engine.parts import Algorithm, Freezer, Objective, Part, Routine, ServerRule
+from simfl.errors import InputError
+from simfl.scenario.document import Document
 from simfl.scenario.schema import AlgorithmEntry, Train
-from simfl.scenario.settings import Settings
-from simfl.usercode import load_object, split_reference
+from simfl.scenario.settings import Settings, unknown_key
+from simfl.scenario.spelling import respelt, with_keys
+from simfl.scenario.yaml import KeyPath
 
 S = TypeVar("S", bound=Settings)
 
@@ -89,6 +92,12 @@ FREEZERS: dict[str, type[Freezer]] = {
     "lora": Lora,
     "head": Head,
 }
+ADDED_PARTS: dict[str, tuple[Mapping[str, type[Part]], type[Part]]] = {
+    "routine": ({"refresh": Refresh}, Routine),
+    "objective": (OBJECTIVES, Objective),
+    "freezing": (FREEZERS, Freezer),
+}
+"""The keys that add a part to an algorithm, each with its shipped choices and their base class."""
 
 
 @dataclass(frozen=True)
@@ -99,75 +108,65 @@ class Resolved:
     own_train_keys: set[str]
     entry: AlgorithmEntry
     """The entry with every default written out, and without its `train` values."""
+    code_digests: list[str]
 
 
 def resolve(entry: AlgorithmEntry, train: Train, document: Document, keys: KeyPath) -> Resolved:
     """A key of the entry goes to the first part that has such a setting, or else to `train`."""
-    given = dict(entry.model_extra or {})
     with document.blame(*keys, "name"):
-        preset = _find_preset(entry.name)
+        preset = _find_preset(entry.name, document)
+    kinds: list[type[Settings]] = [*preset.parts, Train]
+    valid = [*(key for part in kinds for key in part.valid_keys()), *ADDED_PARTS, "train", "label"]
+    with document.blame(*keys):
+        given = with_keys(entry.model_extra or {}, valid)
 
     def take(kind: type[S], base: Mapping[str, Any] = {}) -> S:
         own = {key: given.pop(key) for key in kind.valid_keys() if key in given}
         with document.blame(*keys):
             return kind.model_validate({**base, **own}, context={"folder": document.folder})
 
-    rule, routine, objective, freezer = (
-        take(preset.rule),
-        take(preset.routine),
-        take(preset.objective),
-        take(preset.freezer),
-    )
-    parts = (rule, routine, objective, freezer)
-    settings = {key: value for part in parts for key, value in part.model_dump(mode="json").items()}
-    if (written := given.pop("objective", None)) is not None:
-        name, added = _choose(written, OBJECTIVES, Objective, document, (*keys, "objective"))
-        settings["objective"] = {"name": name} | added.model_dump(mode="json")
-        with document.blame(*keys, "objective"):
-            objective = combine(objective, added)
-    if (written := given.pop("freezing", None)) is not None:
-        if preset.freezer is not Freezer:
-            raise document.error((*keys, "freezing"), f"{entry.name} has a freezer already. Start from fedavg.")
-        name, freezer = _choose(written, FREEZERS, Freezer, document, (*keys, "freezing"))
-        settings["freezing"] = {"name": name} | freezer.model_dump(mode="json")
+    parts: dict[str, Any] = dict(zip(["rule", *ADDED_PARTS], map(take, preset.parts), strict=True))
+    settings = {key: value for part in parts.values() for key, value in part.model_dump(mode="json").items()}
+    names = [] if entry.name in ALGORITHMS else [entry.name]
+    for key, (shipped, base) in ADDED_PARTS.items():
+        if respelt(written := given.pop(key, None)) is None:
+            continue
+        with document.blame(*keys, key):
+            if base is not Objective and type(parts[key]) is not base:
+                raise InputError(f"{entry.name} has a {base.__name__.lower()} already. Start from fedavg or fedasync.")
+            name, added = _choose(written, key, document)
+            parts[key] = combine(parts[key], added) if isinstance(added, Objective) else added
+        settings[key] = {"name": name} | added.model_dump(mode="json")
+        names += [] if name in shipped else [name]
     with document.blame(*keys, "train"):
         nested = Train.model_validate(given.pop("train", {})).model_dump(exclude_unset=True)
     own_train_keys = {*nested, *given}
     train = take(Train, {**preset.train, **train.model_dump(exclude_unset=True), **nested})
-    for key in given:
-        valid = {*settings, *Train.valid_keys(), "label", "objective", "freezing", "train"}
-        raise document.error((*keys, key), unknown_name(f"{entry.name} setting", key, valid))
+    for key, value in given.items():
+        raise document.error((*keys, key), unknown_key(f"{entry.name} setting", key, value, set(valid)))
     written_out = AlgorithmEntry(name=entry.name, label=entry.label, **settings)
-    return Resolved(Algorithm(rule, routine, objective, freezer), train, own_train_keys, written_out)
+    return Resolved(Algorithm(*parts.values()), train, own_train_keys, written_out, plugins.code_digests(names))
 
 
-def _find_preset(name: str) -> Preset:
-    if reference := split_reference(name):
-        found = load_object(*reference)
-        if isinstance(found, type) and issubclass(found, ServerRule):
-            found = Preset(found)
-        if not isinstance(found, Preset):
-            raise InputError(f"{name} is neither a subclass of ServerRule nor a Preset.")
-        return found
-    if name not in ALGORITHMS:
-        raise InputError(unknown_name("algorithm", name, ALGORITHMS))
-    return ALGORITHMS[name]
+def _find_preset(name: str, document: Document) -> Preset:
+    found = plugins.find("algorithm", name, ALGORITHMS, document.objects)
+    if isinstance(found, type) and issubclass(found, ServerRule):
+        found = Preset(found)
+    for key, (_, base) in ADDED_PARTS.items():
+        if isinstance(found, type) and issubclass(found, base):
+            raise InputError(f"this is no server rule. Give it to one, like {{name: fedavg, {key}: ...}}.")
+    if not isinstance(found, Preset):
+        raise InputError(f"{name} is neither a subclass of ServerRule nor a Preset.")
+    if isabstract(found.rule):
+        raise InputError(f"{found.rule.__name__} needs a method aggregate(self, server, updates).")
+    return found
 
 
-P = TypeVar("P", bound=Part)
-
-
-def _choose(
-    written: Any, shipped: Mapping[str, type[P]], base: type[P], document: Document, keys: KeyPath
-) -> tuple[str, P]:
+def _choose(written: Any, key: str, document: Document) -> tuple[str, Part]:
     """The part that a key such as `objective` names, and that name."""
-    context = {"folder": document.folder}
-    with document.blame(*keys):
-        choice = AlgorithmEntry.model_validate(written, context=context)
-        reference = split_reference(choice.name)
-        kind = load_object(*reference) if reference else shipped.get(choice.name)
-        if kind is None:
-            raise InputError(unknown_name(keys[-1], choice.name, shipped))
-        if not (isinstance(kind, type) and issubclass(kind, base)):
-            raise InputError(f"{choice.name} is not a subclass of {base.__name__}.")
-        return choice.name, kind.model_validate(choice.model_extra, context=context)
+    context, (shipped, base) = {"folder": document.folder}, ADDED_PARTS[key]
+    choice = AlgorithmEntry.model_validate(written, context=context)
+    kind = plugins.find(key, choice.name, shipped, document.objects)
+    if not (isinstance(kind, type) and issubclass(kind, base)):
+        raise InputError(f"{choice.name} is not a subclass of {base.__name__}.")
+    return choice.name, kind.model_validate(choice.model_extra, context=context)

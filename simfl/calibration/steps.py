@@ -10,6 +10,8 @@ from simfl.devices.work import Work
 from simfl.errors import InputError, describe
 from simfl.models.layers import all_but_last, find_layers
 from simfl.models.zoo import ModelSpec
+from simfl.scenario.document import Document
+from simfl.scenario.schema import Model
 from simfl.training.counting import count_step
 from simfl.training.optimisers import Optimiser
 from simfl.training.steps import Recipe
@@ -19,6 +21,12 @@ def parse_shape(written: str) -> tuple[int, ...]:
     if not re.fullmatch(r"[1-9]\d*(x[1-9]\d*)*", compact := re.sub(r"\s", "", written.lower())):
         raise InputError(f"{written!r} is not an input shape. Write it like 3x224x224, or 20 for a table.")
     return tuple(map(int, compact.split("x")))
+
+
+def named_spec(name: str, input_shape: tuple[int, ...], num_classes: int, vocabulary_size: int | None) -> ModelSpec:
+    """The name is read as a scenario's would be, from the working directory."""
+    name = Document.of({"name": name}).validate(Model).name
+    return ModelSpec(name, input_shape, num_classes, image_size=input_shape[-1], vocabulary_size=vocabulary_size)
 
 
 class ModelWork:

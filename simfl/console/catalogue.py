@@ -1,12 +1,12 @@
 """`simfl list`: all that a scenario can name."""
 
-from simfl.algorithms.registry import ALGORITHMS, FREEZERS, OBJECTIVES
+from simfl.algorithms import plugins
+from simfl.algorithms.registry import ADDED_PARTS, ALGORITHMS
 from simfl.console.formats import duration
 from simfl.console.tables import print_table
-from simfl.data.sources import DATASETS
+from simfl.data.named import DATASETS
 from simfl.devices.links import load_link, shipped_links
 from simfl.devices.profiles import load_profile, shipped_profiles
-from simfl.engine.parts import Part
 from simfl.errors import InputError, unknown_name
 from simfl.files import read_text
 from simfl.models.zoo import MODELS
@@ -24,13 +24,12 @@ def _scenarios() -> Rows:
 def _algorithms() -> Rows:
     rows = []
     for name, preset in ALGORITHMS.items():
-        keys = [
-            key for part in (preset.rule, preset.routine, preset.objective, preset.freezer) for key in part.valid_keys()
+        rows.append([name, preset.summary, ", ".join(key for part in preset.parts for key in part.valid_keys())])
+    for key, (shipped, _) in ADDED_PARTS.items():
+        rows += [
+            [f"{key}: {name}", "Goes with any rule", ", ".join(part.valid_keys())] for name, part in shipped.items()
         ]
-        rows.append([name, preset.summary, ", ".join(keys)])
-    parts: dict[str, type[Part]] = {f"objective: {name}": part for name, part in OBJECTIVES.items()}
-    parts |= {f"freezing: {name}": part for name, part in FREEZERS.items()}
-    rows += [[name, "Goes with any rule", ", ".join(part.valid_keys())] for name, part in parts.items()]
+    rows += [[name, f"Installed: {entry.value}", ""] for name, entry in plugins.installed().items()]
     return ["name", "rule", "settings"], rows
 
 

@@ -1,12 +1,14 @@
 """A labelled data set held in memory."""
 
-from dataclasses import dataclass
+import hashlib
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from simfl import limits
 from simfl.errors import InputError
 
 _IMAGE_CHANNELS = (1, 2, 3, 4)
@@ -21,6 +23,37 @@ class Dataset:
     y_train: NDArray[np.int64]
     x_test: NDArray[Any]
     y_test: NDArray[np.int64]
+    class_names: tuple[str, ...] = ()
+    owners: NDArray[np.int64] | None = None
+    """Each training sample's client, if the data has clients of its own."""
+    origins: NDArray[np.int64] | None = None
+    """Each training sample's place in its source, if the test set was held out of that."""
+    vocabulary_size: int | None = None
+    """Given if the inputs are token numbers."""
+    vocabulary: tuple[str, ...] = ()
+    scaling: tuple[NDArray[Any], NDArray[Any]] | None = None
+    """The mean and deviation that have been taken out of a table's columns."""
+
+    @property
+    def is_text(self) -> bool:
+        return self.x_train.dtype.kind == "O"
+
+    @cached_property
+    def checksum(self) -> str:
+        digest = hashlib.sha256(repr((self.x_train.shape, self.class_names)).encode())
+        for array in (self.x_train, self.y_train, self.x_test, self.y_test, self.owners, self.origins):
+            if array is not None:
+                digest.update(repr(array.tolist()).encode() if array.dtype.kind == "O" else array.data)
+        return f"sha256:{digest.hexdigest()[:16]}"
+
+    def standardised(self) -> "Dataset":
+        """A table's columns come in any unit, so each is scaled by the training rows."""
+        if self.is_text:
+            return self
+        mean, deviation = self.x_train.mean(0, dtype=np.float64), self.x_train.std(0, dtype=np.float64)
+        deviation[deviation == 0] = 1
+        train, test = (((rows - mean) / deviation).astype(np.float32) for rows in (self.x_train, self.x_test))
+        return replace(self, x_train=train, x_test=test, scaling=(mean, deviation))
 
     @property
     def input_shape(self) -> tuple[int, ...]:
@@ -73,6 +106,8 @@ def dataset_from_arrays(x_train: Any, y_train: Any, x_test: Any, y_test: Any) ->
 
 def _inputs(name: str, values: Any) -> NDArray[Any]:
     inputs = np.asarray(values)
+    if inputs.ndim == 1 and inputs.dtype.kind in "OU" and all(isinstance(each, str) for each in inputs):
+        return inputs.astype(object)
     if inputs.ndim < 2 or inputs.size == 0 or inputs.dtype.kind not in "biuf":
         raise InputError(f"{name} must hold a row of numbers for each sample; its shape is {inputs.shape}.")
     if inputs.dtype.kind == "f" and not np.isfinite(inputs).all():
@@ -90,4 +125,5 @@ def _labels(name: str, values: Any, sample_count: int) -> NDArray[np.int64]:
         raise InputError(f"{name} must hold one label for each of {sample_count} samples, not {labels.shape}.")
     if labels.dtype.kind not in "biuf" or not (np.isfinite(labels) & (labels >= 0) & (labels % 1 == 0)).all():
         raise InputError(f"{name} must hold class numbers: whole numbers from 0.")
+    limits.check(f"{name} must number its classes from 0. Its highest", int(labels.max(initial=0)), limits.CLASSES)
     return labels.reshape(-1).astype(np.int64)

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from simfl.errors import InputError
 from simfl.randomness import stream
-from simfl.scenario.schema import Partition
+from simfl.scenario.data import Partition
 
 Indices = NDArray[np.int64]
 
@@ -28,6 +28,16 @@ def split(labels: Indices, client_count: int, partition: Partition, seed: int) -
     else:
         shards = np.array_split(random.permutation(len(labels)), client_count)
     return [np.sort(shard) for shard in shards]
+
+
+def by_owner(owners: Indices, samples: Indices, client_count: int) -> list[Indices]:
+    """The shards of samples whose clients are given, numbered from 0."""
+    if (found := int(owners.max()) + 1) != client_count:
+        raise InputError(
+            f"it has {found} clients, and the fleet has {client_count}. Make the fleet's counts add up to {found}."
+        )
+    order = np.lexsort((samples, owners))
+    return np.split(samples[order], np.bincount(owners).cumsum()[:-1])
 
 
 def _dirichlet(labels: Indices, client_count: int, alpha: float, random: np.random.Generator) -> list[Indices]:

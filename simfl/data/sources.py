@@ -1,43 +1,32 @@
-"""Where data sets come from: the package, a system folder, torchvision or a user's file."""
+"""From the `data` key to a data set, by whichever reader its files call for."""
 
-import gzip
-import os
-import zipfile
-import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Self
 
-import numpy as np
-from filelock import FileLock
-from numpy.typing import NDArray
-from platformdirs import site_data_dir, user_cache_path
-
-from simfl.data.dataset import Dataset, dataset_from_arrays
-from simfl.errors import InputError, RunError, unknown_name
+from simfl.data import text
+from simfl.data.dataset import Dataset
+from simfl.data.formats.arrays import idx_files, read_idx_folder, read_npz
+from simfl.data.formats.images import grey_if_all_are, read_images
+from simfl.data.formats.leaf import leaf_files, read_leaf
+from simfl.data.formats.objects import from_objects
+from simfl.data.formats.tables import read_tables
+from simfl.data.labelled import Parts, assemble
+from simfl.data.named import read_named
+from simfl.errors import InputError, RunError, describe
 from simfl.files import Inputs, content_digest
-from simfl.scenario.schema import Data
+from simfl.models.hub.finding import locate
+from simfl.models.seeding import seeded_globals
+from simfl.scenario.data import Data
+from simfl.scenario.schema import Scenario
+from simfl.scenario.settings import HUB_PREFIX
+from simfl.usercode import load_object, split_reference
 
-DATASETS = {
-    "fashion-mnist-small": "A class-balanced cut of Fashion-MNIST, in the package",
-    "fashion-mnist": "Zalando's 70,000 grey 28x28 images of clothes",
-    "mnist": "70,000 grey 28x28 images of digits",
-    "cifar10": "60,000 colour 32x32 images in 10 classes",
-    "cifar100": "60,000 colour 32x32 images in 100 classes",
-}
-_TORCHVISION = {
-    "fashion-mnist": "FashionMNIST",
-    "mnist": "MNIST",
-    "cifar10": "CIFAR10",
-    "cifar100": "CIFAR100",
-}
-_NPZ_KEYS = ("x_train", "y_train", "x_test", "y_test")
-_IDX_FILES = (
-    "train-images-idx3-ubyte.gz",
-    "train-labels-idx1-ubyte.gz",
-    "t10k-images-idx3-ubyte.gz",
-    "t10k-labels-idx1-ubyte.gz",
-)
+_TABLE_KEYS = ("label", "client", "text", "ignore", "categories")
+_TEXT_KEYS = ("max_tokens", "vocabulary", "tokens")
 
 
 @dataclass(frozen=True)
@@ -45,74 +34,102 @@ class DataSpec:
     """All that is needed to load the same data in any process."""
 
     settings: Data
-    digest: str | None = None
+    digests: tuple[str, ...] = ()
+    hub_name: str | None = None
+    """The model whose tokenizer any text is for."""
 
     @classmethod
-    def of(cls, settings: Data, inputs: Inputs) -> Self:
-        return cls(settings, inputs.digest(settings.path) if settings.path else None)
+    def of(cls, scenario: Scenario, inputs: Inputs) -> Self:
+        data, model = scenario.data, scenario.model.name
+        hub_name = model.removeprefix(HUB_PREFIX) if model.startswith(HUB_PREFIX) else None
+        return cls(data, tuple(map(inputs.digest, data.paths)), hub_name)
 
     def load(self) -> Dataset:
-        dataset = load_dataset(self.settings)
-        if (path := self.settings.path) and content_digest(path) != self.digest:
-            raise RunError(f"{path} has changed since this command began. Repeat the command.")
+        dataset = load_dataset(self.settings, self.hub_name)
+        for path, digest in zip(self.settings.paths, self.digests, strict=True):
+            if content_digest(path) != digest:
+                raise RunError(f"{path} has changed since this command began. Repeat the command.")
         return dataset
 
 
-def load_dataset(data: Data) -> Dataset:
-    if data.path:
-        return _read_npz(data.path)
-    name = {"cifar-10": "cifar10", "cifar-100": "cifar100"}.get(str(data.name), str(data.name))
-    if name not in DATASETS:
-        raise InputError(unknown_name("data set", name, DATASETS) + " For your own, write {path: own.npz}.")
-    if name == "fashion-mnist-small":
-        return _read_npz(Path(__file__).with_name("fashion-mnist-small.npz"))
-    if name == "fashion-mnist" and (folder := _system_fashion_mnist()):
-        return dataset_from_arrays(*(_read_idx(folder / file) for file in _IDX_FILES))
-    return _from_torchvision(name, data.cache or Path(os.environ.get("SIMFL_CACHE", user_cache_path("simfl"))))
-
-
-def _read_npz(path: Path) -> Dataset:
-    try:
-        if not zipfile.is_zipfile(path):
-            raise InputError("this is not an .npz file. Write it with numpy.savez.")
-        with np.load(path, allow_pickle=False) as archive:
-            if missing := [key for key in _NPZ_KEYS if key not in archive]:
-                raise InputError(f"it lacks {', '.join(missing)}; it holds {', '.join(archive)}.")
-            return dataset_from_arrays(*(np.atleast_1d(archive[key]) for key in _NPZ_KEYS))
-    except (OSError, EOFError, ValueError, zipfile.BadZipFile, zlib.error) as error:
-        raise InputError(f"{path}: {error}") from None
-
-
-def _system_fashion_mnist() -> Path | None:
-    """Where Debian's package dataset-fashion-mnist has put the files, if it is installed."""
-    for root in site_data_dir(multipath=True).split(os.pathsep):
-        folder = Path(root, "datasets", "fashion-mnist")
-        if all((folder / file).is_file() for file in _IDX_FILES):
-            return folder
-    return None
-
-
-def _read_idx(path: Path) -> NDArray[np.uint8]:
-    try:
-        content = gzip.decompress(path.read_bytes())
-        shape = np.frombuffer(content, ">u4", count=content[3], offset=4)
-        return np.frombuffer(content, np.uint8, offset=4 + shape.nbytes).reshape(shape)
-    except (OSError, EOFError, IndexError, ValueError, zlib.error) as error:
-        raise InputError(f"{path} is damaged: {error}") from None
-
-
-def _from_torchvision(name: str, cache: Path) -> Dataset:
-    import torchvision  # Takes seconds.
-
-    source = getattr(torchvision.datasets, _TORCHVISION[name])
-    try:
-        cache.mkdir(parents=True, exist_ok=True)
-        with FileLock(cache / f"{name}.lock"):
-            train, test = (source(cache, train=is_train, download=True) for is_train in (True, False))
-    except (OSError, RuntimeError) as error:
-        hint = " Or install Debian's package dataset-fashion-mnist." if name == "fashion-mnist" else ""
+def load_dataset(data: Data, hub_name: str | None = None) -> Dataset:
+    dataset = load_untokenised(data)
+    if data.checksum and data.checksum != dataset.checksum:
         raise InputError(
-            f"{name} is not in {cache}, and its download failed: {' '.join(str(error).split())}\n"
-            f"Copy torchvision's {source.__name__} files there, or name their folder as data.cache.{hint}"
-        ) from None
-    return dataset_from_arrays(train.data, train.targets, test.data, test.targets)
+            f"the data has changed, or is random: its checksum is {dataset.checksum}, not {data.checksum}."
+        )
+    if not dataset.is_text:
+        _refuse(data, _TEXT_KEYS, "text")
+        return dataset
+    return text.with_tokenizer(dataset, data, locate(hub_name)) if hub_name else text.with_own_vocabulary(dataset, data)
+
+
+def load_untokenised(data: Data) -> Dataset:
+    if data.path and data.path.is_file() and data.path.suffix.lower() in (".csv", ".tsv", ".txt"):
+        _refuse(data, ("image_size",), "a folder of images")
+        parts = read_tables(data)
+        with _naming(data.path):
+            return assemble(*parts, data.test_share).standardised()
+    _refuse(data, _TABLE_KEYS, "a table")
+    if data.path:
+        with _naming(data.path):
+            return assemble(*_read_files(data, data.path), data.test_share)
+    _refuse(data, ("image_size",), "a folder of images")
+    reference = split_reference(str(data.name))
+    return assemble(*(_call(*reference) if reference else read_named(str(data.name), data.cache)), data.test_share)
+
+
+def _read_files(data: Data, path: Path) -> Parts:
+    read: Callable[[Path], Parts]
+    if path.is_file() and path.suffix.lower() not in (".npz", ".json"):
+        raise InputError("give an .npz, a .csv, LEAF's .json, or a folder of images, idx files or LEAF's files.")
+    if path.suffix.lower() == ".npz":
+        read = read_npz
+    elif path.is_dir() and idx_files(path):
+        read = read_idx_folder
+    else:
+        read = read_leaf if _is_leaf(path) else partial(read_images, size=data.image_size)
+    train, test = read(path)
+    if data.test_path:
+        other, its_test = read(data.test_path)
+        if test or its_test:
+            raise InputError("this data has a test set already. Leave test_path out.")
+        test = other
+    if isinstance(read, partial):
+        return grey_if_all_are(train, test)
+    _refuse(data, ("image_size",), "a folder of images")
+    return train, test
+
+
+def _is_leaf(path: Path) -> bool:
+    """A JSON file may also be the companion of a folder of images, but then it lies beside the classes."""
+    files = leaf_files(path)
+    return path.is_file() or (
+        bool(files) and not any(each.is_dir() and each.name[0] != "." for each in files[0].parent.iterdir())
+    )
+
+
+def _call(file: Path, name: str) -> Parts:
+    with seeded_globals(0):  # So that it gives the same in every process, also if it shuffles or transforms.
+        load = load_object(file, name)
+    try:
+        with seeded_globals(0):
+            return from_objects(load())
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from None
+    except Exception as error:
+        raise InputError(f"{name} fails: {describe(error)}") from error
+
+
+def _refuse(data: Data, keys: tuple[str, ...], kind: str) -> None:
+    for key in keys:
+        if getattr(data, key) is not None:
+            raise InputError(f"'{key}' goes with {kind}, and would do nothing here.")
+
+
+@contextmanager
+def _naming(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None

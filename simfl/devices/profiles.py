@@ -9,9 +9,10 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 from simfl.devices.work import TERMS, Work
 from simfl.errors import InputError, unknown_name
 from simfl.files import write_text
-from simfl.scenario.document import Document, format_yaml
+from simfl.scenario.document import Document
 from simfl.scenario.settings import SettingError, Settings
 from simfl.scenario.units import Bytes, Seconds, Watts
+from simfl.scenario.yaml import format_yaml
 
 Evidence = Literal["fitted", "fitted to few models", "scaled from a sibling", "data sheet only"]
 ForwardAndBackward = Annotated[list[NonNegativeFloat], Field(min_length=2, max_length=2)]

@@ -15,7 +15,7 @@ from simfl.engine.clock import INSTANT_S
 from simfl.engine.computing import Computation
 from simfl.engine.events import JobRecord
 from simfl.engine.fleet import Client
-from simfl.engine.network import Transfer
+from simfl.engine.traffic import Traffic
 from simfl.errors import RunError
 from simfl.randomness import stream
 from simfl.training.arithmetic import Tensors
@@ -88,7 +88,7 @@ class Job:
         self._references: dict[str, Weights] | None = None
         self._training: _Training | None = None
         self._probing: Computation | None = None
-        self._transfers: dict[Event, tuple[Transfer, bool]] = {}
+        self._traffic = Traffic(self._env, client, self.record, server.ingress, server.egress)
         self._course = self._live()
         self._env.process(self._course)
 
@@ -138,12 +138,12 @@ class Job:
             server = self._server
             is_newer = server.version > self.start_version
             reply = Reply(server.version, server.model_for(self.client.number)) if is_newer else None
-            download = self._transfer(
+            download = self._traffic.send(
                 reply.model.layout.size_bytes(without=self._frozen_for_good) if reply else 0, is_upload=False
             )
             download.callbacks.append(partial(_pass_on, replied, reply))
 
-        self._transfer(0, is_upload=True).callbacks.append(lambda _: self._server.questions.append(answer))
+        self._traffic.send(0, is_upload=True).callbacks.append(lambda _: self._server.questions.append(answer))
         return replied
 
     def probe(self, function: ProbeFunction, models: Sequence[Weights], numbers: Sequence[float] = ()) -> Event:
@@ -223,7 +223,7 @@ class Job:
 
     def _live(self) -> Generator[Event, Any, None]:
         record = self.record
-        yield self._transfer(self.received.layout.size_bytes(without=self.client.holds_frozen), is_upload=False)
+        yield self._traffic.send(self.received.layout.size_bytes(without=self.client.holds_frozen), is_upload=False)
         record.downloaded_s = self._env.now
         self.client.holds_frozen = self._frozen_for_good
         self._review_at = self._server.algorithm.freezer.review(self)
@@ -241,7 +241,7 @@ class Job:
         record = self.record
         self.sent = self._server.holdings.sent_part(self.model)
         attached_bytes = sum(each.layout.size_bytes() for each in self.attachments.values())
-        yield self._transfer(
+        yield self._traffic.send(
             self.sent.layout.size_bytes(without=self._frozen_for_good) + attached_bytes, is_upload=True
         )
         if self._env.now - record.start_s <= INSTANT_S:
@@ -274,36 +274,13 @@ class Job:
         self._end_probing()
         if self._training:
             self._end_training(self._training.computation.cancel())
-        for transfer, is_upload in self._transfers.values():
-            self._count_bytes(transfer.cancel(), is_upload)
-        self._transfers.clear()
-
-    def _transfer(self, size_bytes: int, is_upload: bool) -> Event:
-        done, client = self._env.event(), self.client
-
-        def finish() -> None:
-            del self._transfers[done]
-            self._count_bytes(size_bytes, is_upload)
-            done.succeed()
-
-        rate, shared = (client.up, self._server.ingress) if is_upload else (client.down, self._server.egress)
-        self._transfers[done] = (
-            Transfer(self._env, size_bytes, rate, client.latency_s, shared, finish),
-            is_upload,
-        )
-        return done
-
-    def _count_bytes(self, size_bytes: int, is_upload: bool) -> None:
-        if is_upload:
-            self.record.bytes_up += size_bytes
-        else:
-            self.record.bytes_down += size_bytes
+        self._traffic.cancel()
 
     def _stretch(self, steps: int, frozen: frozenset[str]) -> Stretch:
         train, objective = self._server.train, self._objective
         if self._references is None:
             self._references, self._replay = objective.references(self), objective.replay(self)
-        recipe = Recipe.of(self._setup.model, train, objective, tuple(self._references), frozen)
+        recipe = Recipe.of(self._setup.model, train, objective.settings_alone(), tuple(self._references), frozen)
         if to_run := objective.references_to_run(recipe.references):
             recipe = replace(recipe, references_to_run=to_run, features_layer=self._server.workload.features_layer)
         if self.tasks or self._replay is not None:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from simpy import Event
 
 from simfl.engine.events import JobRecord
+from simfl.errors import InputError
 from simfl.scenario.settings import Settings
 from simfl.training.arithmetic import Tensors
 from simfl.training.weights import Weights
@@ -60,6 +61,11 @@ class Part(Settings):
 
     columns: ClassVar[tuple[str, ...]] = ()
     """The columns that this part adds to updates.csv, through `job.log`."""
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if not name.startswith("_"):
+            raise InputError(f"{type(self).__name__} sets self.{name}. Settings are fixed, so name state _{name}.")
+        super().__setattr__(name, value)
 
     def adaptations(self) -> list[Adaptation]:
         """Ways to make the clients' model out of the scenario's. They are dealt to the clients in turn."""
@@ -133,6 +139,15 @@ class Objective(Part):
     def members(self) -> tuple[Objective, ...]:
         """The objectives that this one is made of, whose hooks are all called."""
         return (self,)
+
+    def settings_alone(self) -> Objective:
+        """What goes to the workers. Its state stays behind, since `loss` could only see a stale copy."""
+        state = [name for name in (*vars(self), *self.__private_attributes__) if name.startswith("_")]
+        if not state:
+            return self
+        copy = self.model_construct(**dict(self))
+        object.__setattr__(copy, "__pydantic_private__", {})
+        return copy
 
     def references(self, job: Job) -> dict[str, Weights]:
         """The fixed weights that `loss` needs. Asked once for each job."""

@@ -1,5 +1,6 @@
 """From a model's name to an `nn.Module`."""
 
+import pickle
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
@@ -13,12 +14,15 @@ from simfl.errors import InputError, describe, unknown_name
 from simfl.models import fedasmu, fedfreeze, moon
 from simfl.models.hub.classifier import Classifier
 from simfl.models.hub.loading import HubModel
+from simfl.models.hub.preprocessing import Preprocessing
 from simfl.models.lenet import lenet5
+from simfl.models.mlp import mlp
 from simfl.models.mobilenet import mobilenet_small
 from simfl.models.resnet import resnet
 from simfl.models.seeding import seeded_globals
+from simfl.models.text import TextCnn
 from simfl.scenario.settings import HUB_PREFIX
-from simfl.usercode import load_object, split_reference
+from simfl.usercode import OBJECT_PREFIX, load_object, split_reference
 
 Builder = Callable[[tuple[int, ...], int], nn.Module]
 Adaptation = Callable[[nn.Module, "ModelSpec"], nn.Module]
@@ -34,6 +38,8 @@ MODELS: dict[str, Builder] = {
     "alexnet": fedasmu.alexnet,
     "moon-cnn": moon.cnn,
     "moon-resnet50": moon.resnet50,
+    "mlp": mlp,
+    "textcnn": TextCnn,
     "vgg11": fedfreeze.vgg11,
     "resnet12": fedfreeze.resnet12,
 }
@@ -47,20 +53,25 @@ class ModelSpec:
     input_shape: tuple[int, ...]
     num_classes: int
     source: bytes | None = field(default=None, repr=False)
-    """The text of a user's file."""
+    """The text of a user's file, or the pickle of an object that this program was given."""
     head: str | None = None
     activation: str | None = None
     image_size: int | None = None
     checksum: str | None = None
+    vocabulary_size: int | None = None
+    """Given if the inputs are token numbers."""
     adaptation: Adaptation | None = None
 
     @property
     def hub(self) -> HubModel | None:
         if not self.name.startswith(HUB_PREFIX):
             return None
-        return HubModel(self.name.removeprefix(HUB_PREFIX), self.checksum, self.num_classes, self.image_size)
+        name, is_text = self.name.removeprefix(HUB_PREFIX), self.vocabulary_size is not None
+        return HubModel(name, self.checksum, self.num_classes, self.image_size, is_text)
 
     def blank_inputs(self, count: int, device: torch.device | str | None = None) -> Tensor:
+        if self.vocabulary_size:
+            return torch.full((count, *self.input_shape), min(2, self.vocabulary_size - 1), device=device)
         return torch.zeros(count, *self.input_shape, device=device)
 
     def build(self, seed: int = 0, load: Callable[[HubModel], Classifier] = HubModel.load) -> nn.Module:
@@ -71,6 +82,11 @@ class ModelSpec:
             if "head" not in signature(builder).parameters:
                 raise InputError(f"{self.name} has no projection head to choose. moon-cnn and moon-resnet50 do.")
             builder = partial(cast(Callable[..., nn.Module], builder), head=self.head)
+        if self.vocabulary_size and not self.hub:
+            if "vocabulary_size" in signature(builder).parameters:
+                builder = partial(cast(Callable[..., nn.Module], builder), vocabulary_size=self.vocabulary_size)
+            elif not (self.source or split_reference(self.name)):
+                raise InputError(f"this data is text, which {self.name} does not take. Use textcnn or an hf: model.")
         with seeded_globals(seed):
             return self._build_checked(builder)
 
@@ -101,7 +117,7 @@ class ModelSpec:
 
 
 def _pretrained(loaded: Classifier, input_shape: tuple[int, ...], num_classes: int) -> nn.Module:
-    if len(input_shape) != 3 or input_shape[0] not in (1, 3):
+    if isinstance(loaded.prepare, Preprocessing) and (len(input_shape) != 3 or input_shape[0] not in (1, 3)):
         raise InputError(f"this model takes grey or colour images, not inputs of shape {input_shape}.")
     return loaded.sharing_copy()
 
@@ -120,6 +136,9 @@ def _find_builder(name: str, source: bytes | None) -> Builder:
     if reference := split_reference(name):
         builder: Builder = load_object(*reference, source)
         return builder
+    if name.startswith(OBJECT_PREFIX) and source:
+        given = pickle.loads(source)
+        return (lambda *_: given.cpu()) if isinstance(given, nn.Module) else given
     library, _, member = name.partition(":")
     if library == "torchvision":
         return partial(_torchvision, member)

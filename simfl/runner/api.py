@@ -7,10 +7,11 @@ from typing import Any
 
 from simfl.errors import RunError
 from simfl.results.tables import Results
+from simfl.runner.objects import open_with_objects
 from simfl.runner.options import DEFAULT_CHECKPOINT_EVERY_S, DEFAULT_MEMORY_BUDGET, Options
 from simfl.runner.progress import Progress
 from simfl.runner.study import conduct
-from simfl.scenario.finding import ScenarioSource, default_folder, open_scenario
+from simfl.scenario.finding import ScenarioSource, default_folder
 
 __all__ = ["Results", "plan", "run"]
 
@@ -28,12 +29,12 @@ def run(
     """Do what `simfl run` does, and return the tables.
 
     `scenario` is a file, the name of a shipped scenario or a dict, and `overrides` maps dotted keys to
-    values. Wrong input raises `InputError`. If a run fails, `RunError` is raised after the others
-    have ended and the report is written.
+    values. In either, a model, data or a part may be an object in place of a name. Wrong input raises
+    `InputError`. If a run fails, `RunError` is raised after the others have ended and the report is written.
     """
     folder = Path(out).expanduser() if out else default_folder(scenario)
     options = Options(jobs, checkpoint_every_s, memory_budget, cluster)
-    return _checked(conduct("run", open_scenario(scenario, overrides or {}), folder, options, Progress()))
+    return _checked(conduct("run", open_with_objects(scenario, overrides or {}, folder), folder, options, Progress()))
 
 
 def plan(
@@ -44,7 +45,9 @@ def plan(
 ) -> Results:
     """Do what `simfl plan` does: play out the timelines without training."""
     folder = Path(out).expanduser() if out else default_folder(scenario, "-plan")
-    return _checked(conduct("plan", open_scenario(scenario, overrides or {}), folder, Options(), Progress()))
+    return _checked(
+        conduct("plan", open_with_objects(scenario, overrides or {}, folder), folder, Options(), Progress())
+    )
 
 
 def _checked(results: Results) -> Results:

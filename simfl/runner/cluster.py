@@ -71,7 +71,7 @@ class ClusterHost:
             yield path, complete_folder(runs[path], path, outcome)
 
     def _submit(self, run: Run) -> Any:
-        spec = DataSpec.of(run.scenario.data, run.inputs)
+        spec = DataSpec.of(run.scenario, run.inputs)
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")
             if spec not in self._datasets:

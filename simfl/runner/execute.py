@@ -12,21 +12,22 @@ from typing import Any
 from simfl import __version__
 from simfl.engine.server import Server
 from simfl.engine.timeline import Timeline
-from simfl.errors import describe
+from simfl.errors import describe, is_full_disk
 from simfl.files import write_json, write_text
 from simfl.models.hub.adapters import save_adapter
 from simfl.results import folder as files
+from simfl.results.keys import input_keys
 from simfl.results.recorder import label_table, recording
 from simfl.runner.expand import Run
 from simfl.runner.options import Options
 from simfl.runner.progress import Progress, Relay
-from simfl.scenario.document import format_yaml
+from simfl.scenario.yaml import format_yaml
 from simfl.training.host import repeatable_torch
 from simfl.training.journal import CheckFailed, JournalledGraph
 from simfl.training.lazy import Graph
 from simfl.training.pool import Pool
 from simfl.training.resident import plain_copy
-from simfl.training.store import ValueStore, discard_checkpoint, save_tensors
+from simfl.training.store import DamagedCheckpoint, ValueStore, discard_checkpoint, save_tensors
 from simfl.training.workload import Workload
 from simfl.training.workspace import Workspace
 
@@ -48,9 +49,13 @@ class Executor:
         try:
             workload = run.workload(self.workspace)
             write_text(folder / files.LABELS_FILE, label_table(workload.label_counts()))
+            for name, text in input_keys(workload.dataset).items():
+                write_text(folder / name, text)
             with repeatable_torch(run.scenario.accelerator if self.pool else "cpu"):
                 outcome = self._train(run, workload, folder) if self.pool else self._plan(run, workload, folder)
-        except Exception as error:
+        except (Exception, SystemExit) as error:
+            if is_full_disk(error):  # The other runs would fail alike.
+                raise
             return record_failure(run, folder, error)
         self._write_host_file(folder, time.monotonic() - started_s)
         # Models are left out: people delete them to save space, and no table needs them.
@@ -69,6 +74,14 @@ class Executor:
         return asdict(ending) | recorder.totals | {"approximate": graph.used_defaults}
 
     def _train(self, run: Run, workload: Workload, folder: Path) -> dict[str, Any]:
+        try:
+            return self._resume(run, workload, folder)
+        except DamagedCheckpoint as error:
+            self.progress.note(f"{run.title}: cannot go on from the checkpoint, so it starts again: {error}")
+            discard_checkpoint(folder / files.CHECKPOINT_FOLDER)
+            return self._resume(run, workload, folder)
+
+    def _resume(self, run: Run, workload: Workload, folder: Path) -> dict[str, Any]:
         try:
             return self._attempt(run, workload, folder, cautious=False)
         except CheckFailed:
@@ -135,7 +148,7 @@ def complete_folder(run: Run, folder: Path, outcome: dict[str, Any]) -> dict[str
     return outcome
 
 
-def record_failure(run: Run, folder: Path, error: Exception) -> dict[str, Any]:
+def record_failure(run: Run, folder: Path, error: BaseException) -> dict[str, Any]:
     folder.mkdir(parents=True, exist_ok=True)
     write_text(folder / _ERROR_FILE, "".join(traceback.format_exception(error)))
     return complete_folder(run, folder, {"status": "failed", "cause": describe(error)})

@@ -26,7 +26,9 @@ class Identity:
     """The same, less the staleness bound."""
 
     @classmethod
-    def of(cls, scenario: Scenario, point: dict[str, Any], profiles: dict[str, Profile], inputs: Inputs) -> Self:
+    def of(
+        cls, scenario: Scenario, point: dict[str, Any], profiles: dict[str, Profile], inputs: Inputs, code: list[str]
+    ) -> Self:
         def by_content(value: Any) -> Any:
             """A file counts by its content, not by where it lies."""
             if not isinstance(value, str):
@@ -38,12 +40,14 @@ class Identity:
         settings = scenario.model_dump(mode="json", exclude_none=True, exclude={"data": {"cache"}, "baseline": True})
         if scenario.model.checksum:
             del settings["model"]["name"]
+        folders = {key: Path(path) for key in ("path", "test_path") if (path := settings["data"].get(key))}
+        settings["data"] |= {key: inputs.digest(path) for key, path in folders.items() if path.is_dir()}
         naming = [point, settings["algorithms"][0].pop("label"), scenario.target]
         bound = [settings["server"].pop(key, None) for key in ("max_staleness", "on_stale")]
         if not scenario.stop.at_target:
             settings.pop("target", None)
         boards = [profile.model_dump(mode="json", exclude_none=True) for profile in profiles.values()]
-        family = _hash([NUMERICS_REVISION, map_leaves(settings, by_content), boards])
+        family = _hash([NUMERICS_REVISION, map_leaves(settings, by_content), boards, *code])
         work = family if scenario.server.max_staleness is None else _hash([family, bound])
         return cls(_hash([work, bound, naming]), work, family)
 

@@ -11,6 +11,7 @@ from simfl.engine.timeline import Timeline
 from simfl.errors import InputError, describe
 from simfl.runner.expand import Run
 from simfl.runner.memory import check_memory
+from simfl.runner.progress import Progress
 from simfl.scenario.fleet import Device, Group
 from simfl.scenario.schedules import Schedule
 from simfl.scenario.schema import Server, Stop
@@ -21,12 +22,17 @@ from simfl.training.workload import Workload
 from simfl.training.workspace import Workspace
 
 
-def check(run: Run, workspace: Workspace, will_train: bool) -> None:
+def check(run: Run, workspace: Workspace, will_train: bool, progress: Progress) -> None:
     scenario, document = run.scenario, run.document
+    is_given = scenario.partition.kind in ("natural", "file")
     with document.blame("data"):
-        workspace.dataset(DataSpec.of(scenario.data, run.inputs))
-    with document.blame("tasks" if scenario.tasks else "fleet"):
+        workspace.dataset(DataSpec.of(scenario, run.inputs))
+    with document.blame("tasks" if scenario.tasks else "partition" if is_given else "fleet"):
         workload = run.workload(workspace)
+    if workload.dataset.owners is not None and "partition" not in scenario.model_fields_set and not scenario.tasks:
+        progress.note("The data has clients of its own, but the split is IID. To keep them: 'partition: natural'")
+    if is_given and (unused := len(workload.dataset.y_train) - sum(map(len, workload.shards))):
+        progress.note(f"{scenario.partition.path} gives {unused} of the training samples to no client")
     plain = Recipe.of(workload.setup.model, scenario.train)
     with document.blame("model"):
         try:

@@ -36,6 +36,19 @@ class Progress:
         pass
 
 
+class NotesOnce(Progress):
+    """Passes on each note the first time, since many runs may have the same to say."""
+
+    def __init__(self, progress: Progress) -> None:
+        self._progress = progress
+        self._noted: set[str] = set()
+
+    def note(self, message: str) -> None:
+        if message not in self._noted:
+            self._noted.add(message)
+            self._progress.note(message)
+
+
 class Relay:
     """Passes a run's events on to its recorder, and its standing to the display."""
 

@@ -7,6 +7,7 @@ from typing import Literal
 
 from loky import cpu_count
 
+from simfl.errors import explaining_full_disk
 from simfl.kernels import why_unavailable
 from simfl.report.write import write_report
 from simfl.results.folder import CHECKPOINT_FOLDER, Index, check_can_write, locked, read_outcome
@@ -17,7 +18,7 @@ from simfl.runner.execute import Executor
 from simfl.runner.expand import Run, expand
 from simfl.runner.hosts import Host, LocalHost
 from simfl.runner.options import Options
-from simfl.runner.progress import Progress
+from simfl.runner.progress import NotesOnce, Progress
 from simfl.runner.twins import Twins
 from simfl.scenario.document import Document
 from simfl.training.host import repeatable_torch
@@ -30,13 +31,14 @@ Kind = Literal["run", "plan"]
 
 def conduct(kind: Kind, document: Document, folder: Path, options: Options, progress: Progress) -> Results:
     """Do the runs that the folder lacks, and write its report."""
-    runs = {folder / run.entry(kind).path: run for run in expand(document)}
-    check_can_write(folder, kind)
     workspace = Workspace()
-    with repeatable_torch():
+    with repeatable_torch(), explaining_full_disk(folder):
+        runs = {folder / run.entry(kind).path: run for run in expand(document)}
+        check_can_write(folder, kind)
+        once = NotesOnce(progress)
         missing = _missing(runs)
         for run in {run.identity.family: run for run in missing.values()}.values():
-            preflight.check(run, workspace, will_train=kind == "run" and not options.cluster)
+            preflight.check(run, workspace, kind == "run" and not options.cluster, once)
         with (
             _open_host(kind, missing, options, workspace, progress) as host,
             locked(folder, lambda: progress.note(f"Waiting for another command to finish with {folder}")),

@@ -1,25 +1,23 @@
 """A YAML document that remembers where each value came from, so that errors can point there."""
 
-import io
 import os
-import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from datetime import date
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
-from ruamel.yaml import YAML, MappingNode, SequenceNode
-from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
+from simfl import limits
 from simfl.errors import InputError
 from simfl.files import read_text
 from simfl.scenario.settings import SettingError
+from simfl.scenario.spelling import plain_key
+from simfl.scenario.yaml import KeyPath, key_lines, parse_yaml
 
-KeyPath = tuple[str, ...]
-"""The keys that lead to a value, with list positions as text."""
 Model = TypeVar("Model", bound=BaseModel)
 
 
@@ -30,14 +28,16 @@ class Document:
     """Where each key was written, such as `study.yaml, line 4`. The empty path names the whole."""
     folder: Path
     """What relative paths start from."""
+    objects: Mapping[str, Any] = field(default_factory=dict)
+    """What a program gave in place of names, by the names that now stand for them."""
 
     @classmethod
     def read(cls, path: Path) -> Self:
-        text = read_text(path)
+        text = read_text(path, limits.YAML_BYTES)
         content = parse_yaml(text, str(path))
         if not isinstance(content, dict):
             raise InputError(f"{path}, line 1: expected lines of the form 'key: value'.")
-        origins = {keys: f"{path}, line {line}" for keys, line in _lines(_yaml().compose(text), ())}
+        origins = {plain_path(keys): f"{path}, line {line}" for keys, line in key_lines(text)}
         return cls(_plain(content), {(): str(path)} | origins, path.resolve().parent)
 
     @classmethod
@@ -45,6 +45,7 @@ class Document:
         return cls(_plain(content), {(): "the scenario"}, Path.cwd())
 
     def origin(self, keys: KeyPath) -> str:
+        keys = plain_path(keys)
         while keys not in self.origins:
             keys = keys[:-1]
         return self.origins[keys]
@@ -81,55 +82,26 @@ class Document:
         wanted = fault["msg"].removeprefix("Input ")
         if fault["type"] == "model_type":
             wanted = "should be a mapping, like {key: value}"
-        is_quoted = fault["type"] in ("float_type", "int_type") and re.fullmatch(r"[-+.\deE]+", str(fault["input"]))
-        hint = " Remove the quotes." if is_quoted and isinstance(fault["input"], str) else ""
-        return self.error(keys, f"{wanted}, not {fault['input']!r}.{hint}")
+        return self.error(keys, f"{wanted}, not {repr(fault['input'])[:200]}.")
 
 
-def parse_yaml(text: str, origin: str) -> Any:
-    try:
-        return _yaml().load(text)
-    except MarkedYAMLError as error:
-        mark = error.problem_mark or error.context_mark
-        problem = str(error.problem).partition(" with value")[0]
-        if error.context and error.context_mark and error.context_mark.line != mark.line:
-            problem += f" ({error.context} from line {error.context_mark.line + 1})"
-        raise InputError(f"{origin}, line {mark.line + 1}: {problem}.") from None
-    except (YAMLError, ValueError, RecursionError) as error:
-        raise InputError(f"{origin} is not valid YAML: {error}") from None
+def plain_path(keys: KeyPath) -> KeyPath:
+    return tuple(map(plain_key, keys))
 
 
-def format_yaml(content: Any) -> str:
-    yaml, text = _yaml(), io.StringIO()
-    yaml.default_flow_style = False
-    yaml.representer.sort_base_mapping_type_on_output = False
-    yaml.width = 4096
-    yaml.dump(content, text)
-    return text.getvalue()
-
-
-def _yaml() -> YAML:
-    return YAML(typ="safe", pure=True)  # The C parser knows YAML 1.1 only, where 1e-3 is text.
-
-
-def _lines(node: Any, keys: KeyPath) -> Iterator[tuple[KeyPath, int]]:
-    if isinstance(node, MappingNode):
-        children = [(str(key.value), key, value) for key, value in node.value]
-    elif isinstance(node, SequenceNode):
-        children = [(str(index), item, item) for index, item in enumerate(node.value)]
-    else:
-        return
-    for key, start, child in children:
-        yield (*keys, key), start.start_mark.line + 1
-        yield from _lines(child, (*keys, key))
-
-
-def _plain(value: Any) -> Any:
+def _plain(value: Any, depth: int = 0) -> Any:
     """A copy in plain types. Aliases are copied apart, so that setting one leaves the others."""
+    limits.check("the scenario is too deeply nested. Its levels", depth, limits.YAML_DEPTH)
     if isinstance(value, Mapping):
-        return {str(key): _plain(item) for key, item in value.items()}
+        plain = {str(key): _plain(item, depth + 1) for key, item in value.items()}
+        if len(plain) < len(value):
+            raise InputError(f"duplicate key among {', '.join(map(repr, value))}.")
+        return plain
     if isinstance(value, list | tuple | range):
-        return [_plain(item) for item in value]
+        limits.check("a list of the scenario is too long", len(value), limits.YAML_VALUES)
+        return [_plain(item, depth + 1) for item in value]
     if isinstance(value, os.PathLike):
         return os.fspath(value)
+    if isinstance(value, date):  # YAML takes a label such as 2024-01-31 for one.
+        return str(value)
     return value.tolist() if hasattr(value, "tolist") else value

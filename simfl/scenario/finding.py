@@ -10,6 +10,8 @@ from typing import Any
 from simfl.errors import InputError, unknown_name
 from simfl.scenario.document import Document
 from simfl.scenario.overrides import override
+from simfl.scenario.schema import Scenario
+from simfl.scenario.spelling import find_key, plain_key, with_keys
 
 ScenarioSource = str | PathLike[str] | Mapping[str, Any]
 
@@ -20,13 +22,15 @@ def shipped_scenarios() -> dict[str, Path]:
 
 def open_scenario(source: ScenarioSource, overrides: Mapping[str, Any]) -> Document:
     document = Document.of(source) if isinstance(source, Mapping) else Document.read(_find(source))
+    with document.blame():
+        document = replace(document, content=with_keys(document.content, Scenario.valid_keys()))
     if document.folder == _shipped_folder():
         document = replace(document, folder=Path.cwd())  # Only --set can bring a path into these.
     for key, value in Document.of(overrides).content.items():
         document = override(document, key, value, f"--set {key}")
         if isinstance(sweep := document.content.get("sweep"), dict):
-            sweep.pop(key, None)  # Setting a swept key pins it.
-            if covering := [swept for swept in sweep if key.startswith(f"{swept}.")]:
+            sweep.pop(find_key(key, sweep), None)  # Setting a swept key pins it.
+            if covering := [swept for swept in sweep if plain_key(key).startswith(f"{plain_key(swept)}.")]:
                 raise InputError(f"--set {key}: the sweep over {covering[0]} would replace it. Edit the sweep.")
     return document
 
@@ -43,6 +47,6 @@ def _find(source: str | PathLike[str]) -> Path:
     path, shipped = Path(source).expanduser(), shipped_scenarios()
     if path.is_file():
         return path
-    if str(source) in shipped:
-        return shipped[str(source)]
+    if (name := find_key(str(source), shipped)) in shipped:
+        return shipped[name]
     raise InputError(f"there is no file {path}, and it is an {unknown_name('shipped scenario', source, shipped)}")

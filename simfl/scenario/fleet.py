@@ -4,7 +4,7 @@ from typing import Annotated, Self
 
 from pydantic import Field, PositiveFloat, model_validator
 
-from simfl.scenario.settings import Count, InputFile, NameOrProfile, SettingError, Settings
+from simfl.scenario.settings import Count, InputFile, Name, NameOrProfile, SettingError, Settings
 from simfl.scenario.timelines import Availability, Bandwidth, Speed
 from simfl.scenario.units import Bytes, Seconds, Watts
 
@@ -28,7 +28,7 @@ class Device(Settings):
 class Link(Settings):
     shorthand = "preset"
 
-    preset: str | None = None
+    preset: Name | None = None
     up: Bandwidth | None = None
     down: Bandwidth | None = None
     latency_s: Seconds = Field(0.0, alias="latency", ge=0)

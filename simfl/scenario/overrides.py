@@ -1,16 +1,20 @@
 """Dotted keys, as `--set` and sweeps use them."""
 
 from copy import deepcopy
+from dataclasses import replace
 from typing import Any
 
 from simfl.errors import InputError, unknown_name
-from simfl.scenario.document import Document, KeyPath, parse_yaml
+from simfl.scenario.data import Data, Partition
+from simfl.scenario.document import Document
+from simfl.scenario.spelling import find_key, plain_key, with_keys
 from simfl.scenario.timelines import Bandwidth
+from simfl.scenario.yaml import KeyPath, parse_yaml
+from simfl.usercode import short_name
 
 # What a bare value stands for when a dotted key reaches into it; `name` unless listed.
 _SHORTHANDS = {
     "link": "preset",
-    "partition": "kind",
     "slowdown": "factor",
     "lr_decay": "factor",
     "speed": "trace",
@@ -39,22 +43,28 @@ def override(document: Document, dotted_key: str, value: Any, origin: str) -> Do
             key, rest = _next_key(node, keys, rest)
         except InputError as error:
             raise InputError(f"{origin}: {dotted_key}: {error}") from None
-        keys = (*keys, str(key))
+        keys = (*keys, plain_key(key))
         if not rest:
             break
         child = node[int(key)] if isinstance(node, list) else node.get(key)
         if child is None:
             node[key], origins[keys] = {}, origin
         elif not isinstance(child, dict | list):
-            node[key] = {} if rest.partition(".")[0] in _RIVALS else {_key_of_bare(str(key), child): child}
+            node[key] = {} if rest.partition(".")[0] in _RIVALS else {_key_of_bare(keys[-1], child): child}
         node = node[key]
     node[key] = deepcopy(value)
     origins = {path: where for path, where in origins.items() if path[: len(keys)] != keys}
-    return Document(content, origins | {keys: origin}, document.folder)
+    return replace(document, content=content, origins=origins | {keys: origin})
 
 
 def _key_of_bare(key: str, value: Any) -> str:
-    return Bandwidth.key_of_bare(value) if key in ("up", "down") else _SHORTHANDS.get(key, "name")
+    by_value = {
+        "up": Bandwidth.key_of_bare,
+        "down": Bandwidth.key_of_bare,
+        "data": Data.key_of_bare,
+        "partition": Partition.key_of_bare,
+    }
+    return by_value[key](value) if key in by_value else _SHORTHANDS.get(key, "name")
 
 
 def _next_key(node: Any, keys: KeyPath, dotted_key: str) -> tuple[str | int, str]:
@@ -62,11 +72,12 @@ def _next_key(node: Any, keys: KeyPath, dotted_key: str) -> tuple[str | int, str
         return dotted_key, ""
     first, _, rest = dotted_key.partition(".")
     if not isinstance(node, list):
-        return first, rest
+        return find_key(first, node), rest
     labels = [_label(entry) for entry in node] if keys == ("algorithms",) else []
-    for label in sorted(labels, key=len, reverse=True):  # A label may hold dots itself.
-        if f"{dotted_key}.".startswith(f"{label}."):
-            return labels.index(label), dotted_key[len(label) + 1 :]
+    pieces = dotted_key.split(".")
+    for count in range(len(pieces), 0, -1):  # A label may hold dots itself.
+        if (label := find_key(".".join(pieces[:count]), labels)) in labels:
+            return labels.index(label), ".".join(pieces[count:])
     if first.isdecimal() and int(first) < len(node):
         return int(first), rest
     if labels:
@@ -75,5 +86,5 @@ def _next_key(node: Any, keys: KeyPath, dotted_key: str) -> tuple[str | int, str
 
 
 def _label(entry: Any) -> str:
-    written = (entry.get("label") or entry.get("name")) if isinstance(entry, dict) else entry
-    return str(written).rpartition(".py:")[2]
+    own = with_keys(entry, ["label", "name"]) if isinstance(entry, dict) else {"name": entry}
+    return short_name(str(own.get("label") or own.get("name")))

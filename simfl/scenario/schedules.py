@@ -4,7 +4,13 @@ from bisect import bisect_right
 from dataclasses import dataclass
 from typing import Annotated, Any, TypeVar
 
-from pydantic import SerializerFunctionWrapHandler, ValidatorFunctionWrapHandler, WrapSerializer, WrapValidator
+from pydantic import (
+    GetJsonSchemaHandler,
+    SerializerFunctionWrapHandler,
+    ValidatorFunctionWrapHandler,
+    WrapSerializer,
+    WrapValidator,
+)
 
 from simfl.errors import InputError
 
@@ -35,5 +41,17 @@ def _format(value: Any, write: SerializerFunctionWrapHandler) -> Any:
     return dict(zip(value.versions, value.values, strict=True)) if isinstance(value, Schedule) else write(value)
 
 
-Scheduled = Annotated[T, WrapValidator(_parse), WrapSerializer(_format)]
+class _OrSchedule:
+    @staticmethod
+    def __get_pydantic_json_schema__(core: Any, handler: GetJsonSchemaHandler) -> dict[str, Any]:
+        value = handler(core)
+        return {
+            "anyOf": [
+                value,
+                {"type": "object", "patternProperties": {"^[0-9]+$": value}, "additionalProperties": False},
+            ]
+        }
+
+
+Scheduled = Annotated[T, WrapValidator(_parse), WrapSerializer(_format), _OrSchedule]
 """Read such a field only from the copy that `Settings.at_version` returns, in which it is a plain value."""

@@ -13,22 +13,24 @@ from pydantic import (
     model_validator,
 )
 
+from simfl import limits
 from simfl.errors import InputError, unknown_name
+from simfl.scenario.data import Data, Partition
 from simfl.scenario.fleet import Group
 from simfl.scenario.schedules import Scheduled
 from simfl.scenario.settings import (
     HUB_PREFIX,
     Count,
-    Folder,
-    InputFile,
     NameOrCode,
     Natural,
     SettingError,
     Settings,
     WeightsOrHubName,
 )
+from simfl.scenario.spelling import find_key
 from simfl.scenario.tasks import Tasks
 from simfl.scenario.units import BytesPerSecond, Seconds
+from simfl.usercode import short_name
 
 SUSTAINED_EVALUATIONS = 3
 """How many evaluations in a row must reach the target for the crossing to be sustained."""
@@ -37,36 +39,6 @@ _DEFAULT_CONCURRENCY = 10
 _DEFAULT_EVALUATIONS = 50
 
 Duration = Annotated[Seconds, Field(ge=1e-6)]
-
-
-class Data(Settings):
-    shorthand = "name"
-
-    name: str | None = None
-    path: InputFile | None = None
-    cache: Folder | None = None
-
-    @model_validator(mode="after")
-    def _one_source(self) -> Self:
-        self._require_one_of("name", "path")
-        return self
-
-
-class Partition(Settings):
-    shorthand = "kind"
-
-    kind: Literal["iid", "dirichlet", "shards"] = "iid"
-    alpha: PositiveFloat | None = None
-    shards_per_client: Count | None = None
-
-    @model_validator(mode="after")
-    def _settings_of_its_kind(self) -> Self:
-        for kind, key, default in [("dirichlet", "alpha", 0.5), ("shards", "shards_per_client", 2)]:
-            if self.kind == kind and getattr(self, key) is None:
-                vars(self)[key] = default
-            elif self.kind != kind and getattr(self, key) is not None:
-                raise SettingError(key, f"this goes with 'kind: {kind}', and the kind here is {self.kind}.")
-        return self
 
 
 class Model(Settings):
@@ -181,7 +153,7 @@ class AlgorithmEntry(Settings):
 
     @model_validator(mode="after")
     def _label_by_name(self) -> Self:
-        vars(self)["label"] = self.label or self.name.rpartition(".py:")[2]
+        vars(self)["label"] = self.label or short_name(self.name)
         return self
 
 
@@ -254,6 +226,7 @@ class Scenario(Settings):
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
+        limits.check("fleet: too many clients", self.client_count, limits.CLIENTS)
         if self.concurrency > self.client_count:
             message = f"{self.concurrency} is more than the fleet's {self.client_count} clients. Lower it."
             raise SettingError("server.concurrency", message)
@@ -264,6 +237,7 @@ class Scenario(Settings):
         if len(set(self.seeds)) < len(self.seeds):
             raise SettingError("seeds", "a seed is listed twice, and would count twice in every mean.")
         labels = [entry.label for entry in self.algorithms]
+        vars(self)["baseline"] = self.baseline and find_key(self.baseline, labels)
         if self.baseline is not None and self.baseline not in labels:
             raise SettingError("baseline", unknown_name("algorithm label", self.baseline, labels))
         for index, label in enumerate(labels):

@@ -1,5 +1,8 @@
 """The base class of everything that a user can configure, and the field types that it shares."""
 
+import unicodedata
+from collections.abc import Hashable, Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Self
 
@@ -9,13 +12,18 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    GetJsonSchemaHandler,
+    ValidationError,
     ValidationInfo,
+    ValidatorFunctionWrapHandler,
+    field_validator,
     model_validator,
 )
 
 from simfl.errors import InputError, unknown_name
 from simfl.scenario.schedules import Schedule
-from simfl.usercode import split_reference
+from simfl.scenario.spelling import plain_name, respelt, with_keys
+from simfl.usercode import OBJECT_PREFIX, split_reference
 
 HUB_PREFIX = "hf:"
 
@@ -26,6 +34,12 @@ class SettingError(InputError):
     def __init__(self, key: str, message: str) -> None:
         super().__init__(message)
         self.key = key
+
+
+def unknown_key(kind: str, key: str, value: Any, valid: Iterable[str]) -> str:
+    if value is None and str(key)[:1].isdecimal():
+        return "inside braces a comma ends the value. Write a decimal point, like 0.5."
+    return unknown_name(kind, key, valid) + (" Put a space after the colon." if ":" in str(key) else "")
 
 
 class Settings(BaseModel):
@@ -49,11 +63,38 @@ class Settings(BaseModel):
     def _check_keys(cls, given: Any) -> Any:
         if cls.shorthand and not isinstance(given, dict | cls):
             return {cls.key_of_bare(given): given}
-        if isinstance(given, dict) and cls.model_config.get("extra") != "allow":
-            for key in given:
-                if key not in cls.valid_keys():
-                    raise SettingError(key, unknown_name("key", key, cls.valid_keys()))
+        if isinstance(given, dict):
+            given = with_keys(given, cls.valid_keys())
+            if cls.model_config.get("extra") != "allow":
+                for key in given:
+                    if key not in cls.valid_keys():
+                        raise SettingError(key, unknown_key("key", key, given[key], cls.valid_keys()))
         return given
+
+    @field_validator("*", mode="wrap")
+    @classmethod
+    def _as_typed(cls, value: Any, check: ValidatorFunctionWrapHandler) -> Any:
+        """Only what is refused as it stands is read in another way, such as "0.5", 70%, Yes or Drop."""
+        try:
+            return check(value)
+        except ValidationError:
+            if isinstance(value, str | list) and (other := respelt(value)) != value:
+                with suppress(ValidationError):
+                    return check(other)
+            raise
+
+    @classmethod
+    def __get_pydantic_json_schema__(cls, core: Any, handler: GetJsonSchemaHandler) -> dict[str, Any]:
+        schema = handler(core)
+        own = handler.resolve_ref_schema(schema)
+        own.setdefault("additionalProperties", False)
+        if cls.shorthand:
+            own["type"] = ["object", "string", "number"]
+        return schema
+
+    def __hash__(self) -> int:
+        # Pydantic's own hash refuses settings that are lists.
+        return hash(tuple(value for value in vars(self).values() if isinstance(value, Hashable)))
 
     def at_version(self, version: int) -> Self:
         """These settings, with each schedule's value for that version."""
@@ -74,7 +115,21 @@ def _locate(written: Any, info: ValidationInfo) -> Path:
     if not isinstance(written, str | Path):
         raise InputError(f"{written!r} is not a path.")
     folder: Path = (info.context or {}).get("folder", Path.cwd())
-    return (folder / Path(written).expanduser()).resolve()
+    try:
+        path = (folder / Path(written).expanduser()).resolve()
+        # Windows writes backslashes, and macOS may store an accent apart from its letter.
+        others = (unicodedata.normalize(form, str(written).replace("\\", "/")) for form in ("NFC", "NFD"))
+        return next(
+            (each for each in [path, *((folder / Path(o).expanduser()).resolve() for o in others)] if each.exists()),
+            path,
+        )
+    except (OSError, RuntimeError, ValueError) as error:
+        raise InputError(f"{str(written)[:200]!r} is not a path: {error}") from None
+
+
+def _locate_file_or_folder(written: Any, info: ValidationInfo) -> Path:
+    path = _locate(written, info)
+    return path if path.is_dir() else _locate_file(written, info)
 
 
 def _locate_file(written: Any, info: ValidationInfo) -> Path:
@@ -98,17 +153,19 @@ def _locate_code(name: str, info: ValidationInfo) -> str:
         return f"{_locate_file(reference[0], info)}:{reference[1]}"
     if name.endswith(".py"):
         raise InputError(f"say what to take from the file, like '{name}:make'.")
-    return name
+    return name if name.startswith(OBJECT_PREFIX) else name.lower() if ":" in name else plain_name(name)
 
 
 def _locate_profile(name: str, info: ValidationInfo) -> str:
-    return str(_locate_file(name, info)) if name.lower().endswith((".yaml", ".yml")) else name
+    return str(_locate_file(name, info)) if name.lower().endswith((".yaml", ".yml")) else plain_name(name)
 
 
 Natural = Annotated[int, Field(ge=0), BeforeValidator(_whole_number)]
 Count = Annotated[int, Field(ge=1), BeforeValidator(_whole_number)]
 Fraction = Annotated[float, Field(ge=0, le=1)]
 Folder = Annotated[Path, BeforeValidator(_locate)]
+FileOrFolder = Annotated[Path, BeforeValidator(_locate_file_or_folder)]
+Name = Annotated[str, AfterValidator(plain_name)]
 InputFile = Annotated[Path, BeforeValidator(_locate_file)]
 NameOrProfile = Annotated[str, Field(min_length=1), AfterValidator(_locate_profile)]
 """A shipped name, or a YAML file with its path made absolute."""

@@ -4,9 +4,11 @@ import csv
 import io
 import math
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 from simfl.errors import InputError
 from simfl.files import read_text
@@ -43,24 +45,65 @@ class Row:
         return value
 
 
+@dataclass(frozen=True)
+class Table:
+    text: str
+    origin: str
+    header_line: int
+    delimiter: str
+    names: list[str]
+
+    @classmethod
+    def find(cls, text: str, columns: Sequence[str], origin: str, hint: str = "") -> Self:
+        """The table under the first line that names all of `columns`, which are in lower case."""
+        header = _find_header(text, columns)
+        if header is None:
+            raise InputError(f"{origin}, line 1: expected a header with the columns {', '.join(columns)}.{hint}")
+        return cls(text, origin, *header)
+
+    def error(self, message: str) -> InputError:
+        return InputError(f"{self.origin}, line {self.header_line}: {message}")
+
+    def require_distinct(self, columns: Sequence[str]) -> None:
+        counts = Counter(self.names)
+        if twice := [column for column in columns if counts[column] > 1]:
+            raise self.error(f"the column {twice[0]} appears twice.")
+
+    def rows(self, is_data: bool = False) -> Iterator[Row]:
+        """In data, any cell may be text. So a row may begin with #, and its quotes and length are checked."""
+        body = "".join(self.text.split("\n", self.header_line)[self.header_line :])
+        reader = csv.reader(io.StringIO(body), delimiter=self.delimiter, skipinitialspace=True, strict=is_data)
+        named = [position for position, name in enumerate(self.names) if name]
+        line = self.header_line + 1
+        try:
+            for record in reader:
+                cells = [cell.strip() for cell in record]
+                row = Row(self.origin, line, dict(zip(self.names, cells, strict=False)))
+                line = self.header_line + reader.line_num + 1
+                if not any(cells) or (is_comment(cells[0]) and not (is_data and any(cells[1:]))):
+                    continue
+                if any(cells[named[-1] + 1 if is_data else len(self.names) :]):
+                    raise row.error(
+                        "this row has more cells than the header. Quote text, and write numbers like 1250.5."
+                    )
+                if is_data and len(cells) <= named[-1]:
+                    raise row.error("this row has fewer cells than the header.")
+                if is_data and list(map(column_name, cells[: named[-1] + 1][-3:])) == self.names[: named[-1] + 1][-3:]:
+                    raise row.error("this row repeats the header. Remove it.")
+                yield row
+        except csv.Error as error:
+            raise InputError(f"{self.origin}, line {line}: {error}. Is a quote left open?") from None
+
+
 def read_table(
     source: Path | str, columns: Sequence[str], origin: str = "the table", optional: Sequence[str] = ()
 ) -> list[Row]:
     """The rows of a file, or of text that `origin` names. `columns` are required, in lower case."""
     text, origin = (read_text(source), str(source)) if isinstance(source, Path) else (source, origin)
-    header = _find_header(text, columns)
-    if header is None:
-        raise InputError(f"{origin}, line 1: expected a header with the columns {', '.join(columns)}.")
-    header_line, delimiter, names = header
-    if twice := [column for column in columns if names.count(column) > 1]:
-        raise InputError(f"{origin}, line {header_line}: the column {twice[0]} appears twice.")
-    rows = []
-    for line, cells in _records(text, header_line, delimiter, origin):
-        row = Row(origin, line, dict(zip(names, cells, strict=False)))
-        if any(cells[len(names) :]):
-            raise row.error("this row has more cells than the header. Write numbers like 1250.5.")
-        rows.append(row)
-    refuse_thousands(rows, [*columns, *optional], delimiter)
+    table = Table.find(text, columns, origin)
+    table.require_distinct([*columns, *optional])
+    rows = list(table.rows())
+    refuse_thousands(rows, [*columns, *optional], table.delimiter)
     return rows
 
 
@@ -78,26 +121,14 @@ def _find_header(text: str, columns: Sequence[str]) -> tuple[int, str, list[str]
         if len(content) > csv.field_size_limit():
             continue
         for delimiter in _DELIMITERS:
-            names = list(map(_name, next(csv.reader([content], delimiter=delimiter, skipinitialspace=True))))
-            if set(columns) <= set(names):
+            names = list(map(column_name, next(csv.reader([content], delimiter=delimiter, skipinitialspace=True))))
+            if set(columns) <= set(names) and len(names) > 1:
                 return line, delimiter, names
     return None
 
 
-def _name(cell: str) -> str:
+def column_name(cell: str) -> str:
     return re.sub(r"[\s-]+", "_", cell.strip(" \t\xa0\ufeff#").lower())
-
-
-def _records(text: str, header_line: int, delimiter: str, origin: str) -> Iterator[tuple[int, list[str]]]:
-    body = "".join(text.split("\n", header_line)[header_line:])
-    reader = csv.reader(io.StringIO(body), delimiter=delimiter, skipinitialspace=True)
-    try:
-        for record in reader:
-            cells = [cell.strip() for cell in record]
-            if any(cells) and not is_comment(cells[0]):
-                yield header_line + reader.line_num, cells
-    except csv.Error as error:
-        raise InputError(f"{origin}, line {header_line + reader.line_num}: {error}.") from None
 
 
 def refuse_thousands(rows: list[Row], columns: Sequence[str], delimiter: str) -> None:
@@ -112,6 +143,7 @@ def refuse_thousands(rows: list[Row], columns: Sequence[str], delimiter: str) ->
     shown = {"," if "," in cell else "." for _, _, cell in marked if not unclear.fullmatch(cell)}
     decimal = shown or {"," if delimiter == ";" else "."}
     for row, column, cell in marked:
-        if not any(mark in cell for mark in decimal):
+        is_doubtful = len(decimal) > 1 and "," in cell and unclear.fullmatch(cell)
+        if is_doubtful or not any(mark in cell for mark in decimal):
             whole, fraction = re.split("[.,]", cell)
             raise row.error(f"{column} is {cell!r}. Write {whole}{fraction} or {cell.replace(',', '.')}0.")

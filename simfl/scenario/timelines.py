@@ -9,6 +9,7 @@ from pydantic import (
     PlainSerializer,
     PlainValidator,
     SerializerFunctionWrapHandler,
+    WithJsonSchema,
     model_serializer,
     model_validator,
 )
@@ -21,7 +22,7 @@ _LIKE_A_RATE = re.compile(r"\s*[-+.,\d]+([eE][-+]?\d+)?\s*([A-Za-z]+(/s(ec)?)?)?
 
 
 def _parse_start(written: object) -> float | str:
-    if written == "random":
+    if str(written).lower() == "random":
         return "random"
     try:
         start_s = TIME.parse(written)
@@ -35,6 +36,7 @@ def _parse_start(written: object) -> float | str:
 Start = Annotated[
     float | Literal["random"],
     PlainValidator(_parse_start),
+    WithJsonSchema({"type": "string"}),
     PlainSerializer(lambda start: start if start == "random" else TIME.format(start)),
 ]
 Span = Annotated[Seconds, Field(ge=1e-3)]

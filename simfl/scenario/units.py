@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Annotated
 
-from pydantic import BeforeValidator, PlainSerializer
+from pydantic import BeforeValidator, PlainSerializer, WithJsonSchema
 
 from simfl.errors import InputError, unknown_name
+from simfl.scenario.spelling import NUMBER, with_point
 
-_QUANTITY = re.compile(r"\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d{1,3})?)\s*([^\d\s.,].*?)?\s*")
+_QUANTITY = re.compile(rf"({NUMBER})\s*([^\d\s.,].*)?")
 _PREFIXES = {"": 1, "k": 10**3, "M": 10**6, "G": 10**9, "Ki": 2**10, "Mi": 2**20, "Gi": 2**30}
 
 
@@ -22,13 +23,13 @@ class Dimension:
 
     def parse(self, written: object) -> float:
         """The quantity in the base unit: seconds, bytes, bytes per second or watts."""
-        match = _QUANTITY.fullmatch(str(written))
+        match = _QUANTITY.fullmatch(str(written).strip())
         if match is None:
             raise InputError(f"{written!r} is not a {self.name}. Write it like '2.5 {self.usual_unit}'.")
         number, unit = match.groups()
         if unit is None:
             raise InputError(f"a {self.name} needs a unit. Write it like '{number} {self.usual_unit}'.")
-        value = float(Decimal(number) * self._scale(unit))
+        value = float(Decimal(with_point(number)) * self._scale(re.sub(r"\s*/\s*", "/", unit)))
         if not math.isfinite(value):
             raise InputError(f"{written!r} is too large.")
         return value
@@ -59,17 +60,17 @@ def _prefixed(scale: str, *names: str) -> dict[str, Decimal]:
 
 TIME = Dimension(
     "time",
-    _spelt("1e-6", "us", "µs")
-    | _spelt("1e-3", "ms")
-    | _spelt("1", "s", "sec", "second", "seconds")
-    | _spelt("60", "min", "minute", "minutes")
-    | _spelt("3600", "h", "hour", "hours")
+    _spelt("1e-6", "us", "µs", "\N{GREEK SMALL LETTER MU}s")
+    | _spelt("1e-3", "ms", "msec")
+    | _spelt("1", "s", "sec", "secs", "second", "seconds")
+    | _spelt("60", "min", "mins", "minute", "minutes")
+    | _spelt("3600", "h", "hr", "hrs", "hour", "hours")
     | _spelt("86400", "d", "day", "days"),
     usual_unit="s",
 )
 RATE = Dimension(
     "rate",
-    _prefixed("0.125", "bit/s", "bps", "b/s")
+    _prefixed("0.125", "bit/s", "bits/s", "bit/sec", "bits/sec", "bps", "b/s")
     | _prefixed("1", "B/s", "Bps")
     | _spelt("125", "Kb/s", "Kbps")
     | _spelt("1000", "KB/s"),
@@ -78,10 +79,12 @@ RATE = Dimension(
 SIZE = Dimension("size", _prefixed("1", "B"), usual_unit="MB")
 POWER = Dimension("power", _spelt("1", "W") | _spelt("1e-3", "mW"), usual_unit="W")
 
-Seconds = Annotated[float, BeforeValidator(TIME.parse), PlainSerializer(TIME.format)]
-BytesPerSecond = Annotated[float, BeforeValidator(RATE.parse), PlainSerializer(RATE.format)]
-Bytes = Annotated[float, BeforeValidator(SIZE.parse), PlainSerializer(SIZE.format)]
-Watts = Annotated[float, BeforeValidator(POWER.parse), PlainSerializer(POWER.format)]
+_WITH_UNIT = WithJsonSchema({"type": "string", "pattern": r"^\s*[-+.,0-9]+([eE][-+]?[0-9]+)?\s*[^0-9\s.,]"})
+
+Seconds = Annotated[float, BeforeValidator(TIME.parse), PlainSerializer(TIME.format), _WITH_UNIT]
+BytesPerSecond = Annotated[float, BeforeValidator(RATE.parse), PlainSerializer(RATE.format), _WITH_UNIT]
+Bytes = Annotated[float, BeforeValidator(SIZE.parse), PlainSerializer(SIZE.format), _WITH_UNIT]
+Watts = Annotated[float, BeforeValidator(POWER.parse), PlainSerializer(POWER.format), _WITH_UNIT]
 
 
 def approximate_size(size_bytes: float) -> str:

@@ -112,7 +112,7 @@ class Processes:
             self._workers.remove(worker)
             raise WorkerDied(ticket, worker.stop()) from None
         worker.tasks.popleft()
-        if isinstance(value, RunError):
+        if isinstance(value, RunError | OSError):
             raise value
         return ticket, value
 

@@ -19,6 +19,8 @@ class Samples:
 
     def as_inputs(self, rows: Tensor) -> Tensor:
         """Rows as a model takes them: images are standardised per channel, the rest is left as it is."""
+        if rows.dtype == torch.int64:  # Token numbers.
+            return rows
         inputs = rows.to(torch.float32, copy=True)
         return inputs.sub_(self._moments[0]).div_(self._moments[1]) if self._moments else inputs
 

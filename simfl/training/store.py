@@ -20,6 +20,10 @@ from simfl.training.lazy import Node
 _INDEX_FILE = "checkpoint.json"
 
 
+class DamagedCheckpoint(RunError):
+    """A file of it has been cut off or lost."""
+
+
 @dataclass
 class Checkpoint:
     """What a replay from time zero needs in order to reach the same state without training."""
@@ -59,7 +63,7 @@ class ValueStore:
         try:
             saved = Checkpoint(**json.loads(self._index.read_text())) if self._index.exists() else Checkpoint()
         except (ValueError, TypeError) as error:
-            raise self.unusable(f"its index is damaged ({error})") from None
+            raise DamagedCheckpoint(f"its index is damaged ({error})") from None
         self.saved = saved
         self._on_disk, self._checkpointed = set(saved.computed), set(saved.computed)
         self._delete_unlisted()
@@ -124,7 +128,7 @@ class ValueStore:
             with safe_open(self._path(number), framework="pt", device=self._device) as file:
                 return _decode(json.loads(file.metadata()["structure"]), file)
         except (OSError, SafetensorError) as error:
-            raise self.unusable(f"{self._path(number).name} is damaged ({error})") from None
+            raise DamagedCheckpoint(f"{self._path(number).name} is damaged ({error})") from None
 
     def _delete_unlisted(self) -> None:
         listed = {self._index, *map(self._path, self._on_disk)}

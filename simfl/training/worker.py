@@ -17,7 +17,7 @@ from typing import Any
 
 import torch
 
-from simfl.errors import RunError, describe
+from simfl.errors import RunError, describe, is_full_disk
 from simfl.training.host import keep_freed_memory, repeatable_torch
 from simfl.training.messages import Channel
 from simfl.training.workspace import Workspace
@@ -94,7 +94,7 @@ def _serve(connections: tuple[Connection, ...], parent_id: int, inherited: Works
                 function, arguments = channel.receive()
                 value = function(workspace, *arguments)
             except Exception as error:
-                value = RunError(describe(error))
+                value = OSError(*error.args) if is_full_disk(error) else RunError(describe(error))
                 value.add_note(traceback.format_exc())
             channel.send(value)
 

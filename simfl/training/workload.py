@@ -11,11 +11,13 @@ from statistics import fmean
 import numpy as np
 from torch import nn
 
-from simfl.data.partition import Indices, split
+from simfl.data.partition import Indices, by_owner, split
 from simfl.data.sources import DataSpec
+from simfl.data.split_files import parse_split
 from simfl.data.streams import Task, make_streams
 from simfl.devices.work import Work
-from simfl.files import Inputs
+from simfl.errors import InputError
+from simfl.files import Inputs, decode_text
 from simfl.models.hub.classifier import Classifier
 from simfl.models.layers import Layers, find_layers
 from simfl.models.pretrained import load_pretrained
@@ -30,7 +32,7 @@ from simfl.training.resident import ResidentModel
 from simfl.training.steps import Recipe
 from simfl.training.weights import Layout, Weights
 from simfl.training.workspace import Setup, Workspace
-from simfl.usercode import split_reference
+from simfl.usercode import OBJECT_PREFIX, split_reference
 
 _TEST_SLICES = 4  # Fixed, so that sums are taken in the same order whatever the worker count.
 _LEAST_SLICE_SAMPLES = 500
@@ -45,11 +47,12 @@ class Workload:
         workspace: Workspace,
         adaptations: Sequence[Adaptation] = (),
     ) -> None:
-        data = DataSpec.of(scenario.data, inputs)
-        self._dataset = dataset = workspace.dataset(data)
+        data = DataSpec.of(scenario, inputs)
+        self.dataset = dataset = workspace.dataset(data)
         chosen, code = scenario.model, split_reference(scenario.model.name)
-        source = inputs.source(code[0]) if code else None
-        options = (chosen.head, chosen.activation, chosen.image_size, chosen.checksum)
+        is_object = chosen.name.startswith(OBJECT_PREFIX)
+        source = inputs.source(code[0] if code else Path(chosen.name)) if code or is_object else None
+        options = (chosen.head, chosen.activation, chosen.image_size, chosen.checksum, dataset.vocabulary_size)
         model = ModelSpec(chosen.name, dataset.input_shape, dataset.num_classes, source, *options)
         self._pretrained = inputs.source(Path(chosen.pretrained)) if chosen.pretrained else None
         setup = Setup(data, model, seed, scenario.kernels == "tuned", scenario.accelerator, not scenario.train.augment)
@@ -57,14 +60,24 @@ class Workload:
         """One for each architecture. They are dealt to the clients in turn."""
         self.setup = self.setups[0]
         self.streams = make_streams(dataset, scenario.client_count, scenario.tasks, seed) if scenario.tasks else []
-        self.shards = [np.sort(np.concatenate([task.shard for task in tasks])) for tasks in self.streams] or split(
-            dataset.y_train, scenario.client_count, scenario.partition, seed
-        )
+        self.shards = self._divide(scenario, inputs)
         self._workspace = workspace
         self._modules: dict[ModelSpec, nn.Module] = {}
         self._layers: dict[ModelSpec, Layers] = {}
         self.recipes: dict[Recipe, None] = {}
         """Every kind of step that has been asked for so far."""
+
+    def _divide(self, scenario: Scenario, inputs: Inputs) -> list[Indices]:
+        dataset, partition, count = self.dataset, scenario.partition, scenario.client_count
+        if self.streams:
+            return [np.sort(np.concatenate([task.shard for task in tasks])) for tasks in self.streams]
+        if path := partition.path:
+            return parse_split(decode_text(inputs.source(path), path), path, dataset, count)
+        if partition.kind != "natural":
+            return split(dataset.y_train, count, partition, self.setup.seed)
+        if dataset.owners is None:
+            raise InputError("this data has no clients of its own. In a table, name their column as data.client.")
+        return by_owner(dataset.owners, np.arange(len(dataset.owners)), count)
 
     def setup_of(self, client: int) -> Setup:
         return self.setups[client % len(self.setups)]
@@ -96,7 +109,7 @@ class Workload:
     def label_counts(self) -> list[list[int]]:
         """[client, label, samples] for each label that a client holds."""
         owners = np.repeat(np.arange(len(self.shards)), [len(shard) for shard in self.shards])
-        labels, classes = self._dataset.y_train[np.concatenate(self.shards)], self._dataset.num_classes
+        labels, classes = self.dataset.y_train[np.concatenate(self.shards)], self.dataset.num_classes
         pairs, counts = np.unique(owners * classes + labels, return_counts=True)
         rows: list[list[int]] = np.column_stack([*divmod(pairs, classes), counts]).tolist()
         return rows
@@ -127,7 +140,7 @@ class Workload:
 
     def evaluate(self, models: Sequence[Weights]) -> Lazy[list[float]]:
         """Accuracy and loss, as means over one model for all clients or one for each."""
-        graph, count = models[0].graph, len(self._dataset.y_test)
+        graph, count = models[0].graph, len(self.dataset.y_test)
         if self.streams:
             clients = zip(enumerate(self.streams), cycle(models), strict=False)
             return graph.compute(_mean_of_tasks, [self.score_tasks(n, model, met) for (n, met), model in clients])

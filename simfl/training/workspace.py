@@ -41,7 +41,7 @@ class Workspace:
         return self.keep("dataset", data, data.load)
 
     def samples(self, setup: Setup) -> Samples:
-        options = (torch.device(setup.accelerator), setup.model.hub is not None)
+        options = (torch.device(setup.accelerator), bool(setup.model.hub and not setup.model.vocabulary_size))
         return self.keep("samples", (setup.data, *options), lambda: Samples(self.dataset(setup.data), *options))
 
     def model(self, setup: Setup) -> ResidentModel:
@@ -63,7 +63,7 @@ class Workspace:
         return value
 
     def _ready_module(self, setup: Setup) -> torch.nn.Module:
-        if setup.is_tuned and not setup.model.hub:
+        if setup.is_tuned and not (setup.model.hub or setup.model.vocabulary_size):
             from simfl.kernels.tuning import tuned  # It needs the extension, which may not have been built.
 
             return tuned(partial(self.new_module, setup), setup.model.input_shape)

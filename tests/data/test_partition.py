@@ -4,7 +4,7 @@ from pytest import approx
 
 from simfl.data.partition import split
 from simfl.errors import InputError
-from simfl.scenario.schema import Partition
+from simfl.scenario.data import Partition
 
 
 def labels_of(classes, each):

@@ -16,7 +16,7 @@ from pytest import approx
 from simfl.data.dataset import dataset_from_arrays
 from simfl.data.sources import load_dataset
 from simfl.errors import InputError
-from simfl.scenario.schema import Data
+from simfl.scenario.data import Data
 from simfl.training.samples import Samples
 
 IMAGES = np.random.default_rng(0).integers(256, size=(6, 28, 28), dtype=np.uint8)

@@ -9,7 +9,7 @@ import simfl
 from simfl.data.sources import load_dataset
 from simfl.data.streams import make_streams
 from simfl.results.continual import measures
-from simfl.scenario.schema import Data
+from simfl.scenario.data import Data
 from simfl.scenario.tasks import Tasks
 from tests.support import clients, tiny
 
@@ -37,6 +37,21 @@ def test_each_client_does_its_rounds_under_any_rule(simulate, streams, name):
     assert run.arrived["client"].value_counts().to_dict() == {0: 6, 1: 6, 2: 6}
     cells = run.tasks.groupby(["after_task", "task"]).size().to_dict()
     assert cells == {(1, 1): 3, (2, 1): 3, (2, 2): 3}
+
+
+def test_under_a_buffer_a_task_is_scored_before_the_next_begins(simulate, streams):
+    run = simulate(algorithms=["fedbuff"], **streams)
+    fourth_start_s = run.updates.groupby("client").nth(3).set_index("client")["start_s"]
+    assert run.tasks.query("after_task == 1").set_index("client")["time_s"].le(fourth_start_s).all()
+
+
+def test_shares_of_the_data_are_those_of_one_task(simulate, streams):
+    equal = streams | {"tasks": TASKS | {"samples_per_class": 4}}
+    assert list(simulate(plan=True, algorithms=["aso-fed"], **equal).updates["weight"]) == pytest.approx([1 / 3] * 18)
+
+
+def test_training_alone_is_never_stale(simulate, streams):
+    assert simulate(plan=True, algorithms=["local"], server={"max_staleness": 0}, **streams).outcome["applied"] == 18
 
 
 def test_the_matrix_is_that_of_the_final_model(simulate, streams, pictures):

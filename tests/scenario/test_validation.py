@@ -4,8 +4,9 @@ import pytest
 
 import simfl
 from simfl.runner.expand import expand
-from simfl.scenario.document import Document, format_yaml
+from simfl.scenario.document import Document
 from simfl.scenario.finding import open_scenario, shipped_scenarios
+from simfl.scenario.yaml import format_yaml
 
 GOOD = """\
 data: {name: fashion-mnist-small}
@@ -45,7 +46,10 @@ def file(tmp_path):
         ("-small", "-smal", 1, "Did you mean 'fashion-mnist-small'"),
         ("10 s", "10", 12, "needs a unit"),
         ("2 Mbit/s", "-2 Mbit/s", 7, "greater than 0"),
-        ("1e-3", '"0.1"', 3, "Remove the quotes"),
+        ("1e-3", "0,001", 3, "a comma ends the value"),
+        ("train: {lr: 1e-3}", "train: {lr: 1e-3, LR: 1}", 3, "duplicate key 'lr'"),
+        ("    device", "\tdevice", 6, "indent with spaces"),
+        ("2 Mbit/s", "2 mb/s", 7, "bits or bytes"),
         ("1e-3", ".nan", 3, "finite"),
         ("count: 4", "count: true", 5, "valid integer"),
         ("count: 4", "count: 9000", 4, "the data has 8000"),
@@ -79,8 +83,9 @@ def test_a_faulty_override_is_blamed_and_not_the_file(file):
 
 
 @pytest.mark.parametrize("name", shipped_scenarios())
-def test_a_written_out_scenario_is_the_same_run(name, tmp_path):
-    for run in expand(open_scenario(name, {"sweep": {}, "seeds": [0]})):
+def test_a_written_out_scenario_is_the_same_run(name, tmp_path, vit):
+    model = {"model.name": f"hf:{vit}"} if name == "continual" else {}
+    for run in expand(open_scenario(name, {"sweep": {}, "seeds": [0]} | model)):
         (tmp_path / "scenario.yaml").write_text(format_yaml(run.scenario.model_dump(mode="json")))
         [again] = expand(Document.read(tmp_path / "scenario.yaml"))
         assert again.identity == run.identity

@@ -14,7 +14,7 @@ import torch
 from simfl.errors import InputError, describe
 from simfl.models.hub.classifier import Classifier
 from simfl.models.hub.finding import checksum, locate
-from simfl.models.hub.preprocessing import Preprocessing
+from simfl.models.hub.preprocessing import Masking, Preprocessing
 from simfl.models.seeding import seeded_globals
 
 
@@ -26,6 +26,7 @@ class HubModel:
     checksum: str | None
     num_classes: int
     image_size: int | None
+    is_text: bool = False
 
     def load(self) -> Classifier:
         folder = locate(self.name)
@@ -56,11 +57,17 @@ class HubModel:
         return Classifier(network, prepare, (head,) if isinstance(head, str) else tuple(head), {})
 
     def _from_transformers(self, folder: Path) -> Classifier:
-        from transformers import AutoModelForImageClassification
+        import transformers
 
-        prepare = Preprocessing.of_transformers(folder, self.image_size)
+        kind: Any = transformers.AutoModelForImageClassification
+        prepare: torch.nn.Module
+        if self.is_text:
+            kind = transformers.AutoModelForSequenceClassification
+            prepare = Masking(transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=False).pad_token_id)
+        else:
+            prepare = Preprocessing.of_transformers(folder, self.image_size)
         with _quiet():
-            network, report = AutoModelForImageClassification.from_pretrained(
+            network, report = kind.from_pretrained(
                 folder,
                 num_labels=self.num_classes,
                 ignore_mismatched_sizes=True,

@@ -57,5 +57,16 @@ class Preprocessing(nn.Module):
         return (cropped.expand(-1, 3, -1, -1) - self.mean) / self.deviation
 
 
+class Masking(nn.Module):
+    """Takes token numbers, and hides the padding from attention."""
+
+    def __init__(self, padding: int) -> None:
+        super().__init__()
+        self.padding = padding
+
+    def forward(self, tokens: Tensor) -> dict[str, Tensor]:
+        return {"input_ids": tokens, "attention_mask": (tokens != self.padding).long()}
+
+
 def _side(size: int | dict[str, int]) -> int:
     return size if isinstance(size, int) else size.get("shortest_edge") or size["height"]

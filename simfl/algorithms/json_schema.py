@@ -1,0 +1,54 @@
+"""The JSON Schema of scenario files, with each shipped algorithm's settings, for editors."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from pydantic.json_schema import models_json_schema
+
+from simfl.algorithms.registry import ADDED_PARTS, ALGORITHMS
+from simfl.data.named import DATASETS
+from simfl.devices.links import shipped_links
+from simfl.devices.profiles import shipped_profiles
+from simfl.models.zoo import MODELS
+from simfl.scenario.schema import Scenario, Train
+from simfl.scenario.settings import Settings
+
+_Choices = Mapping[str, Sequence[type[Settings]]]
+
+
+def scenario_schema() -> dict[str, Any]:
+    presets: _Choices = {name: [*preset.parts, Train] for name, preset in ALGORITHMS.items()}
+    added: dict[str, _Choices] = {
+        key: {n: [part] for n, part in shipped.items()} for key, (shipped, _) in ADDED_PARTS.items()
+    }
+    parts: list[type[Settings]] = [
+        part for choices in (presets, *added.values()) for each in choices.values() for part in each
+    ]
+    parts.append(Scenario)
+    _, whole = models_json_schema([(model, "validation") for model in dict.fromkeys(parts)])
+    known = whole["$defs"]
+
+    def choice(choices: _Choices, common: dict[str, Any]) -> dict[str, Any]:
+        cases = []
+        for name, kinds in choices.items():
+            settings = {key: value for kind in kinds for key, value in known[kind.__name__]["properties"].items()}
+            is_named = {"properties": {"name": {"const": name}}, "required": ["name"]}
+            cases.append(
+                {
+                    "if": is_named,
+                    "then": {"properties": settings | common | {"name": {}}, "additionalProperties": False},
+                }
+            )
+        bare = {"type": ["string", "object"], "examples": list(choices), "required": ["name"]}
+        return bare | {"properties": {"name": {"type": "string", "examples": list(choices)}} | common, "allOf": cases}
+
+    common = {key: choice(choices, {}) for key, choices in added.items()}
+    known["AlgorithmEntry"] = choice(
+        presets, common | {"label": {"type": ["string", "number"]}, "train": {"$ref": "#/$defs/Train"}}
+    )
+    examples = {"Data": [*DATASETS], "Model": [*MODELS], "Device": [*shipped_profiles()], "Link": [*shipped_links()]}
+    for model, names in examples.items():
+        known[model]["examples"] = known[model]["properties"]["preset" if model == "Link" else "name"]["examples"] = (
+            list(names)
+        )
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **known.pop("Scenario"), "$defs": known}

@@ -1,0 +1,44 @@
+"""Parts that are not shipped: from a file, from a program, or from a package's entry point."""
+
+import hashlib
+from collections.abc import Mapping
+from functools import cache
+from importlib import import_module
+from importlib.metadata import EntryPoint, entry_points
+from pathlib import Path
+from typing import Any
+
+from simfl.errors import InputError, describe, unknown_name
+from simfl.scenario.spelling import plain_name
+from simfl.usercode import load_object, split_reference
+
+GROUP = "simfl.algorithms"
+
+
+@cache
+def installed() -> dict[str, EntryPoint]:
+    return {plain_name(entry.name): entry for entry in entry_points(group=GROUP)}
+
+
+def find(kind: str, name: str, shipped: Mapping[str, Any], objects: Mapping[str, Any]) -> Any:
+    if reference := split_reference(name):
+        return load_object(*reference)
+    if name in shipped or name in objects:
+        return shipped[name] if name in shipped else objects[name]
+    if name not in installed():
+        raise InputError(unknown_name(kind, name, [*shipped, *installed()]) + " Your own is named file.py:Name.")
+    try:
+        return installed()[name].load()
+    except Exception as error:
+        raise InputError(f"the package that provides {name} fails to load: {describe(error)}") from error
+
+
+def code_digests(names: list[str]) -> list[str]:
+    """Of the packages behind those names that are entry points, so that an upgrade or an edit makes new runs."""
+    return [_digest(installed()[name].module.partition(".")[0]) for name in names if name in installed()]
+
+
+def _digest(package: str) -> str:
+    module = import_module(package)
+    files = [file for folder in getattr(module, "__path__", ()) for file in sorted(Path(folder).glob("**/*.py"))]
+    return hashlib.sha256(b"".join(map(Path.read_bytes, files or [Path(str(module.__file__))]))).hexdigest()

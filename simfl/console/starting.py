@@ -1,0 +1,56 @@
+"""`simfl copy`, `simfl schema` and `simfl partition`: files to start from, and to check against."""
+
+import json
+from pathlib import Path
+
+from simfl.algorithms.json_schema import scenario_schema
+from simfl.data.sources import DataSpec
+from simfl.data.split_files import format_split
+from simfl.errors import InputError, unknown_name
+from simfl.files import read_text, write_text
+from simfl.runner.expand import expand
+from simfl.scenario.document import Document
+from simfl.scenario.finding import shipped_scenarios
+from simfl.training.workspace import Workspace
+
+SCHEMA_FILE = "simfl.schema.json"
+
+
+def schema_text() -> str:
+    return json.dumps(scenario_schema(), indent=1) + "\n"
+
+
+def copy_scenario(name: str, path: Path | None, force: bool) -> None:
+    shipped = shipped_scenarios()
+    if name not in shipped:
+        raise InputError(unknown_name("shipped scenario", name, shipped))
+    path = path / f"{name}.yaml" if path and path.is_dir() else path or Path(f"{name}.yaml")
+    path = write_new(path, f"# yaml-language-server: $schema={SCHEMA_FILE}\n{read_text(shipped[name])}", force)
+    write_text(path.with_name(SCHEMA_FILE), schema_text())
+    print(f"Wrote {path}, and {SCHEMA_FILE} for your editor. Edit it, then: simfl run {path}")
+
+
+def export_partition(document: Document, seed: int | None, path: Path, force: bool) -> None:
+    workspace = Workspace()
+    runs = expand(document)
+    run = next((run for run in runs if seed in (None, run.seed)), None)
+    if run is None:
+        raise InputError(f"the scenario has no seed {seed}. Add it with --set seeds=[{seed}].")
+    keys = ("data", "partition", "tasks", "client_count")
+    if any(getattr(other.scenario, key) != getattr(run.scenario, key) for other in runs for key in keys):
+        raise InputError("the sweep changes the split. Choose one of its points with --set.")
+    with document.blame("data"):
+        dataset = workspace.dataset(DataSpec.of(run.scenario, run.inputs))
+    with document.blame("partition"):
+        shards = run.workload(workspace).shards
+    path = write_new(path, format_split(dataset, shards), force)
+    print(f"Wrote {path}: {sum(map(len, shards))} samples of {len(shards)} clients, for seed {run.seed}.")
+
+
+def write_new(path: Path, text: str, force: bool) -> Path:
+    path = path.expanduser()
+    if path.exists() and not force:
+        raise InputError(f"{path} exists. Choose another name, or replace it with --force.")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    write_text(path, text)
+    return path

@@ -1,0 +1,74 @@
+"""A folder of images for each class, with or without `train` and `test` above them."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageOps
+
+from simfl import limits
+from simfl.data.labelled import Labelled, Parts, as_texts
+from simfl.errors import InputError, describe
+from simfl.files import read_text, subfolders, visible_files
+
+_FORMATS = ["JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM"]  # Pillow would run another program for some others.
+_COMPANIONS = {".txt", ".csv", ".json", ".xml", ".md", ".db", ".ini"}
+_TINY_IMAGENET_LABELS = "val_annotations.txt"
+
+
+def read_images(folder: Path, size: int | None) -> Parts:
+    parts = subfolders(folder)
+    if "train" not in parts:
+        return _load(_by_class(folder), size), None
+    others = [parts[name] for name in ("test", "val", "valid", "validation") if name in parts]
+    # Tiny-ImageNet's test images have no labels, so its validation set stands in.
+    labelled = [each for each in others if (each / _TINY_IMAGENET_LABELS).exists()] or others
+    return _load(_by_class(parts["train"]), size), _load(_by_class(labelled[0]), size) if labelled else None
+
+
+def _by_class(folder: Path) -> dict[Path, str]:
+    if (listing := folder / _TINY_IMAGENET_LABELS).exists():
+        rows = [line.split() for line in read_text(listing).splitlines()]
+        return {folder / "images" / row[0]: row[1] for row in rows if len(row) > 1}
+    found = {}
+    for path in visible_files(folder):
+        if path.suffix.lower() not in _COMPANIONS:
+            if path.parent == folder:
+                raise InputError(f"{path} is in no class's folder. Put each class's images in a folder of its name.")
+            found[path] = path.relative_to(folder).parts[0]
+    if empty := [path for path in subfolders(folder).values() if path.name not in set(found.values())]:
+        raise InputError(f"{empty[0]} holds no images. Fill it, or remove it.")
+    if not found:
+        raise InputError(f"{folder} holds no images, idx files or JSON files of LEAF.")
+    return found
+
+
+def _load(labels: dict[Path, str], size: int | None) -> Labelled:
+    first = _pixels(first_path := next(iter(labels)), size)
+    limits.check("the images are too large. Set image_size. Their bytes", first.nbytes * len(labels), limits.DATA_BYTES)
+    images = np.empty((len(labels), *first.shape), np.uint8)
+    for index, path in enumerate(labels):
+        if (pixels := _pixels(path, size)).shape != first.shape:
+            sides = [f"{each.shape[2]}x{each.shape[1]}" for each in (first, pixels)]
+            raise InputError(f"{first_path} has {sides[0]} pixels, and {path} has {sides[1]}. Set data.image_size.")
+        images[index] = pixels
+    return Labelled(images, as_texts(list(labels.values())))
+
+
+def _pixels(path: Path, size: int | None) -> NDArray[Any]:
+    try:
+        with Image.open(path, formats=_FORMATS) as opened:
+            if opened.mode.startswith(("I", "F")):
+                raise InputError("it has more than 8 bits a pixel. Scale such images yourself, into an .npz.")
+            image = (ImageOps.exif_transpose(opened) or opened).convert("RGB")
+    except (OSError, ValueError, Image.DecompressionBombError) as error:
+        raise InputError(f"{path} cannot be read as an image: {describe(error)}") from None
+    return np.asarray(ImageOps.fit(image, (size, size)) if size else image).transpose(2, 0, 1)
+
+
+def grey_if_all_are(train: Labelled, test: Labelled | None) -> Parts:
+    """One channel is enough if no image has any colour."""
+    if any((image[:1] != image[1:]).any() for part in (train, test) if part for image in part.inputs):
+        return train, test
+    return Labelled(train.inputs[:, :1], train.labels), test and Labelled(test.inputs[:, :1], test.labels)

@@ -1,0 +1,68 @@
+"""LEAF's JSON (Caldas et al., 2018), in which each user is a client."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from simfl import limits
+from simfl.data.labelled import Labelled, Parts, as_texts
+from simfl.errors import InputError
+from simfl.files import read_text, subfolders
+
+_FEMNIST_SIDE = 28
+
+
+def leaf_files(path: Path) -> list[Path]:
+    """The training files."""
+    return [path] if path.is_file() else _json_files(subfolders(path).get("train", path))
+
+
+def read_leaf(path: Path) -> Parts:
+    parts = subfolders(path) if path.is_dir() else {}
+    if not {"train", "test"} <= parts.keys():
+        files = leaf_files(path)
+        if len(files) > 1 and (tests := [file for file in files if "test" in file.name.lower()]) and tests != files:
+            return _read([file for file in files if file not in tests]), _read(tests)
+        return _read(files), None
+    return _read(leaf_files(path)), _read(_json_files(parts["test"]))
+
+
+def _json_files(folder: Path) -> list[Path]:
+    return [path for path in sorted(folder.iterdir()) if path.suffix.lower() == ".json" and path.name[0] != "."]
+
+
+def _read(files: list[Path]) -> Labelled:
+    inputs, labels, users = [], [], []
+    for file in files:
+        try:
+            for user, samples in json.loads(read_text(file, limits.DATA_FILE_BYTES))["user_data"].items():
+                if len(samples["x"]) != len(samples["y"]):
+                    raise InputError(f"user {user} has {len(samples['x'])} x and {len(samples['y'])} y.")
+                inputs += [_inputs(samples["x"])] if samples["x"] else []
+                labels += samples["y"]
+                users += [user] * len(samples["y"])
+        except json.JSONDecodeError as error:
+            raise InputError(f"{file.name}, line {error.lineno}: this is not valid JSON: {error.msg}.") from None
+        except InputError as error:
+            raise InputError(f"{file.name}: {error}") from None
+        except (KeyError, TypeError, AttributeError, ValueError, RecursionError):
+            raise InputError(f"{file.name} is not LEAF's: 'user_data' must give each user an 'x' and a 'y'.") from None
+    if len({each.shape[1:] for each in inputs}) != 1:
+        raise InputError("its users' samples differ in shape." if inputs else "it holds no samples.")
+    if not all(isinstance(label, str | int | float) for label in labels):
+        raise InputError("each 'y' must be one class.")
+    return Labelled(np.concatenate(inputs), np.array(labels), as_texts(users))
+
+
+def _inputs(samples: list[Any]) -> NDArray[Any]:
+    if isinstance(samples[0], list) and samples[0] and isinstance(samples[0][0], str):
+        samples = [tweet[4] for tweet in samples]  # Sent140: id, date, query, user, text.
+    if isinstance(samples[0], str):
+        if samples[0].lower().endswith((".jpg", ".png")):
+            raise InputError("its samples are the names of images. Load those with a function: 'data: load.py:load'.")
+        return as_texts(samples)
+    rows = np.array(samples, np.float32)
+    return rows.reshape(-1, _FEMNIST_SIDE, _FEMNIST_SIDE) if rows.shape[1:] == (_FEMNIST_SIDE**2,) else rows

@@ -1,0 +1,52 @@
+"""A partition as a file, to check it against another tool's or to take that one's."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+
+from simfl.data.dataset import Dataset
+from simfl.data.labelled import numbered
+from simfl.data.partition import Indices, by_owner
+from simfl.errors import InputError
+from simfl.scenario.table import Row, read_table
+
+
+def format_split(dataset: Dataset, shards: list[Indices]) -> str:
+    places = _places(dataset)
+    rows = sorted((places[n], client, dataset.y_train[n]) for client, shard in enumerate(shards) for n in shard)
+    return "sample,client,label\n" + "".join(f"{sample},{client},{label}\n" for sample, client, label in rows)
+
+
+def parse_split(text: str, path: Path, dataset: Dataset, client_count: int) -> list[Indices]:
+    is_json = text.lstrip().startswith(("{", "["))
+    rows = _json_rows(text, path) if is_json else read_table(text, ["sample", "client"], str(path))
+    indices = {place: index for index, place in enumerate(_places(dataset).tolist())}
+    clients: dict[int, str] = {}
+    for row in rows:
+        index = indices.get(row.number("sample"))
+        if index is None or index in clients:
+            fault = "is no training sample. They are numbered from 0" if index is None else "is listed twice"
+            raise row.error(f"sample {row.text('sample')} {fault}.")
+        if not row.text("client"):
+            raise row.error("client is empty.")
+        number = dataset.y_train[index]
+        if row.text("label").casefold() not in ("", str(number), *dataset.class_names[number : number + 1]):
+            raise row.error(f"this sample's label is {number} here. The file was made for data in another order.")
+        clients[index] = row.text("client")
+    if not clients:
+        raise InputError(f"{path} lists no samples.")
+    return by_owner(numbered(list(clients.values()))[1], np.array(list(clients)), client_count)
+
+
+def _places(dataset: Dataset) -> Indices:
+    return np.arange(len(dataset.y_train)) if dataset.origins is None else dataset.origins
+
+
+def _json_rows(text: str, path: Path) -> list[Row]:
+    try:
+        content = json.loads(text)
+        shards = content.items() if isinstance(content, dict) else enumerate(content)
+        return [Row(str(path), 1, {"client": str(client), "sample": str(n)}) for client, shard in shards for n in shard]
+    except (ValueError, TypeError, RecursionError):
+        raise InputError(f"{path} must map each client to a list of sample numbers.") from None

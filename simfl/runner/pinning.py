@@ -1,0 +1,99 @@
+"""Writing into a scenario all that its names stand for today, so that its key covers that too."""
+
+from functools import cache
+from pathlib import Path
+
+import cloudpickle
+
+from simfl import limits
+from simfl.data.sources import DataSpec, load_untokenised
+from simfl.devices.links import load_link
+from simfl.errors import InputError, describe
+from simfl.files import Inputs
+from simfl.kernels import why_unavailable
+from simfl.models.hub.finding import checksum, locate
+from simfl.models.pretrained import download
+from simfl.scenario.document import Document
+from simfl.scenario.schema import Scenario
+from simfl.scenario.settings import HUB_PREFIX
+from simfl.usercode import OBJECT_PREFIX, split_reference
+
+
+class Pinner:
+    """Looks each name up once for a whole study."""
+
+    def __init__(self, inputs: Inputs) -> None:
+        self._inputs = inputs
+        self._link = cache(load_link)
+        self._download = cache(download)
+        self._model_checksum = cache(lambda name: checksum(locate(name)))
+        self._data_checksum = cache(lambda data: load_untokenised(data).checksum)
+        self._held: set[str] = set()
+
+    def pin(self, scenario: Scenario, document: Document) -> Scenario:
+        for step in (self._with_links, _with_kernels, self._with_pretrained, self._with_model, self._with_data):
+            scenario = step(scenario, document)
+        return scenario
+
+    def _with_links(self, scenario: Scenario, document: Document) -> Scenario:
+        fleet = list(scenario.fleet)
+        for index, group in enumerate(fleet):
+            if group.link.preset is not None:
+                with document.blame("fleet", str(index), "link"):
+                    fleet[index] = group.model_copy(update={"link": self._link(group.link.preset).fill(group.link)})
+        return scenario.model_copy(update={"fleet": fleet})
+
+    def _with_pretrained(self, scenario: Scenario, document: Document) -> Scenario:
+        """A hub name becomes its file, so that the run is keyed by the weights themselves."""
+        if not (name := scenario.model.pretrained):
+            return scenario
+        with document.blame("model", "pretrained"):
+            path = Path(name) if Path(name).is_absolute() else self._download(name).resolve()
+            limits.check_file(path, limits.DATA_BYTES)
+        self._inputs.source(path)  # Read now, to go wherever the run goes.
+        return scenario.model_copy(update={"model": scenario.model.model_copy(update={"pretrained": str(path)})})
+
+    def _with_model(self, scenario: Scenario, document: Document) -> Scenario:
+        """An hf: model is keyed by its files, which every worker then checks."""
+        model = scenario.model
+        if model.name.startswith(OBJECT_PREFIX) and model.name not in self._held:
+            self._held.add(model.name)
+            with document.blame("model"):
+                self._inputs.hold(model.name, _pickled(model.name, document))
+        if not model.name.startswith(HUB_PREFIX):
+            return scenario
+        with document.blame("model"):
+            found = self._model_checksum(model.name.removeprefix(HUB_PREFIX))
+        if model.checksum not in (None, found):
+            raise document.error(("model", "checksum"), f"the model's files have changed: theirs is {found}.")
+        return scenario.model_copy(update={"model": model.model_copy(update={"checksum": found})})
+
+    def _with_data(self, scenario: Scenario, document: Document) -> Scenario:
+        """A function may read any file, so its data is keyed by what it returns."""
+        data = scenario.data
+        if path := scenario.partition.path:
+            with document.blame("partition"):
+                limits.check_file(path, limits.TRACE_BYTES)
+            self._inputs.source(path)
+        with document.blame("data"):
+            DataSpec.of(scenario, self._inputs)
+            if data.checksum or not split_reference(data.name or ""):
+                return scenario
+            return scenario.model_copy(update={"data": data.model_copy(update={"checksum": self._data_checksum(data)})})
+
+
+def _pickled(name: str, document: Document) -> bytes:
+    if name not in document.objects:
+        raise InputError("a program gave this model as an object. Run that program again.")
+    try:
+        return bytes(cloudpickle.dumps(document.objects[name]))
+    except Exception as error:
+        raise InputError(f"it cannot be sent to a worker: {describe(error)}") from None
+
+
+def _with_kernels(scenario: Scenario, document: Document) -> Scenario:
+    """The two kinds round differently, so the one that will run is written into the scenario and its key."""
+    reason = "they are for the CPU" if scenario.accelerator != "cpu" else why_unavailable()
+    if reason and scenario.kernels == "tuned":
+        raise document.error(("kernels",), f"the tuned kernels cannot run: {reason}. Write 'kernels: pytorch'.")
+    return scenario.model_copy(update={"kernels": scenario.kernels or ("pytorch" if reason else "tuned")})

@@ -1,0 +1,90 @@
+"""The `data` and `partition` keys."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, PositiveFloat, model_validator
+
+from simfl.scenario.settings import Count, FileOrFolder, Folder, InputFile, NameOrCode, SettingError, Settings
+
+Column = Annotated[str, BeforeValidator(lambda name: str(name) if type(name) is int else name)]
+
+
+class Data(Settings):
+    """The training and test sets: a `name`, `file.py:function`, or a `path`."""
+
+    shorthand = "name"
+
+    name: NameOrCode | None = None
+    path: FileOrFolder | None = None
+    cache: Folder | None = None
+    test_path: FileOrFolder | None = None
+    test_share: float | None = Field(None, gt=0, lt=1)
+    label: Column | None = None
+    client: Column | None = None
+    text: Column | None = None
+    ignore: list[Column] | None = None
+    categories: list[Column] | None = None
+    image_size: Count | None = Field(None, le=4096)
+    max_tokens: Count | None = Field(None, le=100_000)
+    vocabulary: Count | None = None
+    tokens: Literal["words", "characters"] | None = None
+    checksum: str | None = None
+
+    @property
+    def paths(self) -> list[Path]:
+        return [path for path in (self.path, self.test_path) if path]
+
+    @classmethod
+    def key_of_bare(cls, value: Any) -> str:
+        return "path" if _is_like_a_path(value) and ".py:" not in str(value) else "name"
+
+    @model_validator(mode="before")
+    @classmethod
+    def _code_is_a_name(cls, given: Any) -> Any:
+        if isinstance(given, dict) and ".py:" in str(given.get("path")) and "name" not in given:
+            return {"name" if key == "path" else key: value for key, value in given.items()}
+        return given
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        self._require_one_of("name", "path")
+        if self.test_path and not self.path:
+            raise SettingError("test_path", "this goes with a 'path'.")
+        return self
+
+
+class Partition(Settings):
+    """How the training set is divided among the clients."""
+
+    shorthand = "kind"
+
+    kind: Literal["iid", "dirichlet", "shards", "natural", "file"] = "iid"
+    alpha: PositiveFloat | None = None
+    shards_per_client: Count | None = None
+    path: InputFile | None = None
+
+    @classmethod
+    def key_of_bare(cls, value: Any) -> str:
+        return "path" if _is_like_a_path(value) else "kind"
+
+    @model_validator(mode="after")
+    def _settings_of_its_kind(self) -> Self:
+        if self.path and "kind" not in self.model_fields_set:
+            vars(self)["kind"] = "file"
+        if self.kind == "file" and not self.path:
+            raise SettingError("path", "name the file that holds the split.")
+        for kind, key, default in [
+            ("dirichlet", "alpha", 0.5),
+            ("shards", "shards_per_client", 2),
+            ("file", "path", 0),
+        ]:
+            if self.kind == kind and getattr(self, key) is None:
+                vars(self)[key] = default
+            elif self.kind != kind and getattr(self, key) is not None:
+                raise SettingError(key, f"this goes with 'kind: {kind}', and the kind here is {self.kind}.")
+        return self
+
+
+def _is_like_a_path(value: Any) -> bool:
+    return isinstance(value, Path) or (isinstance(value, str) and any(mark in value for mark in "./\\"))

@@ -1,0 +1,191 @@
+import json
+import subprocess
+import sys
+from copy import deepcopy
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from torch import nn
+from torch.utils.data import TensorDataset
+
+import simfl
+from simfl.algorithms import Objective, ServerRule, plugins
+from simfl.console.starting import export_partition
+from simfl.runner.expand import expand
+from simfl.runner.fingerprint import fingerprint
+from simfl.scenario.document import Document
+from tests.support import clients
+
+LOADER = """
+import numpy, torch
+from torch.utils.data import TensorDataset, random_split
+
+def load():
+    data = {{name: torch.from_numpy(array) for name, array in numpy.load("{}").items()}}
+    shards = random_split(TensorDataset(data["x_train"], data["y_train"]), [20, 40, 60])
+    return shards, TensorDataset(data["x_test"], data["y_test"])
+"""
+
+
+def key(scenario):
+    return expand(Document.of(scenario))[0].identity.folder
+
+
+def test_a_function_gives_clients_their_datasets_and_is_keyed_by_what_it_returns(
+    simulate, scenario, workers, table, tmp_path
+):
+    arrays = dict(np.load(table))
+    np.savez(tmp_path / "own.npz", **arrays)
+    (tmp_path / "load.py").write_text(LOADER.format(tmp_path / "own.npz"))
+    changes = {"data": f"{tmp_path}/load.py:load", "partition": "natural", "algorithms": ["fedavg"]}
+    run, before = simulate(pool=workers, **changes), key(scenario(**changes))
+    assert run.files == simulate(**changes).files
+    assert run.arrived.groupby("client")["samples"].max().tolist() == [20, 40, 60]
+    np.savez(tmp_path / "own.npz", **arrays | {"y_test": 1 - arrays["y_test"]})
+    assert key(scenario(**changes)) != before
+    with pytest.raises(simfl.InputError, match="3 clients, and the fleet has 1"):
+        simfl.plan(scenario(**changes, fleet=clients(0.01)), out=tmp_path / "out")
+
+
+def test_an_exported_split_imports_as_the_same_run(simulate, scenario, tmp_path):
+    export_partition(Document.of(scenario(partition="dirichlet")), None, tmp_path / "split.csv", force=False)
+    split = pd.read_csv(tmp_path / "split.csv")
+    (tmp_path / "split.json").write_text(json.dumps(split.groupby("client")["sample"].agg(list).to_dict()))
+    expected = simulate(partition="dirichlet").files["model.safetensors"]
+    for name in ("split.csv", "split.json"):
+        assert simulate(partition=str(tmp_path / name)).files["model.safetensors"] == expected
+    for faulty, message in [
+        (split.assign(label=1 - split["label"]), "line 2: .*another order"),
+        (split.assign(sample=split["sample"] + 1).drop(columns="label"), "120 is no training sample"),
+        (pd.concat([split, split[:1]]), "listed twice"),
+    ]:
+        faulty.to_csv(tmp_path / "split.csv", index=False)
+        with pytest.raises(simfl.InputError, match=message):
+            simfl.plan(scenario(partition=str(tmp_path / "split.csv")), out=tmp_path / "out")
+
+
+def test_a_notebooks_module_tensors_and_parts(scenario, table, tmp_path):
+    class Replace(ServerRule):
+        def aggregate(self, server, updates):
+            return updates[-1].model
+
+    class Weighted(Objective):
+        weights: list[float]
+
+        def on_dispatch(self, server, job):
+            self._latest = job  # State that no worker could be sent.
+
+        def loss(self, step):
+            return nn.functional.cross_entropy(step.model(step.inputs), step.labels, torch.tensor(self.weights))
+
+    x, y, x_test, y_test = map(torch.from_numpy, np.load(table).values())
+    model = nn.Linear(4, 2)
+    before, expected = deepcopy(model), deepcopy(model)
+    nn.functional.cross_entropy(expected(x), y, torch.tensor([1.0, 3.0])).backward()
+    torch.optim.SGD(expected.parameters(), lr=0.05).step()
+    changes = {"model": model, "fleet": clients(0.01), "train": {"batch_size": 120}, "stop": {"uploads": 1}}
+    changes["algorithms"] = [{"name": Replace, "objective": {"name": Weighted, "weights": [1, 3]}}]
+    results = simfl.run(
+        scenario(data=(TensorDataset(x, y), TensorDataset(x_test, y_test)), **changes), tmp_path, jobs=2
+    )
+    assert results.curves["loss"].iloc[-1] == pytest.approx(
+        nn.functional.cross_entropy(expected(x_test), y_test).item()
+    )
+    assert list(results.runs["algorithm"]) == ["Replace"]
+    torch.testing.assert_close(model.state_dict(), before.state_dict())
+    tensors = {"x_train": x, "y_train": y, "x_test": x_test, "y_test": y_test}
+    assert simfl.run(scenario(data=tensors, **changes), tmp_path, jobs=1).runs["path"].equals(results.runs["path"])
+
+
+NOTEBOOK = """
+import torch
+from simfl.algorithms import ServerRule
+from simfl.runner.fingerprint import fingerprint
+SCALE = 2
+def helper(x): return x * SCALE
+class Net(torch.nn.Linear):
+    def forward(self, x): return helper(super().forward(x)) if x in {"a", "b", "c"} else x
+class Rule(ServerRule):
+    alpha: float = 0.5
+torch.manual_seed(0)
+found = fingerprint([Net(2, 2), Rule])
+"""
+
+
+def test_an_objects_key_holds_across_processes_and_follows_its_code_and_values():
+    def found(text):
+        exec(text, names := {"__name__": "__main__"})
+        return names["found"]
+
+    other = subprocess.run(
+        [sys.executable, "-c", NOTEBOOK + "print(found)"], capture_output=True, text=True, check=True
+    )
+    assert other.stdout.strip() == found(NOTEBOOK)
+    edits = [("SCALE = 2", "SCALE = 3"), ("x * SCALE", "x + SCALE"), ("seed(0)", "seed(1)"), ("0.5", "0.6")]
+    assert len({found(NOTEBOOK), *(found(NOTEBOOK.replace(*edit)) for edit in edits)}) == 5
+    assert fingerprint(nn.Dropout(0.1)) != fingerprint(nn.Dropout(0.2))
+
+
+def test_an_entry_point_runs_and_is_keyed_by_its_code(simulate, scenario, tmp_path, monkeypatch, request):
+    (info := tmp_path / "plug-1.dist-info").mkdir()
+    (info / "METADATA").write_text("Name: plug\nVersion: 1\n")
+    (info / "entry_points.txt").write_text("[simfl.algorithms]\nMy_Rule = simfl_plug:Rule\n")
+    code = "from simfl.algorithms.fedasync import FedAsync\nclass Rule(FedAsync):\n    exponent: float = 0\n"
+    (tmp_path / "simfl_plug.py").write_text(code)
+    monkeypatch.syspath_prepend(tmp_path)
+    plugins.installed.cache_clear()
+    request.addfinalizer(plugins.installed.cache_clear)
+    changes = {"algorithms": [{"name": "my-rule", "alpha": 0.25}]}
+    assert set(simulate(plan=True, **changes).arrived["weight"]) == {0.25}
+    before = key(scenario(**changes))
+    (tmp_path / "simfl_plug.py").write_text(code + "    decay: str = 'hinge'\n")
+    assert key(scenario(**changes)) != before
+
+
+@pytest.fixture(scope="module")
+def reviews(tmp_path_factory):
+    random, path = np.random.default_rng(0), tmp_path_factory.mktemp("text") / "reviews.csv"
+    filler = [" ".join(random.choice(["the", "film", "was"], 1 + n % 5)) for n in range(100)]
+    texts = [f"{words} {'good' if n % 2 else 'bad'}" for n, words in enumerate(filler)]
+    pd.DataFrame({"text": texts, "label": ["no", "yes"] * 50}).to_csv(path, index=False)
+    return {"data": {"path": str(path)}, "train": {"optimizer": "adam", "lr": 0.01, "batch_size": 8}}
+
+
+@pytest.fixture(scope="module")
+def bert(tmp_path_factory):
+    from transformers import DistilBertConfig, DistilBertModel, DistilBertTokenizer
+
+    folder, words = (
+        tmp_path_factory.mktemp("bert"),
+        ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "the", "film", "was", "good", "bad"],
+    )
+    torch.manual_seed(0)
+    config = DistilBertConfig(vocab_size=10, dim=16, n_layers=3, n_heads=2, hidden_dim=32, initializer_range=0.3)
+    DistilBertModel(config).save_pretrained(folder)
+    DistilBertTokenizer(vocab={word: number for number, word in enumerate(words)}).save_pretrained(folder)
+    return folder
+
+
+def test_textcnn_learns_which_word_decides(simulate, reviews):
+    run = simulate(model="textcnn", **reviews)
+    assert run.curve["accuracy"].iloc[-1] == 1
+    assert json.loads((run.path / "inputs.json").read_text())["classes"] == ["no", "yes"]
+
+
+def test_a_text_encoder_with_lora_and_moon_on_its_class_token(simulate, scenario, reviews, bert):
+    from transformers import AutoModel, AutoTokenizer
+
+    from simfl.training.workspace import Workspace
+
+    changes = reviews | {"model": f"hf:{bert}", "algorithms": [{"name": "moon", "mu": 0.1, "freezing": "lora"}]}
+    run = simulate(**changes)
+    assert run.curve["loss"].iloc[-1] < run.curve["loss"].iloc[0]
+    assert set(run.arrived["bytes_up"]) == {4 * (2 * 2 * 2 * 4 * 16 + 17 * 16 + 17 * 2)}
+    workload = expand(Document.of(scenario(**changes)))[0].workload(workspace := Workspace())
+    unpadded = AutoTokenizer.from_pretrained(bert)("film good", return_tensors="pt")["input_ids"]
+    _, z = workspace.model(workload.setup).forward_with_features(
+        workload.features_layer, nn.functional.pad(unpadded, (0, 4))
+    )
+    torch.testing.assert_close(z, AutoModel.from_pretrained(bert)(unpadded).last_hidden_state[:, 0])

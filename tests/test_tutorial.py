@@ -1,0 +1,44 @@
+import json
+import os
+import re
+import subprocess
+import sys
+
+import pandas as pd
+
+from simfl.scenario.finding import open_scenario
+from tests.support import HERE
+
+DOCS = HERE.parent / "docs"
+
+
+def save_files(page, folder):
+    """Each block that begins with a file's name."""
+    blocks = re.findall(r"```\w+\n(# (\S+\.\w+)\n.*?)```", (DOCS / page).read_text(), re.DOTALL)
+    for text, name in blocks:
+        (folder / name).write_text(text)
+    return {name: text for text, name in blocks}
+
+
+def test_the_tutorial_gets_to_its_figure(tmp_path):
+    files = save_files("tutorial.md", tmp_path)
+    [commands] = re.findall(r"```sh\n(.*?)```", (DOCS / "tutorial.md").read_text(), re.DOTALL)
+    path = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])  # noqa: PTH120
+    subprocess.run(["sh", "-ec", commands], cwd=tmp_path, env=os.environ | {"PATH": path}, check=True)
+    results = tmp_path / "results/machines"
+    runs = pd.read_csv(results / "runs.csv").set_index(["algorithm", "seed"])
+    updates = pd.read_csv(results / runs.loc[("HalfLife", 0), "path"] / "updates.csv").dropna(subset="weight")
+    assert (updates["weight"] - 0.6 * 0.5 ** (updates["staleness"] / 6)).abs().max() < 1e-12
+    assert runs.loc["HalfLife", "time_to_target_s"].notna().all()
+    assert (results / "time_to_accuracy.png").stat().st_size > 10_000
+    assert len(files["rule.py"].splitlines()) <= 25
+
+
+def test_the_parts_in_the_manual_compose_and_run_on_workers(simulate, workers, tmp_path):
+    save_files("extending.md", tmp_path)
+    [entry] = open_scenario(tmp_path / "parts.yaml", {}).content["algorithms"]
+    entry = json.loads(json.dumps(entry).replace("parts.py", str(tmp_path / "parts.py")))
+    run = simulate(algorithms=[entry], model="mlp")
+    assert run.files == simulate(algorithms=[entry], model="mlp", pool=workers).files
+    assert set(run.arrived["samples"]) == {20}
+    assert set(run.arrived["bytes_up"]) == {4 * (201 * 200 + 201 * 2)}
