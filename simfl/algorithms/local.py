@@ -25,6 +25,8 @@ class Local(ServerRule):
         return False
 
     def aggregate(self, server: Server, updates: list[Update]) -> Weights:
+        for update in updates:
+            update.weight = 0.0
         return server.model
 
 

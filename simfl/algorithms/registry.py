@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from inspect import isabstract
 from typing import Any, TypeVar
 
+from pydantic import PydanticUserError
+
 from simfl.algorithms import plugins
 from simfl.algorithms.asofed import AsoFed
 from simfl.algorithms.ca2fl import Ca2Fl
@@ -121,6 +123,8 @@ def resolve(entry: AlgorithmEntry, train: Train, document: Document, keys: KeyPa
         given = with_keys(entry.model_extra or {}, valid)
 
     def take(kind: type[S], base: Mapping[str, Any] = {}) -> S:
+        with document.blame(*keys):
+            _check_settings(kind)
         own = {key: given.pop(key) for key in kind.valid_keys() if key in given}
         with document.blame(*keys):
             return kind.model_validate({**base, **own}, context={"folder": document.folder})
@@ -129,11 +133,14 @@ def resolve(entry: AlgorithmEntry, train: Train, document: Document, keys: KeyPa
     settings = {key: value for part in parts.values() for key, value in part.model_dump(mode="json").items()}
     names = [] if entry.name in ALGORITHMS else [entry.name]
     for key, (shipped, base) in ADDED_PARTS.items():
-        if respelt(written := given.pop(key, None)) is None:
+        written = given.pop(key, None)
+        if written is None or (respelt(written) is None and type(parts[key]) is base):
             continue
         with document.blame(*keys, key):
-            if base is not Objective and type(parts[key]) is not base:
-                raise InputError(f"{entry.name} has a {base.__name__.lower()} already. Start from fedavg or fedasync.")
+            if type(parts[key]) is not base and (base is not Objective or respelt(written) is None):
+                raise InputError(
+                    f"{entry.name} has its {base.__name__.lower()} already. Start from fedavg or fedasync."
+                )
             name, added = _choose(written, key, document)
             parts[key] = combine(parts[key], added) if isinstance(added, Objective) else added
         settings[key] = {"name": name} | added.model_dump(mode="json")
@@ -146,6 +153,15 @@ def resolve(entry: AlgorithmEntry, train: Train, document: Document, keys: KeyPa
         raise document.error((*keys, key), unknown_key(f"{entry.name} setting", key, value, set(valid)))
     written_out = AlgorithmEntry(name=entry.name, label=entry.label, **settings)
     return Resolved(Algorithm(*parts.values()), train, own_train_keys, written_out, plugins.code_digests(names))
+
+
+def _check_settings(kind: type[Settings]) -> None:
+    if taken := {"name", "label", "train", *ADDED_PARTS}.intersection(kind.valid_keys()):
+        raise InputError(f"{kind.__name__} has a setting called {min(taken)}, which is a key of its own. Rename it.")
+    try:
+        kind.model_rebuild()
+    except PydanticUserError:
+        raise InputError(f"{kind.__name__}'s settings must be numbers, text or lists. Name any state _state.") from None
 
 
 def _find_preset(name: str, document: Document) -> Preset:
@@ -169,4 +185,5 @@ def _choose(written: Any, key: str, document: Document) -> tuple[str, Part]:
     kind = plugins.find(key, choice.name, shipped, document.objects)
     if not (isinstance(kind, type) and issubclass(kind, base)):
         raise InputError(f"{choice.name} is not a subclass of {base.__name__}.")
+    _check_settings(kind)
     return choice.name, kind.model_validate(choice.model_extra, context=context)

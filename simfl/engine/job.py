@@ -5,18 +5,20 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Generator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from simpy import Event
 
 from simfl.data.partition import Indices
+from simfl.engine.checks import check_frozen
 from simfl.engine.clock import INSTANT_S
 from simfl.engine.computing import Computation
 from simfl.engine.events import JobRecord
 from simfl.engine.fleet import Client
 from simfl.engine.traffic import Traffic
-from simfl.errors import RunError
+from simfl.errors import InputError, RunError
 from simfl.randomness import stream
 from simfl.training.arithmetic import Tensors
 from simfl.training.batches import Batches
@@ -98,6 +100,8 @@ class Job:
         The step that is running when `until` happens is finished. `frozen` names parameters.
         """
         self._require_idle_processor()
+        if not isinstance(steps, Integral | None):
+            raise InputError(f"job.train takes a whole number of steps, not {steps!r}. Divide with //.")
         stop_step = self.total_steps if steps is None else min(self.steps_done + steps, self.total_steps)
         done = self._env.event()
 
@@ -190,6 +194,8 @@ class Job:
 
     def log(self, **values: float | str | None) -> None:
         """Fill in columns of updates.csv that a part declares."""
+        if undeclared := values.keys() - self._server.algorithm.columns:
+            raise InputError(f"job.log needs {min(undeclared)!r} among the `columns` of a part.")
         self.record.extra.update(values)
 
     @property
@@ -227,7 +233,10 @@ class Job:
         record.downloaded_s = self._env.now
         self.client.holds_frozen = self._frozen_for_good
         self._review_at = self._server.algorithm.freezer.review(self)
-        yield from self._server.algorithm.routine.run(self)
+        routine = self._server.algorithm.routine
+        if not isinstance(course := routine.run(self), Generator):
+            raise InputError(f"{type(routine).__name__}.run must yield what it asks for, like 'yield job.train()'.")
+        yield from course
         self._stop_training()
         yield from self._upload()
 
@@ -278,6 +287,7 @@ class Job:
 
     def _stretch(self, steps: int, frozen: frozenset[str]) -> Stretch:
         train, objective = self._server.train, self._objective
+        check_frozen(frozen, self.model)
         if self._references is None:
             self._references, self._replay = objective.references(self), objective.replay(self)
         recipe = Recipe.of(self._setup.model, train, objective.settings_alone(), tuple(self._references), frozen)

@@ -14,7 +14,7 @@ from simfl.engine.events import JobRecord
 from simfl.errors import InputError
 from simfl.scenario.settings import Settings
 from simfl.training.arithmetic import Tensors
-from simfl.training.weights import Weights
+from simfl.training.weights import UNSET, Weights
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -45,7 +45,7 @@ class Update:
     record: JobRecord
     attachments: dict[str, Weights] = field(default_factory=dict)
     """What else was uploaded."""
-    weight: float = 0.0
+    weight: float = UNSET
     """Its coefficient in the aggregate, which the rule sets."""
 
     @cached_property
@@ -195,6 +195,6 @@ class Algorithm:
     def adaptations(self) -> list[Adaptation]:
         return [each for part in self.parts for each in part.adaptations()]
 
-    @property
+    @cached_property
     def columns(self) -> list[str]:
         return list(dict.fromkeys(column for part in self.parts for column in part.columns))

@@ -8,6 +8,7 @@ from itertools import takewhile
 import numpy as np
 from simpy import Environment
 
+from simfl.engine import checks
 from simfl.engine.curriculum import Curriculum, report_scores
 from simfl.engine.events import JobRecord, Observer, Outcome
 from simfl.engine.fleet import Fleet
@@ -21,7 +22,7 @@ from simfl.scenario.schema import Scenario
 from simfl.training.arithmetic import is_finite
 from simfl.training.lazy import Graph
 from simfl.training.steps import Recipe
-from simfl.training.weights import Weights
+from simfl.training.weights import UNSET, Weights
 from simfl.training.workload import Workload
 
 
@@ -80,6 +81,7 @@ class Server:
         self._unreported: deque[JobRecord] = deque()
         graph.upcoming = self._upcoming_models
         for part in algorithm.parts:
+            checks.check_columns(part)
             part.on_start(self)
 
     @property
@@ -245,13 +247,13 @@ class Server:
 
     def _publish(self) -> None:
         updates, self.buffer = self.buffer, []
-        self.model = self.algorithm.rule.aggregate(self, updates).taking(self.frozen, self.model)
+        self.model = checks.aggregate(self.algorithm.rule, self, updates).taking(self.frozen, self.model)
         self.graph.start(self.model)
         self._history.append(self.model)
         self.version += 1
         for update in updates:
             update.record.applied_s = self.env.now
-            update.record.weight = update.weight
+            update.record.weight = None if update.weight is UNSET else update.weight
         self._release_held()
         self.score_ended_tasks()
         for part in reversed(self.algorithm.parts):  # The rule last, since it may start jobs.
@@ -261,7 +263,7 @@ class Server:
     def _publish_if_ready(self) -> None:
         rule = self.algorithm.rule
         was_blocked = self._held and not rule.holds_arrivals
-        if self.buffer and not self._is_blocked() and (was_blocked or rule.is_ready(self)):
+        if self.buffer and not self._is_blocked() and (was_blocked or checks.is_ready(rule, self)):
             self._publish()
         # Rows go out in order of ending, so a buffered update holds back the rows behind it.
         oldest_buffered = self.buffer[0].record if self.buffer else None

@@ -25,7 +25,7 @@ from simfl.scenario.schema import Scenario
 from simfl.scenario.spelling import plain_key, respelt, with_keys
 from simfl.training.workload import Workload
 from simfl.training.workspace import Workspace
-from simfl.usercode import short_name
+from simfl.usercode import forget_loaded_files, short_name
 
 
 @dataclass(frozen=True)
@@ -69,6 +69,7 @@ class Run:
 def expand(document: Document) -> list[Run]:
     """The runs, ordered by algorithm, then sweep point, then seed."""
     inputs, traces, load = Inputs(), TraceLibrary(), cache(load_profile)
+    forget_loaded_files()
     pinner, runs = Pinner(inputs), []
     for point, variant in _points(document):
         scenario = pinner.pin(variant.validate(Scenario).with_defaults(), variant)

@@ -1,16 +1,20 @@
 """A checksum of a Python object that holds from one process to the next, and changes with its code or its values."""
 
+import dis
 import hashlib
 import sys
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from functools import partial
-from pathlib import Path
+from importlib import import_module
+from importlib.util import find_spec
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
 import torch
 from pydantic import BaseModel
+from pydantic.fields import FieldInfo, ModelPrivateAttr
 
 from simfl.errors import is_library
 
@@ -56,7 +60,9 @@ def _parts(value: Any) -> list[Any]:
         return list(value)
     if isinstance(value, ModuleType):
         file = getattr(value, "__file__", None)
-        return [value.__name__ if not file or is_library(file) else Path(file).read_bytes()]
+        if is_library(file) if file else value.__name__ in (*sys.builtin_module_names, "__main__"):
+            return [value.__name__]
+        return [{name: member for name, member in vars(value).items() if not name.startswith("__")}]
     if isinstance(value, type | FunctionType) and _is_installed(value):
         return [value.__module__, value.__qualname__]
     return _code_parts(value)
@@ -70,7 +76,7 @@ def _code_parts(value: Any) -> list[Any]:
     if isinstance(value, FunctionType):
         used = {name: value.__globals__[name] for name in _names(value.__code__) if name in value.__globals__}
         cells = [cell.cell_contents for cell in value.__closure__ or ()]
-        return [value.__code__, value.__defaults__, value.__kwdefaults__, cells, used]
+        return [value.__code__, value.__defaults__, value.__kwdefaults__, cells, used, _imported(value.__code__)]
     if isinstance(value, CodeType):
         return [value.co_code, value.co_consts, value.co_names]
     if isinstance(value, MethodType | staticmethod | classmethod):
@@ -81,7 +87,26 @@ def _code_parts(value: Any) -> list[Any]:
         return [value.fget]
     if isinstance(value, torch.nn.Module):
         return [type(value), {name: member for name, member in vars(value).items() if name != "training"}]
-    return [type(value), getattr(value, "__dict__", None) or repr(value).partition(" at 0x")[0]]
+    if isinstance(value, BaseModel | FieldInfo | ModelPrivateAttr):
+        return [type(value), repr(value).partition(" at 0x")[0], getattr(value, "default", None)]
+    try:
+        reduced = value.__reduce_ex__(4)
+    except Exception:  # Such as a lock, which has no value to speak of.
+        return [type(value)]
+    return (
+        [reduced] if isinstance(reduced, str) else [[*each] if isinstance(each, Iterator) else each for each in reduced]
+    )
+
+
+def _imported(code: CodeType) -> list[Any]:
+    """The user's modules that a function imports only when it is called."""
+    found = [module for each in code.co_consts if isinstance(each, CodeType) for module in _imported(each)]
+    for step in dis.get_instructions(code):
+        if step.opname == "IMPORT_NAME":
+            with suppress(ImportError, ValueError):
+                spec = find_spec(step.argval.partition(".")[0])
+                found += [import_module(step.argval)] if spec and not is_library(spec.origin or "") else []
+    return found
 
 
 def _names(code: CodeType) -> list[str]:

@@ -57,7 +57,7 @@ def _saved(data: Any, folder: Path) -> Any:
         return data
     try:
         with seeded_globals(0):
-            train, test = from_objects(data)
+            train, test = from_objects(data() if callable(data) else data)
     except InputError as error:
         raise InputError(f"data: {error}") from None
     given = [train.inputs, train.labels, *([test.inputs, test.labels] if test else [None, None]), train.clients]

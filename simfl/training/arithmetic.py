@@ -5,6 +5,8 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from torch import Tensor
 
+from simfl.errors import RunError
+
 Tensors = dict[str, Tensor]
 
 
@@ -37,7 +39,12 @@ def each(base: Tensors, function: Callable[..., Tensor], skipped: frozenset[str]
     def at(name: str) -> list[Tensor | float]:
         return [other[name] if isinstance(other, dict) else other for other in others]
 
-    return {name: tensor if name in skipped else function(tensor, *at(name)) for name, tensor in base.items()}
+    given = [tensor for each in (base, *others) if isinstance(each, dict) for tensor in each.values()]
+    edits = [tensor._version for tensor in given]
+    result = {name: tensor if name in skipped else function(tensor, *at(name)) for name, tensor in base.items()}
+    if edits != [tensor._version for tensor in given]:
+        raise RunError("the function given to `each` changes a tensor in place, and others share it. Return a new one.")
+    return result
 
 
 def dot(one: Tensors, other: Tensors, skipped: frozenset[str]) -> float:

@@ -8,6 +8,7 @@ from typing import Any, Protocol, Self
 import torch
 from torch import Tensor
 
+from simfl.errors import InputError
 from simfl.models.zoo import ModelSpec
 from simfl.scenario.schema import Train
 from simfl.training.arithmetic import Tensors
@@ -134,4 +135,7 @@ class Stepper:
         step = Step(
             self._models[None].forward, self._parameters, self._references, *given, self._models, recipe.features_layer
         )
-        return recipe.objective.loss(step) if recipe.objective else step.cross_entropy()
+        loss = recipe.objective.loss(step) if recipe.objective else step.cross_entropy()
+        if not isinstance(loss, Tensor) or loss.numel() != 1:
+            raise InputError(f"{type(recipe.objective).__name__}.loss must return a tensor of one value.")
+        return loss

@@ -7,6 +7,7 @@ from collections import OrderedDict
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
+from zlib import crc32
 
 import torch
 from safetensors import SafetensorError, safe_open
@@ -36,6 +37,8 @@ class Checkpoint:
     """Nodes that were alive but not computed. Any node in neither list is never needed again."""
     journal: dict[str, Any] = field(default_factory=dict)
     """Each small value that the timeline has seen, by node number."""
+    checksums: dict[str, int] = field(default_factory=dict)
+    """Of each value's file."""
 
 
 class _Held(NamedTuple):
@@ -61,10 +64,11 @@ class ValueStore:
         self._index = folder / _INDEX_FILE
         folder.mkdir(parents=True, exist_ok=True)
         try:
-            saved = Checkpoint(**json.loads(self._index.read_text())) if self._index.exists() else Checkpoint()
+            saved = _read_index(self._index) if self._index.exists() else Checkpoint()
         except (ValueError, TypeError) as error:
             raise DamagedCheckpoint(f"its index is damaged ({error})") from None
         self.saved = saved
+        self._checksums = {int(number): checksum for number, checksum in saved.checksums.items()}
         self._on_disk, self._checkpointed = set(saved.computed), set(saved.computed)
         self._delete_unlisted()
 
@@ -95,7 +99,9 @@ class ValueStore:
         for number in checkpoint.computed:
             if number in self._held:
                 self._write(number, self._held[number].value)
-        write_text(self._index, json.dumps(asdict(checkpoint)))
+        self._checksums = {number: self._checksums[number] for number in checkpoint.computed}
+        content = json.dumps(asdict(checkpoint) | {"checksums": self._checksums})
+        write_text(self._index, f"[{crc32(content.encode())}, {content}]")
         self._on_disk, self._checkpointed = set(checkpoint.computed), set(checkpoint.computed)
         self._delete_unlisted()
 
@@ -120,11 +126,14 @@ class ValueStore:
             return
         tensors: dict[str, torch.Tensor] = {}
         structure = json.dumps(_encode(value, tensors))
-        save_tensors(self._path(number), tensors, {"structure": structure})
+        write_bytes(self._path(number), content := save(tensors, {"structure": structure}))
+        self._checksums[number] = crc32(content)
         self._on_disk.add(number)
 
     def _load(self, number: int) -> Any:
         try:
+            if crc32(self._path(number).read_bytes()) != self._checksums[number]:
+                raise OSError("its checksum is wrong")
             with safe_open(self._path(number), framework="pt", device=self._device) as file:
                 return _decode(json.loads(file.metadata()["structure"]), file)
         except (OSError, SafetensorError) as error:
@@ -136,8 +145,15 @@ class ValueStore:
             path.unlink()
 
 
-def save_tensors(path: Path, tensors: dict[str, torch.Tensor], metadata: dict[str, str] | None = None) -> None:
-    write_bytes(path, save(tensors, metadata))
+def _read_index(path: Path) -> Checkpoint:
+    checksum, content = json.loads(path.read_bytes())
+    if checksum != crc32(json.dumps(content).encode()):
+        raise ValueError("its checksum is wrong")
+    return Checkpoint(**content)
+
+
+def save_tensors(path: Path, tensors: dict[str, torch.Tensor]) -> None:
+    write_bytes(path, save(tensors))
 
 
 def discard_checkpoint(folder: Path) -> None:

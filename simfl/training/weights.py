@@ -7,6 +7,7 @@ from typing import Any, Protocol
 
 import torch
 
+from simfl.errors import RunError
 from simfl.training import arithmetic
 from simfl.training.arithmetic import Tensors
 from simfl.training.lazy import Lazy
@@ -36,14 +37,25 @@ class Contribution(Protocol):
     weight: float
 
 
+UNSET = float("nan")
+
+
+def _shares(updates: Sequence[Contribution]) -> list[float]:
+    if any(update.weight is UNSET for update in updates):
+        raise RunError("set each update.weight before blend or add_deltas, which use it.")
+    return [update.weight for update in updates]
+
+
 class Weights(Lazy[Tensors]):
     """A mapping from `state_dict` names to tensors. Every method returns new weights."""
 
-    __slots__ = ("layout",)
+    __slots__ = ("layout", "statistics_from")
 
     def __init__(self, tensors: Lazy[Tensors], layout: Layout) -> None:
         super().__init__(tensors.graph, tensors.node)
         self.layout = layout
+        self.statistics_from = object()
+        """Weights that share this are known to have the same statistics."""
 
     def mix(self, other: "Weights", share: float) -> "Weights":
         """(1 - share) w + share w_other."""
@@ -51,13 +63,12 @@ class Weights(Lazy[Tensors]):
 
     def blend(self, updates: Sequence[Contribution]) -> "Weights":
         """(1 - sum p_i) w + sum p_i w_i, where p_i is each update's weight."""
-        return self.apply(arithmetic.blend, [u.model for u in updates], [u.weight for u in updates])
+        return self.apply(arithmetic.blend, [u.model for u in updates], _shares(updates))
 
     def add_deltas(self, updates: Sequence[Contribution]) -> "Weights":
         """w + sum p_i (w_i - the model that job i started from)."""
         ends, starts = [u.model for u in updates], [u.start_model for u in updates]
-        shares = [u.weight for u in updates]
-        return self.apply(arithmetic.add_deltas, ends, starts, shares, self.layout.statistics)
+        return self.apply(arithmetic.add_deltas, ends, starts, _shares(updates), self.layout.statistics)
 
     def __add__(self, other: "Weights") -> "Weights":
         return self.each(torch.add, other)
@@ -68,10 +79,20 @@ class Weights(Lazy[Tensors]):
     def __mul__(self, factor: float) -> "Weights":
         return self.each(torch.mul, factor)
 
+    __rmul__ = __mul__
+
+    def __truediv__(self, divisor: float) -> "Weights":
+        return self.each(torch.div, divisor)
+
+    def __radd__(self, start: float) -> "Weights":
+        return self.each(torch.add, start)  # For sum().
+
     def each(self, function: Callable[..., torch.Tensor], *others: "Weights | float") -> "Weights":
         """function(tensor, *the others' of that name) for each parameter. Like +, - and *, it leaves the
-        statistics as they are: move them with `with_statistics_of`."""
-        return self.apply(arithmetic.each, function, self.layout.statistics, *others)
+        statistics as they are."""
+        result = self.apply(arithmetic.each, function, self.layout.statistics, *others)
+        result.statistics_from = self.statistics_from
+        return result
 
     def dot(self, other: "Weights") -> Lazy[float]:
         """The inner product of the parameters."""
