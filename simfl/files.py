@@ -5,7 +5,8 @@ import codecs
 import hashlib
 import json
 import os
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -28,7 +29,12 @@ def decode_text(content: bytes, path: Path) -> str:
     for encoding in ["utf-16"] if is_utf16 else ["utf-8-sig", "cp1252"]:
         try:
             text = content.decode(encoding)
-        except UnicodeDecodeError:
+        except UnicodeDecodeError as error:
+            if encoding == "utf-8-sig" and re.search(rb"\xc3[\x80-\xbf]|\xe2\x80[\x80-\xbf]", content):
+                line = content.count(b"\n", 0, error.start) + 1
+                raise InputError(
+                    f"{path}, line {line}: this is not UTF-8, but other lines are. Type it again."
+                ) from None
             continue
         if "\0" not in text:
             return text.replace("\r\n", "\n").replace("\r", "\n")
@@ -78,13 +84,7 @@ class Inputs:
         return self._digests[path]
 
     def _code_digest(self, path: Path) -> str:
-        """Of the file, and of the modules beside it that it imports, directly or through each other."""
-        files = [path]
-        for file in files:
-            for name in _imported_names(self.source(file)):
-                beside = [path.with_name(f"{name}.py"), *sorted(path.with_name(name).glob("**/*.py"))]
-                files += [each for each in beside if each.is_file() and each not in files]
-        return hashlib.sha256(b"".join(map(self.source, files))).hexdigest()
+        return hashlib.sha256(b"".join(map(self.source, code_files(path, self.source)))).hexdigest()
 
     def hold(self, name: str, content: bytes) -> None:
         """Keep something that has no file, as the source of that name."""
@@ -94,6 +94,16 @@ class Inputs:
         if path not in self._sources:
             self._sources[path] = path.read_bytes()
         return self._sources[path]
+
+
+def code_files(path: Path, read: Callable[[Path], bytes]) -> list[Path]:
+    """The file, and the modules beside it that it imports, directly or through each other."""
+    files = [path]
+    for file in files:
+        for name in _imported_names(read(file)):
+            beside = [path.with_name(f"{name}.py"), *sorted(path.with_name(name).glob("**/*.py"))]
+            files += [each for each in beside if each.is_file() and each not in files]
+    return files
 
 
 def _imported_names(source: bytes) -> list[str]:

@@ -2,6 +2,7 @@ from itertools import count
 
 import numpy as np
 import pytest
+import torch
 from hypothesis import settings
 
 from simfl.runner.execute import Executor
@@ -14,6 +15,7 @@ from simfl.training.pool import InProcess, open_pool
 from simfl.training.workspace import Workspace
 from tests.support import RunFolder, clients, tiny
 
+torch.set_num_threads(1)  # On a busy machine, more threads make tiny models many times slower.
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
@@ -43,7 +45,6 @@ def pictures(tmp_path_factory):
 @pytest.fixture(scope="session")
 def vit(tmp_path_factory):
     """The folder of a tiny random ViT: 3 blocks of width 16, for 16x16 pixels in patches of 8."""
-    import torch
     from transformers import ViTConfig, ViTImageProcessor, ViTModel
 
     folder = tmp_path_factory.mktemp("vit")

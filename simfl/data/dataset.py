@@ -1,7 +1,7 @@
 """A labelled data set held in memory."""
 
 import hashlib
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -31,6 +31,8 @@ class Dataset:
     vocabulary_size: int | None = None
     """Given if the inputs are token numbers."""
     vocabulary: tuple[str, ...] = ()
+    columns: tuple[str, ...] = ()
+    """Those of a table that became the inputs."""
     scaling: tuple[NDArray[Any], NDArray[Any]] | None = None
     """The mean and deviation that have been taken out of a table's columns."""
 
@@ -45,15 +47,6 @@ class Dataset:
             if array is not None:
                 digest.update(repr(array.tolist()).encode() if array.dtype.kind == "O" else array.data)
         return f"sha256:{digest.hexdigest()[:16]}"
-
-    def standardised(self) -> "Dataset":
-        """A table's columns come in any unit, so each is scaled by the training rows."""
-        if self.is_text:
-            return self
-        mean, deviation = self.x_train.mean(0, dtype=np.float64), self.x_train.std(0, dtype=np.float64)
-        deviation[deviation == 0] = 1
-        train, test = (((rows - mean) / deviation).astype(np.float32) for rows in (self.x_train, self.x_test))
-        return replace(self, x_train=train, x_test=test, scaling=(mean, deviation))
 
     @property
     def input_shape(self) -> tuple[int, ...]:

@@ -1,6 +1,7 @@
 """Samples as a reader finds them, and the way from there to a data set."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -61,10 +62,8 @@ def assemble(train: Labelled, test: Labelled | None, test_share: float | None) -
 
 
 def numbered(written: Sequence[Any]) -> tuple[tuple[str, ...], NDArray[np.int64]]:
-    """The distinct names, with 2 before 10, and each item's place among them. Case is ignored, and 1.0 is 1."""
-    plain = {each: re.sub(r"^(-?\d+)[.,]0{1,2}$", r"\1", str(each).strip() or str(each)) for each in set(written)}
-    if any(len(name) > 1 for name in plain.values()):  # Single letters are often classes in both cases.
-        plain = {each: name.casefold() for each, name in plain.items()}
+    """The distinct names, with 2 before 10, and each item's place among them."""
+    plain = {each: unicodedata.normalize("NFC", str(each)) for each in set(written)}
     names = sorted(set(plain.values()), key=_in_natural_order)
     places = {name: place for place, name in enumerate(names)}
     return tuple(names), np.array([places[plain[each]] for each in written], np.int64)

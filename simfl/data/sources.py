@@ -13,7 +13,7 @@ from simfl.data.formats.arrays import idx_files, read_idx_folder, read_npz
 from simfl.data.formats.images import grey_if_all_are, read_images
 from simfl.data.formats.leaf import leaf_files, read_leaf
 from simfl.data.formats.objects import from_objects
-from simfl.data.formats.tables import read_tables
+from simfl.data.formats.tables import load_table
 from simfl.data.labelled import Parts, assemble
 from simfl.data.named import read_named
 from simfl.errors import InputError, RunError, describe
@@ -58,6 +58,8 @@ def load_dataset(data: Data, hub_name: str | None = None) -> Dataset:
         raise InputError(
             f"the data has changed, or is random: its checksum is {dataset.checksum}, not {data.checksum}."
         )
+    if data.tokens == "numbers":
+        return text.as_numbered(dataset)
     if not dataset.is_text:
         _refuse(data, _TEXT_KEYS, "text")
         return dataset
@@ -67,9 +69,7 @@ def load_dataset(data: Data, hub_name: str | None = None) -> Dataset:
 def load_untokenised(data: Data) -> Dataset:
     if data.path and data.path.is_file() and data.path.suffix.lower() in (".csv", ".tsv", ".txt"):
         _refuse(data, ("image_size",), "a folder of images")
-        parts = read_tables(data)
-        with _naming(data.path):
-            return assemble(*parts, data.test_share).standardised()
+        return load_table(data)
     _refuse(data, _TABLE_KEYS, "a table")
     if data.path:
         with _naming(data.path):
@@ -117,7 +117,7 @@ def _call(file: Path, name: str) -> Parts:
             return from_objects(load())
     except InputError as error:
         raise InputError(f"{name}: {error}") from None
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise InputError(f"{name} fails: {describe(error)}") from error
 
 

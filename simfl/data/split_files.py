@@ -23,15 +23,24 @@ def parse_split(text: str, path: Path, dataset: Dataset, client_count: int) -> l
     rows = _json_rows(text, path) if is_json else read_table(text, ["sample", "client"], str(path))
     indices = {place: index for index, place in enumerate(_places(dataset).tolist())}
     clients: dict[int, str] = {}
+    total = len(dataset.y_train) + (0 if dataset.origins is None else len(dataset.y_test))
     for row in rows:
         index = indices.get(row.number("sample"))
+        if (
+            index is None and row.number("sample") % 1 == 0 and 0 <= row.number("sample") < total
+        ):  # It was held out for the test set.
+            continue
         if index is None or index in clients:
             fault = "is no training sample. They are numbered from 0" if index is None else "is listed twice"
             raise row.error(f"sample {row.text('sample')} {fault}.")
         if not row.text("client"):
             raise row.error("client is empty.")
         number = dataset.y_train[index]
-        if row.text("label").casefold() not in ("", str(number), *dataset.class_names[number : number + 1]):
+        if row.text("label").casefold() not in (
+            "",
+            str(number),
+            *map(str.casefold, dataset.class_names[number : number + 1]),
+        ):
             raise row.error(f"this sample's label is {number} here. The file was made for data in another order.")
         clients[index] = row.text("client")
     if not clients:
@@ -45,8 +54,10 @@ def _places(dataset: Dataset) -> Indices:
 
 def _json_rows(text: str, path: Path) -> list[Row]:
     try:
-        content = json.loads(text)
-        shards = content.items() if isinstance(content, dict) else enumerate(content)
+        content = json.loads(text, object_pairs_hook=tuple)
+        shards = content if isinstance(content, tuple) else list(enumerate(content))
+        if len({client for client, shard in shards if shard}) < len(shards):
+            raise ValueError
         return [Row(str(path), 1, {"client": str(client), "sample": str(n)}) for client, shard in shards for n in shard]
     except (ValueError, TypeError, RecursionError):
-        raise InputError(f"{path} must map each client to a list of sample numbers.") from None
+        raise InputError(f"{path} must map each client, once, to a list of sample numbers that is not empty.") from None

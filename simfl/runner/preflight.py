@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from itertools import accumulate
+from textwrap import shorten
 
 from simfl.data.sources import DataSpec
 from simfl.engine.clock import INSTANT_S
@@ -29,6 +30,9 @@ def check(run: Run, workspace: Workspace, will_train: bool, progress: Progress) 
         workspace.dataset(DataSpec.of(scenario, run.inputs))
     with document.blame("tasks" if scenario.tasks else "partition" if is_given else "fleet"):
         workload = run.workload(workspace)
+    if columns := workload.dataset.columns:  # So that an identifier among them is seen.
+        classes = workload.dataset.class_names
+        progress.note(f"Inputs: {shorten(', '.join(columns), 200)}. Classes: {shorten(', '.join(classes), 200)}")
     if workload.dataset.owners is not None and "partition" not in scenario.model_fields_set and not scenario.tasks:
         progress.note("The data has clients of its own, but the split is IID. To keep them: 'partition: natural'")
     if is_given and (unused := len(workload.dataset.y_train) - sum(map(len, workload.shards))):

@@ -8,6 +8,7 @@ from pydantic import BeforeValidator, Field, PositiveFloat, model_validator
 from simfl.scenario.settings import Count, FileOrFolder, Folder, InputFile, NameOrCode, SettingError, Settings
 
 Column = Annotated[str, BeforeValidator(lambda name: str(name) if type(name) is int else name)]
+Columns = Annotated[list[Column], BeforeValidator(lambda names: [names] if isinstance(names, str) else names)]
 
 
 class Data(Settings):
@@ -23,12 +24,12 @@ class Data(Settings):
     label: Column | None = None
     client: Column | None = None
     text: Column | None = None
-    ignore: list[Column] | None = None
-    categories: list[Column] | None = None
+    ignore: Columns | None = None
+    categories: Columns | None = None
     image_size: Count | None = Field(None, le=4096)
     max_tokens: Count | None = Field(None, le=100_000)
     vocabulary: Count | None = None
-    tokens: Literal["words", "characters"] | None = None
+    tokens: Literal["words", "characters", "numbers"] | None = None
     checksum: str | None = None
 
     @property
@@ -49,6 +50,8 @@ class Data(Settings):
     @model_validator(mode="after")
     def _one_source(self) -> Self:
         self._require_one_of("name", "path")
+        if len({path.is_dir() for path in self.paths}) > 1:
+            raise SettingError("test_path", "this must be a file if 'path' is one, and otherwise a folder.")
         if self.test_path and not self.path:
             raise SettingError("test_path", "this goes with a 'path'.")
         return self

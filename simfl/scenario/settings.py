@@ -26,6 +26,7 @@ from simfl.scenario.spelling import plain_name, respelt, with_keys
 from simfl.usercode import OBJECT_PREFIX, split_reference
 
 HUB_PREFIX = "hf:"
+_SHARES = {"target", "test_share", "jitter", "label_smoothing"}  # Elsewhere, 20% could mean several things.
 
 
 class SettingError(InputError):
@@ -73,14 +74,20 @@ class Settings(BaseModel):
 
     @field_validator("*", mode="wrap")
     @classmethod
-    def _as_typed(cls, value: Any, check: ValidatorFunctionWrapHandler) -> Any:
+    def _as_typed(cls, value: Any, check: ValidatorFunctionWrapHandler, info: ValidationInfo) -> Any:
         """Only what is refused as it stands is read in another way, such as "0.5", 70%, Yes or Drop."""
         try:
             return check(value)
         except ValidationError:
-            if isinstance(value, str | list) and (other := respelt(value)) != value:
+            others = [respelt(value, info.field_name in _SHARES)]
+            if isinstance(value, list):  # YAML has no tuples, and a document's keys are text.
+                others.append(tuple(value))
+            elif isinstance(value, dict) and all(str(key).isdecimal() for key in value):
+                others.append({int(key): item for key, item in value.items()})
+            for other in others:
                 with suppress(ValidationError):
-                    return check(other)
+                    if other is not value:
+                        return check(other)
             raise
 
     @classmethod

@@ -42,14 +42,14 @@ def with_point(number: str) -> str:
     return number.replace(",", ".")
 
 
-def respelt(value: Any) -> Any:
+def respelt(value: Any, is_share: bool = False) -> Any:
     """What text may stand for where text is not wanted, or not that text: a number, a switch, a word or nothing."""
     if isinstance(value, list):
         return [respelt(item) if isinstance(item, str) else item for item in value]
     if not isinstance(value, str):
         return value
     text = plain_name(value).replace("\N{MINUS SIGN}", "-").strip("\"'\u201c\u201d\u2018\u2019")
-    if match := re.fullmatch(rf"({NUMBER})(-?%)?", text):
+    if (match := re.fullmatch(rf"({NUMBER})(-?%)?", text)) and (is_share or not match[2]):
         number = with_point(match[1])
         return int(number) if number.isdecimal() and not match[2] else float(number) / (100 if match[2] else 1)
     return None if text in ("none", "null") else _SWITCHES.get(text, text)

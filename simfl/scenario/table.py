@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from simfl.errors import InputError
 from simfl.files import read_text
@@ -72,7 +72,10 @@ class Table:
     def rows(self, is_data: bool = False) -> Iterator[Row]:
         """In data, any cell may be text. So a row may begin with #, and its quotes and length are checked."""
         body = "".join(self.text.split("\n", self.header_line)[self.header_line :])
-        reader = csv.reader(io.StringIO(body), delimiter=self.delimiter, skipinitialspace=True, strict=is_data)
+        quoting: Any = csv.QUOTE_NONE if is_data and self._never_quotes(body) else csv.QUOTE_MINIMAL
+        reader = csv.reader(
+            io.StringIO(body), delimiter=self.delimiter, quoting=quoting, skipinitialspace=True, strict=is_data
+        )
         named = [position for position, name in enumerate(self.names) if name]
         line = self.header_line + 1
         try:
@@ -86,6 +89,8 @@ class Table:
                     raise row.error(
                         "this row has more cells than the header. Quote text, and write numbers like 1250.5."
                     )
+                if is_data and any(cell for cell, name in zip(cells[1:], self.names[1:], strict=False) if not name):
+                    raise row.error("this row has a value in a column without a name. Name it.")
                 if is_data and len(cells) <= named[-1]:
                     raise row.error("this row has fewer cells than the header.")
                 if is_data and list(map(column_name, cells[: named[-1] + 1][-3:])) == self.names[: named[-1] + 1][-3:]:
@@ -93,6 +98,16 @@ class Table:
                 yield row
         except csv.Error as error:
             raise InputError(f"{self.origin}, line {line}: {error}. Is a quote left open?") from None
+
+    def _never_quotes(self, body: str) -> bool:
+        """Many files with tabs have a row to a line, and quotation marks that are only part of a text."""
+        lines = [line for line in body.split("\n") if line.strip()]
+        if self.delimiter != "\t" or any(line.count("\t") != len(self.names) - 1 for line in lines):
+            return False
+        try:
+            return len(list(csv.reader(lines, delimiter="\t", skipinitialspace=True, strict=True))) < len(lines)
+        except csv.Error:
+            return True
 
 
 def read_table(
@@ -141,7 +156,7 @@ def refuse_thousands(rows: list[Row], columns: Sequence[str], delimiter: str) ->
     ]
     unclear = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
     shown = {"," if "," in cell else "." for _, _, cell in marked if not unclear.fullmatch(cell)}
-    decimal = shown or {"," if delimiter == ";" else "."}
+    decimal = shown or (set() if delimiter == ";" else {"."})
     for row, column, cell in marked:
         is_doubtful = len(decimal) > 1 and "," in cell and unclear.fullmatch(cell)
         if is_doubtful or not any(mark in cell for mark in decimal):

@@ -5,7 +5,16 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from ruamel.yaml import YAML, AliasEvent, CollectionEndEvent, CollectionStartEvent, MappingNode, NodeEvent, SequenceNode
+from ruamel.yaml import (
+    YAML,
+    AliasEvent,
+    CollectionEndEvent,
+    CollectionStartEvent,
+    MappingNode,
+    NodeEvent,
+    ScalarEvent,
+    SequenceNode,
+)
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
 from simfl import limits
@@ -72,6 +81,9 @@ def _check_size(text: str, origin: str) -> None:
             count += int(sizes.get(event.anchor, 1))
         elif isinstance(event, NodeEvent):
             count += 1
+        if isinstance(event, ScalarEvent) and re.fullmatch(r"[1-9]\d{0,2}\.000", event.value):
+            whole = event.value.partition(".")[0]
+            raise InputError(f"{where}: {event.value} could mean two things. Write {whole} or {whole}000.")
         if isinstance(event, CollectionStartEvent):
             opened.append((event.anchor, count))
         elif isinstance(event, CollectionEndEvent):

@@ -63,7 +63,7 @@ def test_an_added_objective_joins_a_rules_own_penalty(simulate):
     ("algorithm", "changes", "reason"),
     [
         ({"name": "moon", "objective": "moon"}, {}, "own loss"),
-        ({"name": "fedfreeze", "freezing": "alf"}, {}, "has a freezer already"),
+        ({"name": "fedfreeze", "freezing": "alf"}, {}, "has its freezer already"),
         ({"name": "fedfreeze", "local": False, "global": False}, {}, "nothing would freeze"),
         ({"name": "fedavg", "freezing": {"name": "prefix", "layers": 3}}, {}, "freeze at most 2"),
         ({"name": "fedavg", "freezing": "fedfreez"}, {}, "Did you mean 'fedfreeze'"),

@@ -28,7 +28,10 @@ def rounds_frozen(freezer, changes):
         return Weights(tensors, Layout(dict.fromkeys(names, 8), frozenset()))
 
     layers = SimpleNamespace(layers={name: (name,) for name in names})
-    server, found = SimpleNamespace(workload=layers, model=weights(changes[0]), frozen=frozenset()), {}
+    server, found = (
+        SimpleNamespace(workload=layers, model=weights(changes[0]), frozen=frozenset(), is_personal=False),
+        {},
+    )
     freezer.on_start(server)
     for number, change in enumerate(changes, 1):
         freezer.on_round(server, weights(change))

@@ -33,6 +33,7 @@ def table(tmp_path):
         (TRAIN.replace(",", "\t"), "utf-16"),
         (TRAIN.replace(",", ";").replace(".", ","), "cp1252"),
         ("Mesures d'été\nlabel\n\n" + TRAIN.replace("\n", "\n,,,\n"), "cp1252"),
+        (TRAIN.replace("cat", "\uff43at", 1), "utf-8"),
         (TRAIN.upper().replace("CAT", " Cat ", 1), "utf-8"),
         ("".join(f"{n or ''},{line}\n" for n, line in enumerate(TRAIN.split())), "utf-8"),
     ],
@@ -53,6 +54,10 @@ def test_a_table_however_it_is_saved(table, text, encoding):
         ("2.5", "2,5", "line 3: this row has more cells"),
         ("dog,b2", "dog", "line 3: this row has fewer cells"),
         ("dog", "#N/A", "line 3: label is '#N/A'"),
+        ("dog", "cat.", "both 'cat' and 'cat.'"),
+        ("dog", "?", "line 3: label is '\\?'"),
+        ("weight", "", "line 2: .*without a name"),
+        ("3.5,20,cat,b2\n", "3.5,20,cat,b2\n" * 30, "line 3: only this row has the label 'dog'"),
         ("dog", "0.25", "line 3: .*classifies"),
         ("dog", '"dog', "line 3: .*quote"),
         ("weight", "Height", "line 1: the column height appears twice"),
@@ -74,6 +79,22 @@ def test_text_is_numbered_by_the_training_set_and_may_hold_anything(table):
     dataset = table('text,label\n"#good, good\nfilm",a\nBad film,b\n', vocabulary=3)
     assert dataset.vocabulary[2:] == ("good", "film", "#")
     assert dataset.x_train.tolist() == [[4, 2, 1, 2, 3], [1, 3, 0, 0, 0]]
+
+
+def test_large_numbers_keep_their_differences_and_switches_are_numbers(table):
+    dataset = table("Unnamed: 0,time,on,label\n0,1700000000,TRUE,A\n1,1700000001,false,a\n")
+    assert (dataset.x_train.tolist(), dataset.class_names) == ([[-1, 1], [1, -1]], ("A", "a"))
+
+
+def test_quotation_marks_in_a_file_with_tabs_are_part_of_the_text(table):
+    assert list(table('text\tlabel\n"so it\ta\nbegins\tb\nand ends"\ta\n').y_train) == [0, 1, 0]
+
+
+def test_folders_of_clients_are_not_taken_for_classes(tmp_path):
+    for name in ("north/cat", "north/dog", "south/cat", "south/dog"):
+        save(PIXELS[0], tmp_path / name / "0.png")
+    with pytest.raises(InputError, match="unclear which are the classes"):
+        load_dataset(Data(path=tmp_path))
 
 
 def test_the_held_out_set_is_a_share_of_each_class_and_leaves_each_client_a_sample(tmp_path):

@@ -77,7 +77,7 @@ def test_twelve_series_stay_inside_each_figure(load, reach_s):
         job(start_s=at, end_s=at + 1, arrival_s=at + 1, compute_s=0.7, weight=0.5, interrupted=0, **logged)
         for at in (0, 1)
     ]
-    whole = {"jobs": jobs, "columns": list(logged), "concurrency": 1}
+    whole = {"jobs": jobs, "columns": list(logged), "concurrency": 1, "tasks": 2, "clients": 1}
     results = load([run(f"algorithm-{number}", 0, reach_s, {"k": k}, **whole) for number in range(6) for k in (1, 2)])
     for make in CHARTS:
         with drawn(make(results)) as figure:

@@ -43,6 +43,9 @@ def write_folder(folder, runs, kind="run", baseline=None, target=0.7):
             (path / "labels.csv").write_text("client,label,samples\n0,0,5\n0,1,1\n1,1,7\n")
             if kind == "run":
                 pd.DataFrame(curve.items(), columns=["time_s", "accuracy"]).to_csv(path / "curve.csv", index=False)
+            if "tasks" in outcome:
+                scores = {"time_s": [1, 2, 2], "client": 0, "after_task": [1, 2, 2], "task": [1, 1, 2]}
+                pd.DataFrame(scores | {"accuracy_known": 0.9, "accuracy_unknown": 0.5}).to_csv(path / "tasks.csv")
             totals = {name: int((updates.outcome == name).sum()) for name in ("applied", "dropped", "failed")}
             totals |= {name: int(updates[name].sum()) for name in ("bytes_down", "bytes_up")}
             outcome = {"status": "done", "end_s": max(curve), "versions": 1, "family": algorithm} | totals | outcome

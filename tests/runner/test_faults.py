@@ -28,20 +28,18 @@ def test_a_full_disk_stops_the_study_and_loses_nothing(scenario, tmp_path, monke
 
 
 @pytest.mark.parametrize("pattern", ["*.json", "*.safetensors"])
-def test_a_run_whose_checkpoint_is_cut_off_says_so_and_starts_again(simulate, tmp_path, pattern):
+@pytest.mark.parametrize(
+    "spoil", [lambda content: content[:-3], lambda content: content[:-4] + bytes([content[-4] ^ 1]) + content[-3:]]
+)
+def test_a_run_whose_checkpoint_is_damaged_says_so_and_starts_again(simulate, tmp_path, pattern, spoil):
     with pytest.raises(KeyboardInterrupt):
         simulate(folder=tmp_path, progress=InterruptAfter(9), checkpoint_every_s=0)
     for file in (tmp_path / "checkpoint").glob(pattern):
-        file.write_bytes(file.read_bytes()[:-3])
+        file.write_bytes(spoil(file.read_bytes()))
     listener, notes = InterruptAfter(-1), []
     listener.note = notes.append
     assert simulate(folder=tmp_path, progress=listener).files == simulate().files
     assert "so it starts again" in notes[-1]
-
-
-def test_an_exception_in_a_model_names_its_line(simulate, workers):
-    cause = simulate(model=tiny("raising"), pool=workers, ok=False).outcome["cause"]
-    assert cause.startswith("ZeroDivisionError: a fault in the user's model (in tiny_models.py, line ")
 
 
 def test_a_dead_worker_fails_its_run_and_the_pool_goes_on(simulate, workers):

@@ -16,7 +16,7 @@ from simfl.console.starting import export_partition
 from simfl.runner.expand import expand
 from simfl.runner.fingerprint import fingerprint
 from simfl.scenario.document import Document
-from tests.support import clients
+from tests.support import clients, tiny
 
 LOADER = """
 import numpy, torch
@@ -126,6 +126,63 @@ def test_an_objects_key_holds_across_processes_and_follows_its_code_and_values()
     edits = [("SCALE = 2", "SCALE = 3"), ("x * SCALE", "x + SCALE"), ("seed(0)", "seed(1)"), ("0.5", "0.6")]
     assert len({found(NOTEBOOK), *(found(NOTEBOOK.replace(*edit)) for edit in edits)}) == 5
     assert fingerprint(nn.Dropout(0.1)) != fingerprint(nn.Dropout(0.2))
+
+
+def test_a_key_follows_imported_modules_and_opaque_objects(tmp_path, monkeypatch):
+    (tmp_path / "own_sizes.py").write_text("WIDTH = 3")
+    monkeypatch.syspath_prepend(tmp_path)
+
+    def make():
+        import own_sizes
+
+        return own_sizes
+
+    before, make().WIDTH = fingerprint(make), 9
+    assert fingerprint(make) != before
+    assert fingerprint(np.random.default_rng(1)) != fingerprint(np.random.default_rng(2))
+    assert fingerprint(pd.Series(range(999))) != fingerprint(pd.Series(range(999)).replace(500, 0))
+
+
+def test_an_edited_helper_reaches_the_next_study_of_one_process(simulate, tmp_path):
+    code = "from torch.nn import *\nfrom own_width import W\nmake = lambda *_: Sequential(Linear(4, W), Linear(W, 2))"
+    for folder, width in [("one", 3), ("one", 50), ("other", 7)]:
+        (tmp_path / folder).mkdir(exist_ok=True)
+        (tmp_path / folder / "net.py").write_text(code)
+        (tmp_path / folder / "own_width.py").write_text(f"W = {width}")
+        assert len(simulate(model=f"{tmp_path / folder}/net.py:make").model["0.bias"]) == width
+
+
+def own_part(tmp_path, base, body):
+    (tmp_path / "own.py").write_text(f"from simfl.algorithms import *\nclass Own({base}):\n    {body}")
+    name = f"{tmp_path}/own.py:Own"
+    keys = {"Routine": "routine", "Objective": "objective", "Freezer": "freezing"}
+    return [{"name": "fedasync", keys[base]: name} if base in keys else name]
+
+
+def test_a_rule_in_plain_arithmetic_moves_the_statistics_too(simulate, tmp_path):
+    body = "def aggregate(self, server, updates):\n        return server.model + sum(2 * u.delta for u in updates) / 2"
+    alone = {"model": tiny("noisy"), "fleet": clients(0.01), "stop": {"uploads": 1}}
+    found = simulate(algorithms=own_part(tmp_path, "ServerRule", body), **alone).model
+    torch.testing.assert_close(found, simulate(algorithms=["fedavg"], **alone).model)
+
+
+@pytest.mark.parametrize(
+    ("base", "body", "message"),
+    [
+        ("ServerRule", "def aggregate(self, server, updates): pass", "Own.aggregate must return"),
+        ("ServerRule", "def aggregate(self, server, updates): return server.model.blend(updates)", "set each update"),
+        ("ServerRule", "def aggregate(self, s, u): return s.model.each(lambda t: t.mul_(2))", "in place"),
+        ("ServerRule", "def aggregate(self, server, updates): self.count = 1", "name state _count"),
+        ("Routine", "def run(self, job): job.train()", "Own.run must yield"),
+        ("Routine", "def run(self, job): yield job.train(job.total_steps / 2)", "whole number"),
+        ("Routine", "def run(self, job): yield job.log(x=1)", "among the `columns`"),
+        ("Routine", "columns = ('x')", "tuple of names"),
+        ("Objective", "def loss(self, step): return step.model(step.inputs)", "Own.loss must return"),
+        ("Freezer", "def on_start(self, server): server.frozen |= {'1'}", "unknown parameter '1'"),
+    ],
+)
+def test_a_newcomers_slip_is_named(simulate, tmp_path, base, body, message):
+    assert message in simulate(algorithms=own_part(tmp_path, base, body), ok=False).outcome["cause"]
 
 
 def test_an_entry_point_runs_and_is_keyed_by_its_code(simulate, scenario, tmp_path, monkeypatch, request):

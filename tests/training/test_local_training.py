@@ -81,6 +81,6 @@ def test_tied_weights_travel_once_and_a_frozen_base_not_at_all(simulate):
 
 def test_a_fault_in_a_model_fails_the_run_and_leaves_the_workers_usable(simulate, workers):
     failed = simulate(model=tiny("raising"), pool=workers, ok=False)
-    assert failed.outcome["cause"] == "ZeroDivisionError: a fault in the user's model"
+    assert failed.outcome["cause"].startswith("ZeroDivisionError: a fault in the user's model (in tiny_models.py")
     assert b"tiny_models.py" in failed.files["error.txt"]
     assert simulate(pool=workers).files == simulate().files

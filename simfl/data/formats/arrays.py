@@ -31,6 +31,8 @@ def read_npz(path: Path) -> Parts:
             needed = NPZ_KEYS if {"x_test", "y_test"} & set(archive) else NPZ_KEYS[:2]
             if missing := [key for key in needed if key not in archive]:
                 raise InputError(f"it lacks {', '.join(missing)}; it holds {', '.join(archive)}.")
+            if others := [key for key in archive if len(needed) == 2 and re.search("test|val", key, re.IGNORECASE)]:
+                raise InputError(f"it holds {others[0]}. A test set must be named x_test and y_test.")
             x_train, y_train, *test = (np.atleast_1d(archive[key]) for key in needed)
             if len(x_train) != len(y_train):
                 raise InputError(f"y_train must hold one label for each of {len(x_train)} samples, not {len(y_train)}.")
@@ -69,6 +71,8 @@ def _read_idx(path: Path) -> NDArray[Any]:
         with path.open("rb") as raw:
             file = gzip.open(raw) if raw.peek(2).startswith(b"\x1f\x8b") else raw  # noqa: SIM115
             *_, code, dimensions = file.read(4)
+            if not dimensions:
+                raise ValueError("it has no dimensions")
             kind, shape = np.dtype(_IDX_TYPES[code]), np.frombuffer(file.read(4 * dimensions), ">u4").tolist()
             limits.check("its bytes, unpacked", size_bytes := math.prod(shape) * kind.itemsize, limits.DATA_BYTES)
             return np.frombuffer(file.read(size_bytes + 1), kind).reshape(shape)

@@ -19,18 +19,29 @@ _TINY_IMAGENET_LABELS = "val_annotations.txt"
 
 def read_images(folder: Path, size: int | None) -> Parts:
     parts = subfolders(folder)
-    if "train" not in parts:
+    train = next((parts[name] for name in ("train", "training") if name in parts), None)
+    if train is None:
         return _load(_by_class(folder), size), None
-    others = [parts[name] for name in ("test", "val", "valid", "validation") if name in parts]
-    # Tiny-ImageNet's test images have no labels, so its validation set stands in.
-    labelled = [each for each in others if (each / _TINY_IMAGENET_LABELS).exists()] or others
-    return _load(_by_class(parts["train"]), size), _load(_by_class(labelled[0]), size) if labelled else None
+    others = [parts[name] for name in ("test", "testing", "val", "valid", "validation") if name in parts]
+    # A test set without labels, such as Tiny-ImageNet's, gives way to the validation set.
+    classes = subfolders(train).keys()
+    labelled = [each for each in others if (each / _TINY_IMAGENET_LABELS).exists() or classes & subfolders(each).keys()]
+    if not labelled and len(parts) > 1:
+        other = next(path for path in parts.values() if path != train)
+        raise InputError(f"{other} is not a folder named test or val with the classes of {train.name}.")
+    return _load(_by_class(train), size), _load(_by_class(labelled[0]), size) if labelled else None
 
 
 def _by_class(folder: Path) -> dict[Path, str]:
     if (listing := folder / _TINY_IMAGENET_LABELS).exists():
         rows = [line.split() for line in read_text(listing).splitlines()]
         return {folder / "images" / row[0]: row[1] for row in rows if len(row) > 1}
+    inner = [subfolders(each).keys() for each in subfolders(folder).values()]
+    if len(inner) > 1 and len(shared := sorted(inner[0] & inner[1])) > 1:
+        raise InputError(
+            f"the folders in {folder} each hold {shared[0]} and {shared[1]}, so it is unclear which are the classes. "
+            "Put the classes directly in it, or in train and test."
+        )
     found = {}
     for path in visible_files(folder):
         if path.suffix.lower() not in _COMPANIONS:
@@ -61,7 +72,8 @@ def _pixels(path: Path, size: int | None) -> NDArray[Any]:
         with Image.open(path, formats=_FORMATS) as opened:
             if opened.mode.startswith(("I", "F")):
                 raise InputError("it has more than 8 bits a pixel. Scale such images yourself, into an .npz.")
-            image = (ImageOps.exif_transpose(opened) or opened).convert("RGB")
+            upright = (ImageOps.exif_transpose(opened) or opened).convert("RGBA")
+            image = Image.alpha_composite(Image.new("RGBA", upright.size, "white"), upright).convert("RGB")
     except (OSError, ValueError, Image.DecompressionBombError) as error:
         raise InputError(f"{path} cannot be read as an image: {describe(error)}") from None
     return np.asarray(ImageOps.fit(image, (size, size)) if size else image).transpose(2, 0, 1)

@@ -1,6 +1,7 @@
 """LEAF's JSON (Caldas et al., 2018), in which each user is a client."""
 
 import json
+import re
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from simfl import limits
 from simfl.data.labelled import Labelled, Parts, as_texts
 from simfl.errors import InputError
 from simfl.files import read_text, subfolders
+from simfl.scenario.spelling import NUMBER
 
 _FEMNIST_SIDE = 28
 
@@ -24,7 +26,11 @@ def read_leaf(path: Path) -> Parts:
     parts = subfolders(path) if path.is_dir() else {}
     if not {"train", "test"} <= parts.keys():
         files = leaf_files(path)
-        if len(files) > 1 and (tests := [file for file in files if "test" in file.name.lower()]) and tests != files:
+        if (
+            len(files) > 1
+            and (tests := [file for file in files if re.search("(?<![a-z])test", file.name.lower())])
+            and tests != files
+        ):
             return _read([file for file in files if file not in tests]), _read(tests)
         return _read(files), None
     return _read(leaf_files(path)), _read(_json_files(parts["test"]))
@@ -38,7 +44,7 @@ def _read(files: list[Path]) -> Labelled:
     inputs, labels, users = [], [], []
     for file in files:
         try:
-            for user, samples in json.loads(read_text(file, limits.DATA_FILE_BYTES))["user_data"].items():
+            for user, samples in sorted(json.loads(read_text(file, limits.DATA_FILE_BYTES))["user_data"].items()):
                 if len(samples["x"]) != len(samples["y"]):
                     raise InputError(f"user {user} has {len(samples['x'])} x and {len(samples['y'])} y.")
                 inputs += [_inputs(samples["x"])] if samples["x"] else []
@@ -57,8 +63,14 @@ def _read(files: list[Path]) -> Labelled:
     return Labelled(np.concatenate(inputs), np.array(labels), as_texts(users))
 
 
+def _is_number(value: Any) -> bool:
+    return not isinstance(value, str) or bool(re.fullmatch(NUMBER, value))
+
+
 def _inputs(samples: list[Any]) -> NDArray[Any]:
-    if isinstance(samples[0], list) and samples[0] and isinstance(samples[0][0], str):
+    if isinstance(first := samples[0], list) and not all(map(_is_number, first)):
+        if len(first) not in (5, 6) or not _is_number(first[0]):
+            raise InputError("its samples are lists of words. Join each into one text.")
         samples = [tweet[4] for tweet in samples]  # Sent140: id, date, query, user, text.
     if isinstance(samples[0], str):
         if samples[0].lower().endswith((".jpg", ".png")):

@@ -29,6 +29,10 @@ def from_objects(given: Any) -> Parts:
         return Labelled(x_train, y_train, clients), Labelled(x_test, y_test) if "x_test" in given else None
     if isinstance(given, tuple) and len(given) == 4:
         return from_objects(dict(zip(NPZ_KEYS, given, strict=True)))
+    if isinstance(given, tuple) and len(given) == 2 and isinstance(given[0], Tensor | np.ndarray):
+        return from_objects(dict(zip(NPZ_KEYS, given, strict=False)))
+    if isinstance(given, list) and len(given) == 2:  # As random_split gives.
+        raise InputError("a list of two is unclear. Give (train, test), or ([one, other], None) for two clients.")
     train, test = given if isinstance(given, tuple) and len(given) == 2 else (given, None)
     return _gather(train), None if test is None else _gather(test)
 
