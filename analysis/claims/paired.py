@@ -1,5 +1,7 @@
 """Comparisons between settings, seed by seed. Each gives a row per setting, with a 95% t interval."""
 
+import math
+
 import pandas as pd
 
 import simfl
@@ -37,6 +39,7 @@ def to_target(results: simfl.Results, baseline: str) -> pd.DataFrame:
     """The times to the target, and the speed-ups for the first and for the sustained crossing."""
     first, sustained = (by_seed(results.runs, f"{kind}time_to_target_s") for kind in ("", "sustained_"))
     counts = pd.DataFrame({"seeds": len(first), "reached": first.count(), "sustained": sustained.count()})
+    counts["median_s"] = first.fillna(math.inf).median()
     ratios = [speedups("speedup", first, baseline), speedups("sustained_speedup", sustained, baseline)]
     return side_by_side(counts, means("time_s", first), *ratios)
 
