@@ -78,6 +78,7 @@ class Channel:
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def reducer_override(self, value: Any) -> Any:
-        if isinstance(value, torch.Tensor):  # Far cheaper than torch's own pickling.
+        # Far cheaper than torch's own pickling, but a parameter would stop being one.
+        if type(value) is torch.Tensor and not value.requires_grad:
             return torch.from_numpy, (value.numpy(force=True),)
         return super().reducer_override(value)

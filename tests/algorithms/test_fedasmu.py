@@ -188,6 +188,10 @@ def test_a_pretrained_meta_model_is_saved_loaded_and_goes_on_learning(scenario, 
     assert CliRunner().invoke(app, ["pretrain", str(tmp_path / "earlier"), "-o", str(file)]).exit_code == 0
     kept, moved = (simulate(algorithms=fedasmu(meta_model_file=str(file), meta_lr=lr)) for lr in (0, 10))
     assert kept.files["meta_model.safetensors"] == file.read_bytes() != moved.files["meta_model.safetensors"]
+    # Side by side, each run goes to a worker whole, with the meta model that it has loaded.
+    study = scenario(algorithms=fedasmu(meta_model_file=str(file), meta_lr=10), seeds=[0, 1])
+    first = simfl.run(study, tmp_path / "wide", jobs=4).runs["path"][0]
+    assert (tmp_path / "wide" / first / "meta_model.safetensors").read_bytes() == moved.files["meta_model.safetensors"]
     with pytest.raises(simfl.InputError, match="not a meta model"):
         MetaModel.load(kept.path / "model.safetensors")
 
