@@ -9,8 +9,6 @@ import simfl
 KEPT = {
     "staleness": ["summary.csv", "summary.md", "time_to_target.*", "time_to_accuracy.png", "staleness_by_device.png"],
     "fedasmu": ["summary.csv", "time_to_accuracy.csv", "time_to_accuracy.png", "requests.png"],
-    "fedfreeze": ["summary.csv", "time_to_accuracy.png", "frozen_layers.png"],
-    "moon": ["summary.csv", "time_to_accuracy.png"],
 }
 
 parser = argparse.ArgumentParser(description=__doc__)

@@ -14,15 +14,19 @@ from simfl.report.figures.layout import Layout
 PAPER_SPEEDUP, PAPER_POINTS_LOST = 1.3, 1.67  # The abstract's best speed-up and its worst loss.
 
 
-def main(bench: Bench) -> None:
+def main(bench: Bench, paper_speedup: float = PAPER_SPEEDUP) -> None:
     results = bench.run()
     accuracy = paired.late_accuracy(results)
     losses = paired.side_by_side(paired.means("accuracy", accuracy), paired.gains("points_lost", -accuracy, "fedavg"))
     table = speedups_by_board(bench, results).merge(losses, on="algorithm")
-    bench.keep(Chart("freezing", "", table, lambda: _draw(table)))
+    crossings = results.curves.query("accuracy >= 0.8").drop_duplicates(["algorithm", "seed"])
+    if len(crossings):
+        times_s = paired.by_seed(results.runs[["algorithm", "seed"]].merge(crossings, how="left"), "time_s")
+        bench.keep_table("to_80_percent", paired.side_by_side(paired.speedups("speedup", times_s, "fedavg")))
+    bench.keep(Chart("freezing", "", table, lambda: _draw(table, paper_speedup)))
 
 
-def _draw(table: pd.DataFrame) -> Figure:
+def _draw(table: pd.DataFrame, paper_speedup: float) -> Figure:
     labels = [label for label in table["algorithm"].unique() if label != "fedavg"]
     styles = {label: line_style(number, linestyle="") for number, label in enumerate(labels)}
     legend = {label.replace("mu", "FedFreeze, mu"): Line2D([], [], **style) for label, style in styles.items()}
@@ -40,7 +44,7 @@ def _draw(table: pd.DataFrame) -> Figure:
             axes.errorbar(row["speedup"], row["points_lost"], xerr=x, yerr=y, elinewidth=0.8, **style)
             span = rows["speedup"].agg(["min", "max"])
             axes.hlines(row["points_lost"], *span, color=style["color"], alpha=0.3, linewidth=5)
-        axes.plot(PAPER_SPEEDUP, PAPER_POINTS_LOST, **PAPER)  # type: ignore[arg-type]
+        axes.plot(paper_speedup, PAPER_POINTS_LOST, **PAPER)  # type: ignore[arg-type]
         axes.axhline(0, color="0.5", linewidth=0.6, zorder=0)
-        axes.set_xlim(0.97, max(PAPER_SPEEDUP, table["speedup_high"].max()) + 0.05)
+        axes.set_xlim(0.97, max(paper_speedup, table["speedup_high"].max()) + 0.05)
     return figure

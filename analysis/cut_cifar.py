@@ -1,0 +1,27 @@
+"""Cut CIFAR to the size that the studies use: python -m analysis.cut_cifar cifar10"""
+
+import argparse
+
+import numpy as np
+
+from simfl.data.sources import load_dataset
+from simfl.scenario.data import Data
+
+SIZES = {"cifar10": (10, 1000, 200), "cifar100": (40, 100, 25)}
+"""Classes, and training and test images of each."""
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("name", choices=SIZES)
+name = parser.parse_args().name
+whole, (classes, *counts) = load_dataset(Data(name=name)), SIZES[name]
+train, test = (
+    np.concatenate([np.flatnonzero(labels == label)[:count] for label in range(classes)])
+    for labels, count in zip((whole.y_train, whole.y_test), counts, strict=True)
+)
+np.savez_compressed(
+    f"{name}-subset.npz",
+    x_train=whole.x_train[train],
+    y_train=whole.y_train[train],
+    x_test=whole.x_test[test],
+    y_test=whole.y_test[test],
+)
