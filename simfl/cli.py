@@ -161,12 +161,12 @@ def pretrain(
     import pandas as pd
 
     from simfl.algorithms.fedasmu import pretraining
+    from simfl.files import refuse_existing
     from simfl.results.tables import load_results
     from simfl.training.host import repeatable_torch
     from simfl.training.store import save_tensors
 
-    if out.exists() and not force:
-        raise InputError(f"{out} exists. Choose another with -o, or replace it with --force.")
+    refuse_existing(out, force)
     with repeatable_torch():
         model, merges = pretraining.pretrain(
             pd.concat([load_results(each).updates for each in folders], ignore_index=True)

@@ -116,6 +116,11 @@ def _imported_names(source: bytes) -> list[str]:
     return sorted({name.partition(".")[0] for name in names} - {"simfl"})
 
 
+def refuse_existing(path: Path, force: bool, another: str = "another with -o") -> None:
+    if path.exists() and not force:
+        raise InputError(f"{path} exists. Choose {another}, or replace it with --force.")
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a scratch path, which takes the place of `path` once it is wholly on disk."""

@@ -29,9 +29,12 @@ class Bench:
     def scenario(self) -> Path:
         return self.folder / "scenario.yaml"
 
+    @property
+    def data_overrides(self) -> dict[str, Any]:
+        return {"data.path": str(self.data.resolve())} if self.data else {}
+
     def run(self, overrides: Mapping[str, Any] = {}, part: str = "reported") -> simfl.Results:
-        data = {"data.path": str(self.data.resolve())} if self.data else {}
-        return simfl.run(self.scenario, self.out / self.study / part, overrides={**data, **overrides})
+        return simfl.run(self.scenario, self.out / self.study / part, overrides={**self.data_overrides, **overrides})
 
     def tuning_trials(self) -> pd.DataFrame:
         """Each method's trials, its best first: the soonest to sustain the target, or else the most accurate."""

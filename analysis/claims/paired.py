@@ -15,11 +15,21 @@ def by_seed(runs: pd.DataFrame, column: str) -> pd.DataFrame:
     return runs.pivot(index="seed", columns="algorithm", values=column)[list(runs["algorithm"].unique())]
 
 
+def mean_by_seed(rows: pd.DataFrame, column: str) -> pd.DataFrame:
+    return by_seed(rows.groupby(["algorithm", "seed"], sort=False)[column].mean().reset_index(), column)
+
+
+def at_crossing(results: simfl.Results, accuracy: float, column: str) -> pd.DataFrame:
+    """The curve's column where each run first reached that accuracy. It is missing for one that never did."""
+    curves = results.curves
+    first = curves[curves["accuracy"] >= accuracy].drop_duplicates(["algorithm", "seed"])
+    return by_seed(results.runs[["algorithm", "seed"]].merge(first, how="left"), column)
+
+
 def late_accuracy(results: simfl.Results) -> pd.DataFrame:
     """In per cent, as the mean of the last evaluations: a single one is noisy."""
     late = results.curves.groupby(["algorithm", "seed"], sort=False).tail(LATE_EVALUATIONS)
-    means = late.groupby(["algorithm", "seed"], sort=False)["accuracy"].mean() * 100
-    return by_seed(means.reset_index(), "accuracy")
+    return mean_by_seed(late, "accuracy") * 100
 
 
 def means(name: str, values: pd.DataFrame) -> pd.DataFrame:

@@ -12,6 +12,7 @@ from simfl.calibration.measure import calibrate
 from simfl.calibration.table import TimingTable
 from simfl.devices.profiles import DataSheet, Profile, load_data_sheet, save_profile, shipped_profiles
 from simfl.errors import InputError
+from simfl.files import refuse_existing
 from simfl.training.host import find_device
 
 
@@ -50,8 +51,7 @@ def _free_path(out: Path | None, name: str, force: bool) -> Path:
     path = out.expanduser() if out else Path(re.sub(r"[^\w.-]+", "-", name) + ".yaml")
     if path.suffix.lower() not in (".yaml", ".yml"):
         raise InputError(f"{path}: a profile's name must end in .yaml.")
-    if path.exists() and not force:
-        raise InputError(f"{path} exists. Choose another with -o, or replace it with --force.")
+    refuse_existing(path, force)
     path.parent.mkdir(parents=True, exist_ok=True)
     return path
 

@@ -7,7 +7,7 @@ from simfl.algorithms.json_schema import scenario_schema
 from simfl.data.sources import DataSpec
 from simfl.data.split_files import format_split
 from simfl.errors import InputError, unknown_name
-from simfl.files import read_text, write_text
+from simfl.files import read_text, refuse_existing, write_text
 from simfl.runner.expand import expand
 from simfl.scenario.document import Document
 from simfl.scenario.finding import shipped_scenarios
@@ -49,8 +49,7 @@ def export_partition(document: Document, seed: int | None, path: Path, force: bo
 
 def write_new(path: Path, text: str, force: bool) -> Path:
     path = path.expanduser()
-    if path.exists() and not force:
-        raise InputError(f"{path} exists. Choose another name, or replace it with --force.")
+    refuse_existing(path, force, "another name")
     path.parent.mkdir(parents=True, exist_ok=True)
     write_text(path, text)
     return path

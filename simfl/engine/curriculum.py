@@ -40,7 +40,7 @@ class Curriculum:
     def take_unscored(self, only: int | None) -> list[tuple[int, int]]:
         """Each client that has ended a task since it was last taken, with how many it has then ended."""
         taken = [each for each in self._unscored if only in (None, each[0])]
-        self._unscored = [each for each in self._unscored if each not in taken]
+        self._unscored = [each for each in self._unscored if only not in (None, each[0])]
         return taken
 
 

@@ -17,8 +17,7 @@ def main(bench: Bench) -> None:
     results = bench.run({f"algorithms.{label}.lr": lr for label, lr in rates.items()})
     table = paired.to_target(results, "fedavg")
     table.insert(1, "lr", table["algorithm"].map(rates))
-    crossings = results.curves.query("accuracy >= 0.7").drop_duplicates(["algorithm", "seed"])
-    table = table.join(paired.means("uploads", paired.by_seed(crossings, "uploads")), on="algorithm")
+    table = table.join(paired.means("uploads", paired.at_crossing(results, 0.7, "uploads")), on="algorithm")
     table["paper_speedup"] = table["algorithm"].map(PAPER_TIMES_S["fedavg"] / PAPER_TIMES_S)
     panels = {"speedup": "Speed-up over FedAvg:\nfirst at 70%", "sustained_speedup": "Speed-up over FedAvg:\nsustained"}
     bench.keep(Chart("speedup", "", table, lambda: forest(table, panels, "95% intervals over 5 paired seeds.")))

@@ -33,8 +33,8 @@ def main(bench: Bench) -> None:
     columns = [
         *(paired.means(name, values) for name, values in percent.items()),
         *(paired.means(name, paired.by_seed(runs, name)) for name in ("end_s", "megabytes")),
-        paired.means("mean_client_end_s", _mean_by_seed(ends, "applied_s")),
-        paired.means("points_by_sharing", _mean_by_seed(updates, "points")),
+        paired.means("mean_client_end_s", paired.mean_by_seed(ends, "applied_s")),
+        paired.means("points_by_sharing", paired.mean_by_seed(updates, "points")),
         *(paired.gains(f"points_{mode}", percent[f"final_mean_{mode}"], "heads-alone") for mode in MODES),
         *(paired.gains(f"{name}_less_fed_lscl", values, "fed-lscl") for name, values in percent.items()),
     ]
@@ -43,10 +43,6 @@ def main(bench: Bench) -> None:
     note = "The final mean accuracy, against heads alone. 95% intervals over 3 paired seeds."
     shown = table[table["algorithm"] != "small-alone"]  # It is so far behind that it would hide the rest.
     bench.keep(Chart("continual", "", table, lambda: forest(shown, panels | {"end_s": "Simulated\nseconds"}, note)))
-
-
-def _mean_by_seed(rows: pd.DataFrame, column: str) -> pd.DataFrame:
-    return paired.by_seed(rows.groupby(["algorithm", "seed"], sort=False)[column].mean().reset_index(), column)
 
 
 def _tuned(bench: Bench) -> dict[str, float]:

@@ -19,9 +19,8 @@ def main(bench: Bench, paper_speedup: float = PAPER_SPEEDUP) -> None:
     accuracy = paired.late_accuracy(results)
     losses = paired.side_by_side(paired.means("accuracy", accuracy), paired.gains("points_lost", -accuracy, "fedavg"))
     table = speedups_by_board(bench, results).merge(losses, on="algorithm")
-    crossings = results.curves.query("accuracy >= 0.8").drop_duplicates(["algorithm", "seed"])
-    if len(crossings):
-        times_s = paired.by_seed(results.runs[["algorithm", "seed"]].merge(crossings, how="left"), "time_s")
+    times_s = paired.at_crossing(results, 0.8, "time_s")
+    if times_s.count().any():
         bench.keep_table("to_80_percent", paired.side_by_side(paired.speedups("speedup", times_s, "fedavg")))
     bench.keep(Chart("freezing", "", table, lambda: _draw(table, paper_speedup)))
 

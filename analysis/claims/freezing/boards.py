@@ -41,8 +41,8 @@ def _replayed(bench: Bench, results: simfl.Results, seed: int, devices: list[str
         for run in results.runs[results.runs["seed"] == seed].to_dict("records")
     ]
     overrides = {"algorithms": algorithms, "seeds": [int(seed)], "sweep": {"fleet.0.device": devices}}
-    data = {"data.path": str(bench.data.resolve())} if bench.data else {}
-    return simfl.plan(bench.scenario, bench.out / bench.study / f"boards-{seed}", overrides=data | overrides).runs
+    overrides |= bench.data_overrides
+    return simfl.plan(bench.scenario, bench.out / bench.study / f"boards-{seed}", overrides=overrides).runs
 
 
 def _profile(board: str, factor: float, folder: Path) -> str:

@@ -21,7 +21,7 @@ def main(bench: Bench) -> None:
     in_time = curves[curves["time_s"] <= end_s].groupby(["algorithm", "seed"], sort=False).tail(1)
     at_equal_time = paired.gains("equal_time_points", paired.by_seed(in_time, "accuracy") * 100, "fedavg")
     table = table.join(at_equal_time, on="algorithm")
-    rounds = paired.by_seed(curves.query("accuracy >= 0.4").drop_duplicates(["algorithm", "seed"]), "version")
+    rounds = paired.at_crossing(results, 0.4, "version")
     table = table.join(paired.speedups("rounds_speedup", rounds, "fedavg"), on="algorithm")
     table["paper_points"] = table["algorithm"].map(PAPER_ACCURACY) - PAPER_ACCURACY["fedavg"]
     bench.keep(Chart("moon", "", table, lambda: _draw(curves)))
