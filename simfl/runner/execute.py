@@ -3,7 +3,6 @@
 import os
 import platform
 import time
-import traceback
 from dataclasses import asdict, dataclass
 from importlib.metadata import version
 from pathlib import Path
@@ -12,7 +11,7 @@ from typing import Any
 from simfl import __version__
 from simfl.engine.server import Server
 from simfl.engine.timeline import Timeline
-from simfl.errors import describe, is_full_disk
+from simfl.errors import is_full_disk
 from simfl.files import write_json, write_text
 from simfl.models.hub.adapters import save_adapter
 from simfl.results import folder as files
@@ -21,7 +20,7 @@ from simfl.results.recorder import label_table, recording
 from simfl.runner.expand import Run
 from simfl.runner.options import Options
 from simfl.runner.progress import Progress, Relay
-from simfl.scenario.yaml import format_yaml
+from simfl.runner.run_folder import begin_folder, complete_folder, record_failure
 from simfl.training.host import repeatable_torch
 from simfl.training.journal import CheckFailed, JournalledGraph
 from simfl.training.lazy import Graph
@@ -31,7 +30,7 @@ from simfl.training.store import DamagedCheckpoint, ValueStore, discard_checkpoi
 from simfl.training.workload import Workload
 from simfl.training.workspace import Workspace
 
-_ERROR_FILE = "error.txt"
+__all__ = ["Executor", "begin_folder", "complete_folder", "record_failure"]
 
 
 @dataclass(frozen=True)
@@ -131,24 +130,3 @@ def _save_models(server: Server, graph: JournalledGraph, folder: Path) -> None:
     for part in server.algorithm.parts:
         for name, tensors in part.artefacts().items():
             save_tensors(folder / f"{name}.safetensors", tensors)
-
-
-def begin_folder(run: Run, folder: Path) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
-    for name in (files.OUTCOME_FILE, _ERROR_FILE):
-        (folder / name).unlink(missing_ok=True)
-    write_text(folder / files.SCENARIO_FILE, format_yaml(run.scenario.model_dump(mode="json")))
-
-
-def complete_folder(run: Run, folder: Path, outcome: dict[str, Any]) -> dict[str, Any]:
-    outcome = outcome | {"family": run.identity.family, "work": run.identity.work}
-    write_json(folder / files.OUTCOME_FILE, outcome)
-    if outcome["status"] != "failed":
-        discard_checkpoint(folder / files.CHECKPOINT_FOLDER)
-    return outcome
-
-
-def record_failure(run: Run, folder: Path, error: BaseException) -> dict[str, Any]:
-    folder.mkdir(parents=True, exist_ok=True)
-    write_text(folder / _ERROR_FILE, "".join(traceback.format_exception(error)))
-    return complete_folder(run, folder, {"status": "failed", "cause": describe(error)})

@@ -8,8 +8,8 @@ from typing import Any
 
 from simfl.files import write_json
 from simfl.results.folder import CHECKPOINT_FOLDER, HOST_FILE, MODEL_FILE, MODELS_FOLDER, OUTCOME_FILE, read_outcome
-from simfl.runner.execute import begin_folder, complete_folder
 from simfl.runner.expand import Run
+from simfl.runner.run_folder import begin_folder, complete_folder
 
 
 class Twins:
