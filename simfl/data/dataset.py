@@ -35,6 +35,8 @@ class Dataset:
     """Those of a table that became the inputs."""
     scaling: tuple[NDArray[Any], NDArray[Any]] | None = None
     """The mean and deviation that have been taken out of a table's columns."""
+    warnings: tuple[str, ...] = ()
+    """What a user should know about this data before a run, in whole sentences."""
 
     @property
     def is_text(self) -> bool:
@@ -55,6 +57,11 @@ class Dataset:
     @cached_property
     def num_classes(self) -> int:
         return int(max(self.y_train.max(), self.y_test.max())) + 1
+
+    @property
+    def commonest_class_share(self) -> float:
+        """The test accuracy of always answering the test set's commonest class."""
+        return int(np.bincount(self.y_test).max()) / len(self.y_test)
 
     @cached_property
     def channel_moments(self) -> tuple[NDArray[np.float32], NDArray[np.float32]] | None:
