@@ -7,13 +7,14 @@ import pickle
 import struct
 import tempfile
 from itertools import accumulate, pairwise
-from multiprocessing.connection import Connection
-from multiprocessing.reduction import recv_handle, send_handle
+from multiprocessing.connection import Connection, Pipe
+from multiprocessing.reduction import DupFd
 from typing import Any, Self
 
 import cloudpickle
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
 _SPAN = struct.Struct("QQ")
 
@@ -30,18 +31,18 @@ class Channel:
         self._region = np.empty(0, np.uint8)
 
     @classmethod
-    def offer(cls, connection: Connection, process_id: int) -> Self:
+    def pair(cls) -> tuple[Self, Self]:
+        """Both ends. A worker inherits its end as it starts, so the parent has no handshake to wait for."""
         if hasattr(os, "memfd_create"):
             descriptor = os.memfd_create("simfl")
         else:
             with tempfile.TemporaryFile() as file:
                 descriptor = os.dup(file.fileno())
-        send_handle(connection, descriptor, process_id)
-        return cls(connection, descriptor)
+        one, other = Pipe()
+        return cls(one, descriptor), cls(other, os.dup(descriptor))
 
-    @classmethod
-    def accept(cls, connection: Connection) -> Self:
-        return cls(connection, recv_handle(connection))
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _inherited_channel, (self.connection, DupFd(self._descriptor))
 
     def send(self, message: Any) -> None:
         stream = io.BytesIO()
@@ -76,9 +77,34 @@ class Channel:
             self._region = np.frombuffer(mmap.mmap(self._descriptor, size_bytes), np.uint8)
 
 
+def _inherited_channel(connection: Connection, descriptor: Any) -> Channel:
+    return Channel(connection, descriptor.detach())
+
+
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def reducer_override(self, value: Any) -> Any:
-        # Far cheaper than torch's own pickling, but a parameter would stop being one.
-        if type(value) is torch.Tensor and not value.requires_grad:
-            return torch.from_numpy, (value.numpy(force=True),)
-        return super().reducer_override(value)
+        if type(value) is not torch.Tensor:  # A parameter comes back here with its data.
+            return super().reducer_override(value)
+        if value.layout != torch.strided or value.is_quantized or value.is_nested or not value.is_cpu:
+            torch.save(value, saved := io.BytesIO())
+            return _loaded_tensor, (saved.getvalue(),)
+        # Far cheaper than torch's own pickling. The strides go too, because they decide the order of a sum.
+        dense = value.detach().resolve_conj().resolve_neg()
+        dense = dense if dense.is_contiguous() else dense.clone()
+        content = dense.as_strided((dense.numel(),), (1,)).view(torch.uint8).numpy()
+        return _dense_tensor, (content, dense.dtype, tuple(dense.shape), dense.stride(), value.requires_grad)
+
+
+def _dense_tensor(
+    content: NDArray[np.uint8],
+    dtype: torch.dtype,
+    shape: tuple[int, ...],
+    strides: tuple[int, ...],
+    requires_grad: bool,
+) -> torch.Tensor:
+    storage = torch.from_numpy(content).untyped_storage()
+    return torch.empty(0, dtype=dtype).set_(storage, 0, shape, strides).requires_grad_(requires_grad)
+
+
+def _loaded_tensor(saved: bytes) -> Any:
+    return torch.load(io.BytesIO(saved), weights_only=False)

@@ -6,7 +6,7 @@ from multiprocessing.connection import wait
 from typing import Any, Protocol
 
 from simfl.errors import RunError
-from simfl.training.worker import MOST_TASKS, Worker
+from simfl.training.worker import MOST_TASKS, Worker, perform
 from simfl.training.workspace import Workspace
 
 
@@ -75,7 +75,7 @@ class InProcess:
         assert self._task
         ticket, function, arguments = self._task
         self._task = None
-        return ticket, function(self._workspace, *arguments)
+        return ticket, perform(function, self._workspace, arguments)
 
     def reset(self) -> None:
         self._task = None

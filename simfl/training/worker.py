@@ -9,15 +9,15 @@ import threading
 import time
 import traceback
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import cycle
-from multiprocessing.connection import Connection
 from typing import Any
 
 import torch
 
 from simfl.errors import RunError, describe, is_full_disk
+from simfl.models.seeding import seeded_globals
 from simfl.training.host import keep_freed_memory, repeatable_torch
 from simfl.training.messages import Channel
 from simfl.training.workspace import Workspace
@@ -36,14 +36,14 @@ class Worker:
         # threads nor autograd's threads for a GPU survive a fork.
         can_fork = sys.platform == "linux" and threading.active_count() == 1 and not torch.accelerator.is_available()
         context: Any = multiprocessing.get_context("fork") if can_fork else _fresh_context()
-        ours, theirs = zip(*(context.Pipe() for _ in range(MOST_TASKS)), strict=True)
+        ours, theirs = zip(*(Channel.pair() for _ in range(MOST_TASKS)), strict=True)
         arguments = (theirs, os.getpid(), workspace if can_fork else None)
         self._process = context.Process(target=_serve, args=arguments, daemon=True)
         with _interrupts_blocked():
             self._process.start()
-        for connection in theirs:
-            connection.close()
-        self._channels = [Channel.offer(connection, self._process.pid) for connection in ours]
+        for channel in theirs:
+            channel.close()
+        self._channels: tuple[Channel, ...] = ours
         self._turns = cycle(self._channels)
         self.tasks: deque[tuple[Any, Channel]] = deque()
         """The ticket and the channel of each task that it has been given."""
@@ -65,6 +65,12 @@ class Worker:
         return code
 
 
+def perform(function: Callable[..., Any], workspace: Workspace, arguments: tuple[Any, ...]) -> Any:
+    """A task neither sees nor moves the global generators of its process, which with one core are the rule's too."""
+    with seeded_globals(0):
+        return function(workspace, *arguments)
+
+
 def _fresh_context() -> Any:
     """Unlike multiprocessing's spawn, loky does not run the user's script again in each worker."""
     from loky.backend.context import get_context
@@ -82,17 +88,17 @@ def _interrupts_blocked() -> Iterator[None]:
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 
-def _serve(connections: tuple[Connection, ...], parent_id: int, inherited: Workspace | None) -> None:
+def _serve(channels: tuple[Channel, ...], parent_id: int, inherited: Workspace | None) -> None:
     gc.freeze()  # A collection would touch, and so copy, every page that is shared with the parent.
     keep_freed_memory()
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_exit_with_parent, args=(parent_id,), daemon=True).start()
     workspace = inherited or Workspace()
     with repeatable_torch(), suppress(EOFError, ConnectionError):
-        for channel in cycle(map(Channel.accept, connections)):
+        for channel in cycle(channels):
             try:
                 function, arguments = channel.receive()
-                value = function(workspace, *arguments)
+                value = perform(function, workspace, arguments)
             except Exception as error:
                 value = OSError(*error.args) if is_full_disk(error) else RunError(describe(error))
                 value.add_note(traceback.format_exc())
