@@ -7,7 +7,7 @@ from simfl.errors import InputError, RunError
 if TYPE_CHECKING:
     from simfl.runner.api import Results, plan, run
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["InputError", "Results", "RunError", "plan", "run"]
 
 

@@ -28,6 +28,7 @@ class _Display(Progress):
         self._began_s = self._shown_s = time.monotonic()
         self._free = 0.0
         """The runs, and the share of one, that were copied or replayed."""
+        self._warned: set[str] = set()
 
     def begin(self, runs_to_do: int, runs_in_all: int) -> None:
         self._to_do = runs_to_do
@@ -55,6 +56,9 @@ class _Display(Progress):
             result += f", accuracy {percent(outcome['accuracy'])}" if "accuracy" in outcome else ""
         else:
             result = f"{outcome['status']}: {outcome['cause']}"
+        result += ", diverged" if outcome.get("diverged") else ""
+        for message in outcome.get("warnings", ()):
+            self.warn(message)
         if not was_watched and not is_copy and self._ended < self._to_do:
             result += self._time_left(time.monotonic())
         self.note(f"[{self._ended}/{self._to_do}] {title}: {result}")
@@ -63,6 +67,11 @@ class _Display(Progress):
 
     def note(self, message: str) -> None:
         self._console.print(Text(message), soft_wrap=True)
+
+    def warn(self, message: str) -> None:
+        if message not in self._warned:
+            self._warned.add(message)
+            super().warn(message)
 
     def _runs_done(self) -> float:
         return self._ended + sum(min(1.0, standing.fraction) for standing in self._latest.values())

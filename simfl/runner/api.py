@@ -1,5 +1,6 @@
 """The functions that `import simfl` offers."""
 
+import warnings
 from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
@@ -34,7 +35,7 @@ def run(
     """
     folder = Path(out).expanduser() if out else default_folder(scenario)
     options = Options(jobs, checkpoint_every_s, memory_budget, cluster)
-    return _checked(conduct("run", open_with_objects(scenario, overrides or {}, folder), folder, options, Progress()))
+    return _checked(conduct("run", open_with_objects(scenario, overrides or {}, folder), folder, options, _Warner()))
 
 
 def plan(
@@ -46,8 +47,26 @@ def plan(
     """Do what `simfl plan` does: play out the timelines without training."""
     folder = Path(out).expanduser() if out else default_folder(scenario, "-plan")
     return _checked(
-        conduct("plan", open_with_objects(scenario, overrides or {}, folder), folder, Options(), Progress())
+        conduct("plan", open_with_objects(scenario, overrides or {}, folder), folder, Options(), _Warner())
     )
+
+
+class _Warner(Progress):
+    """Shows nothing but the warnings, each once, in Python's own way."""
+
+    def __init__(self) -> None:
+        self._given: set[str] = set()
+
+    def warn(self, message: str) -> None:
+        if message not in self._given:
+            self._given.add(message)
+            warnings.warn(message, stacklevel=1)
+
+    def end_run(self, title: str, outcome: dict[str, Any], is_copy: bool = False) -> None:
+        for message in outcome.get("warnings", ()):
+            self.warn(message)
+        if outcome.get("diverged"):
+            self.warn(f"{title} diverged.")
 
 
 def _checked(results: Results) -> Results:

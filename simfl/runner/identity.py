@@ -12,7 +12,7 @@ from simfl.scenario.schema import Scenario
 from simfl.training.lazy import map_leaves
 from simfl.usercode import split_reference
 
-NUMERICS_REVISION = 1
+NUMERICS_REVISION = 2
 """Raise this when the same settings come to give other results, so that old runs are not reused."""
 
 

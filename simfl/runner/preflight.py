@@ -37,6 +37,13 @@ def check(run: Run, workspace: Workspace, will_train: bool, progress: Progress) 
         progress.note("The data has clients of its own, but the split is IID. To keep them: 'partition: natural'")
     if is_given and (unused := len(workload.dataset.y_train) - sum(map(len, workload.shards))):
         progress.note(f"{scenario.partition.path} gives {unused} of the training samples to no client")
+    for message in workload.dataset.warnings:
+        progress.warn(message)
+    if scenario.target and (share := workload.dataset.commonest_class_share) >= scenario.target:
+        progress.warn(
+            f"Always answering the commonest class scores {share:.1%}, which meets the target of "
+            f"{scenario.target:.1%}. So reaching the target shows nothing: raise it, or balance the test set."
+        )
     plain = Recipe.of(workload.setup.model, scenario.train)
     with document.blame("model"):
         try:

@@ -35,6 +35,10 @@ class Progress:
     def note(self, message: str) -> None:
         pass
 
+    def warn(self, message: str) -> None:
+        """Something that may make the results mean less than they seem to."""
+        self.note(f"warning: {message}")
+
 
 class NotesOnce(Progress):
     """Passes on each note the first time, since many runs may have the same to say."""
@@ -44,9 +48,15 @@ class NotesOnce(Progress):
         self._noted: set[str] = set()
 
     def note(self, message: str) -> None:
+        self._once(self._progress.note, message)
+
+    def warn(self, message: str) -> None:
+        self._once(self._progress.warn, message)
+
+    def _once(self, show: Callable[[str], None], message: str) -> None:
         if message not in self._noted:
             self._noted.add(message)
-            self._progress.note(message)
+            show(message)
 
 
 class Relay:
