@@ -12,6 +12,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import cycle
+from multiprocessing import resource_tracker
 from typing import Any
 
 import torch
@@ -73,8 +74,11 @@ def perform(function: Callable[..., Any], workspace: Workspace, arguments: tuple
 
 def _fresh_context() -> Any:
     """Unlike multiprocessing's spawn, loky does not run the user's script again in each worker."""
+    from loky.backend import resource_tracker as loky_tracker
     from loky.backend.context import get_context
 
+    for tracker in (resource_tracker, loky_tracker):
+        tracker.ensure_running()  # Starting one unblocks Ctrl-C, so it must not happen while a worker starts.
     return get_context("loky")
 
 
