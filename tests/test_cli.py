@@ -30,6 +30,14 @@ def study(scenario, tmp_path_factory):
     return folder / "study.yaml", folder / "out"
 
 
+@pytest.fixture
+def heeding_ctrl_c():
+    """A shell's background job ignores Ctrl-C, and so would the commands that a test starts."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
 def test_help_does_not_import_torch():
     modules = imported_modules("--help")
     assert "typer" in modules
@@ -58,6 +66,7 @@ def test_list_names_what_ships():
     assert {"quickstart", "fedbuff", "jetson-nano", "lenet5", "cifar10"} <= set(simfl_command("list").stdout.split())
 
 
+@pytest.mark.usefixtures("heeding_ctrl_c")
 def test_a_killed_run_leaves_no_worker_and_resumes_to_the_same_files(study, tmp_path):
     arguments = ["run", study[0], "-o", tmp_path, "-j", "2"]
     for algorithm, kill, status in [("toy", signal.SIGKILL, -9), ("fedbuff", signal.SIGINT, 130)]:
