@@ -1,18 +1,18 @@
 """Reading the files that people save, and writing ours so that a kill never leaves half of one."""
 
-import ast
 import codecs
 import hashlib
 import json
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from simfl import limits
 from simfl.errors import InputError
+from simfl.usercode.source import Source
 
 
 def read_text(path: Path, limit_bytes: int = limits.TRACE_BYTES) -> str:
@@ -77,14 +77,17 @@ class Inputs:
     def __init__(self) -> None:
         self._digests: dict[Path, str] = {}
         self._sources: dict[Path, bytes] = {}
+        self._code: dict[Path, Source] = {}
 
     def digest(self, path: Path) -> str:
         if path not in self._digests:
-            self._digests[path] = self._code_digest(path) if path.suffix == ".py" else content_digest(path)
+            self._digests[path] = self.code(path).digest if path.suffix == ".py" else content_digest(path)
         return self._digests[path]
 
-    def _code_digest(self, path: Path) -> str:
-        return hashlib.sha256(b"".join(map(self.source, code_files(path, self.source)))).hexdigest()
+    def code(self, path: Path) -> Source:
+        if path not in self._code:
+            self._code[path] = Source.read(path)
+        return self._code[path]
 
     def hold(self, name: str, content: bytes) -> None:
         """Keep something that has no file, as the source of that name."""
@@ -94,26 +97,6 @@ class Inputs:
         if path not in self._sources:
             self._sources[path] = path.read_bytes()
         return self._sources[path]
-
-
-def code_files(path: Path, read: Callable[[Path], bytes]) -> list[Path]:
-    """The file, and the modules beside it that it imports, directly or through each other."""
-    files = [path]
-    for file in files:
-        for name in _imported_names(read(file)):
-            beside = [path.with_name(f"{name}.py"), *sorted(path.with_name(name).glob("**/*.py"))]
-            files += [each for each in beside if each.is_file() and each not in files]
-    return files
-
-
-def _imported_names(source: bytes) -> list[str]:
-    try:
-        nodes = list(ast.walk(ast.parse(source)))
-    except (SyntaxError, ValueError):  # Loading the file will report that.
-        return []
-    names = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
-    names += [node.module for node in nodes if isinstance(node, ast.ImportFrom) and node.module]
-    return sorted({name.partition(".")[0] for name in names} - {"simfl"})
 
 
 def refuse_existing(path: Path, force: bool, another: str = "another with -o") -> None:

@@ -1,6 +1,5 @@
 """Parts that are not shipped: from a file, from a program, or from a package's entry point."""
 
-import hashlib
 from collections.abc import Mapping
 from functools import cache
 from importlib import import_module
@@ -9,8 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from simfl.errors import InputError, describe, unknown_name
+from simfl.models.seeding import seeded_globals
 from simfl.scenario.spelling import plain_name
-from simfl.usercode import load_object, split_reference
+from simfl.usercode import split_reference
+from simfl.usercode.source import Source
 
 GROUP = "simfl.algorithms"
 
@@ -22,7 +23,8 @@ def installed() -> dict[str, EntryPoint]:
 
 def find(kind: str, name: str, shipped: Mapping[str, Any], objects: Mapping[str, Any]) -> Any:
     if reference := split_reference(name):
-        return load_object(*reference)
+        with seeded_globals(0):  # The file may draw as it loads.
+            return Source.read(reference[0]).get(reference[1])
     if name in shipped or name in objects:
         return shipped[name] if name in shipped else objects[name]
     if name not in installed():
@@ -33,12 +35,10 @@ def find(kind: str, name: str, shipped: Mapping[str, Any], objects: Mapping[str,
         raise InputError(f"the package that provides {name} fails to load: {describe(error)}") from error
 
 
-def code_digests(names: list[str]) -> list[str]:
-    """Of the packages behind those names that are entry points, so that an upgrade or an edit makes new runs."""
-    return [_digest(installed()[name].module.partition(".")[0]) for name in names if name in installed()]
-
-
-def _digest(package: str) -> str:
-    module = import_module(package)
+def package_texts(name: str) -> list[bytes]:
+    """The code behind a name that is an entry point, so that an upgrade or an edit makes new runs."""
+    if name not in installed():
+        return []
+    module = import_module(installed()[name].module.partition(".")[0])
     files = [file for folder in getattr(module, "__path__", ()) for file in sorted(Path(folder).glob("**/*.py"))]
-    return hashlib.sha256(b"".join(map(Path.read_bytes, files or [Path(str(module.__file__))]))).hexdigest()
+    return list(map(Path.read_bytes, files or [Path(str(module.__file__))]))

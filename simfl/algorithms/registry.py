@@ -31,6 +31,7 @@ from simfl.algorithms.moon import Moon
 from simfl.algorithms.penalised import combine
 from simfl.algorithms.port import Port
 from simfl.algorithms.preset import Preset
+from simfl.engine.hooks import check_hooks
 from simfl.engine.parts import Algorithm, Freezer, Objective, Part, Routine, ServerRule
 from simfl.errors import InputError
 from simfl.scenario.document import Document
@@ -38,6 +39,7 @@ from simfl.scenario.schema import AlgorithmEntry, Train
 from simfl.scenario.settings import Settings, unknown_key
 from simfl.scenario.spelling import respelt, with_keys
 from simfl.scenario.yaml import KeyPath
+from simfl.usercode.reach import is_users
 
 S = TypeVar("S", bound=Settings)
 
@@ -110,7 +112,9 @@ class Resolved:
     own_train_keys: set[str]
     entry: AlgorithmEntry
     """The entry with every default written out, and without its `train` values."""
-    code_digests: list[str]
+    code: list[Any]
+    """All of it that is not shipped, for the run's key."""
+    warnings: list[str]
 
 
 def resolve(entry: AlgorithmEntry, train: Train, document: Document, keys: KeyPath) -> Resolved:
@@ -121,6 +125,7 @@ def resolve(entry: AlgorithmEntry, train: Train, document: Document, keys: KeyPa
     valid = [*(key for part in kinds for key in part.valid_keys()), *ADDED_PARTS, "train", "label"]
     with document.blame(*keys):
         given = with_keys(entry.model_extra or {}, valid)
+    shadowed = [_shadowing(key, preset) for key in given if sum(key in part.valid_keys() for part in preset.parts) > 1]
 
     def take(kind: type[S], base: Mapping[str, Any] = {}) -> S:
         with document.blame(*keys):
@@ -130,7 +135,9 @@ def resolve(entry: AlgorithmEntry, train: Train, document: Document, keys: KeyPa
             return kind.model_validate({**base, **own}, context={"folder": document.folder})
 
     parts: dict[str, Any] = dict(zip(["rule", *ADDED_PARTS], map(take, preset.parts), strict=True))
-    settings = {key: value for part in parts.values() for key, value in part.model_dump(mode="json").items()}
+    settings: dict[str, Any] = {}
+    for part in parts.values():  # A key that two parts have is the first one's, here as above.
+        settings |= {key: value for key, value in part.model_dump(mode="json").items() if key not in settings}
     names = [] if entry.name in ALGORITHMS else [entry.name]
     for key, (shipped, base) in ADDED_PARTS.items():
         written = given.pop(key, None)
@@ -152,7 +159,16 @@ def resolve(entry: AlgorithmEntry, train: Train, document: Document, keys: KeyPa
     for key, value in given.items():
         raise document.error((*keys, key), unknown_key(f"{entry.name} setting", key, value, set(valid)))
     written_out = AlgorithmEntry(name=entry.name, label=entry.label, **settings)
-    return Resolved(Algorithm(*parts.values()), train, own_train_keys, written_out, plugins.code_digests(names))
+    algorithm = Algorithm(*parts.values())
+    with document.blame(*keys):
+        check_hooks(algorithm)
+    code = [*(part for part in algorithm.parts if is_users(type(part))), *map(plugins.package_texts, names)]
+    return Resolved(algorithm, train, own_train_keys, written_out, code, shadowed)
+
+
+def _shadowing(key: str, preset: Preset) -> str:
+    first, other, *_ = (part.__name__ for part in preset.parts if key in part.valid_keys())
+    return f"{first} and {other} both have the setting {key}. {first} gets the value, and {other} keeps its default."
 
 
 def _check_settings(kind: type[Settings]) -> None:

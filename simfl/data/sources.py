@@ -1,20 +1,20 @@
 """From the `data` key to a data set, by whichever reader its files call for."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Self
 
 from simfl.data import text
+from simfl.data.classes import like_a_quantity
 from simfl.data.dataset import Dataset
 from simfl.data.formats.arrays import idx_files, read_idx_folder, read_npz
 from simfl.data.formats.images import grey_if_all_are, read_images
 from simfl.data.formats.leaf import leaf_files, read_leaf
 from simfl.data.formats.objects import from_objects
 from simfl.data.formats.tables import load_table
-from simfl.data.labelled import Parts, assemble
+from simfl.data.labelled import Parts, assemble, naming
 from simfl.data.named import read_named
 from simfl.errors import InputError, RunError, describe
 from simfl.files import Inputs, content_digest
@@ -23,9 +23,10 @@ from simfl.models.seeding import seeded_globals
 from simfl.scenario.data import Data
 from simfl.scenario.schema import Scenario
 from simfl.scenario.settings import HUB_PREFIX
-from simfl.usercode import load_object, split_reference
+from simfl.usercode import split_reference
+from simfl.usercode.source import Source
 
-_TABLE_KEYS = ("label", "client", "text", "ignore", "categories")
+_TABLE_KEYS = ("label", "client", "text", "ignore", "categories", "missing", "spelling")
 _TEXT_KEYS = ("max_tokens", "vocabulary", "tokens")
 
 
@@ -58,6 +59,11 @@ def load_dataset(data: Data, hub_name: str | None = None) -> Dataset:
         raise InputError(
             f"the data has changed, or is random: its checksum is {dataset.checksum}, not {data.checksum}."
         )
+    dataset = _tokenised(dataset, data, hub_name)
+    return replace(dataset, warnings=dataset.warnings + like_a_quantity(dataset))
+
+
+def _tokenised(dataset: Dataset, data: Data, hub_name: str | None) -> Dataset:
     if data.tokens == "numbers":
         return text.as_numbered(dataset)
     if not dataset.is_text:
@@ -72,7 +78,7 @@ def load_untokenised(data: Data) -> Dataset:
         return load_table(data)
     _refuse(data, _TABLE_KEYS, "a table")
     if data.path:
-        with _naming(data.path):
+        with naming(data.path):
             return assemble(*_read_files(data, data.path), data.test_share)
     _refuse(data, ("image_size",), "a folder of images")
     reference = split_reference(str(data.name))
@@ -110,10 +116,11 @@ def _is_leaf(path: Path) -> bool:
 
 
 def _call(file: Path, name: str) -> Parts:
+    source = Source.read(file)
     with seeded_globals(0):  # So that it gives the same in every process, also if it shuffles or transforms.
-        load = load_object(file, name)
+        load = source.get(name)
     try:
-        with seeded_globals(0):
+        with seeded_globals(0), source.importable():
             return from_objects(load())
     except InputError as error:
         raise InputError(f"{name}: {error}") from None
@@ -125,11 +132,3 @@ def _refuse(data: Data, keys: tuple[str, ...], kind: str) -> None:
     for key in keys:
         if getattr(data, key) is not None:
             raise InputError(f"'{key}' goes with {kind}, and would do nothing here.")
-
-
-@contextmanager
-def _naming(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None

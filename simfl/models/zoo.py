@@ -22,7 +22,8 @@ from simfl.models.resnet import resnet
 from simfl.models.seeding import seeded_globals
 from simfl.models.text import TextCnn
 from simfl.scenario.settings import HUB_PREFIX
-from simfl.usercode import OBJECT_PREFIX, load_object, split_reference
+from simfl.usercode import split_reference
+from simfl.usercode.source import Source
 
 Builder = Callable[[tuple[int, ...], int], nn.Module]
 Adaptation = Callable[[nn.Module, "ModelSpec"], nn.Module]
@@ -52,8 +53,8 @@ class ModelSpec:
     name: str
     input_shape: tuple[int, ...]
     num_classes: int
-    source: bytes | None = field(default=None, repr=False)
-    """The text of a user's file, or the pickle of an object that this program was given."""
+    source: Source | bytes | None = field(default=None, repr=False)
+    """A user's file, or the pickle of an object that this program was given."""
     head: str | None = None
     activation: str | None = None
     image_size: int | None = None
@@ -132,11 +133,11 @@ def _swap_relu_for_swish(model: nn.Module) -> None:
         setattr(owner, name, nn.SiLU())
 
 
-def _find_builder(name: str, source: bytes | None) -> Builder:
+def _find_builder(name: str, source: Source | bytes | None) -> Builder:
     if reference := split_reference(name):
-        builder: Builder = load_object(*reference, source)
+        builder: Builder = (source if isinstance(source, Source) else Source.read(reference[0])).get(reference[1])
         return builder
-    if name.startswith(OBJECT_PREFIX) and source:
+    if isinstance(source, bytes):
         given = pickle.loads(source)
         return (lambda *_: given.cpu()) if isinstance(given, nn.Module) else given
     library, _, member = name.partition(":")

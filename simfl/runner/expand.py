@@ -13,7 +13,7 @@ from simfl import limits
 from simfl.algorithms.registry import resolve
 from simfl.devices.profiles import Profile, load_profile
 from simfl.devices.traces.library import TraceLibrary
-from simfl.engine.parts import Algorithm, Freezer
+from simfl.engine.parts import Algorithm, Freezer, ServerRule
 from simfl.errors import InputError
 from simfl.files import Inputs
 from simfl.results.folder import RunEntry
@@ -25,7 +25,9 @@ from simfl.scenario.schema import Scenario
 from simfl.scenario.spelling import plain_key, respelt, with_keys
 from simfl.training.workload import Workload
 from simfl.training.workspace import Workspace
-from simfl.usercode import forget_loaded_files, short_name
+from simfl.usercode import short_name
+from simfl.usercode.fingerprint import fingerprint
+from simfl.usercode.source import close_sources
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,7 @@ class Run:
     inputs: Inputs
     document: Document
     """Where the settings came from, for error messages."""
+    warnings: list[str]
 
     @property
     def seed(self) -> int:
@@ -69,7 +72,7 @@ class Run:
 def expand(document: Document) -> list[Run]:
     """The runs, ordered by algorithm, then sweep point, then seed."""
     inputs, traces, load = Inputs(), TraceLibrary(), cache(load_profile)
-    forget_loaded_files()
+    close_sources()
     pinner, runs = Pinner(inputs), []
     for point, variant in _points(document):
         scenario = pinner.pin(variant.validate(Scenario).with_defaults(), variant)
@@ -81,6 +84,8 @@ def expand(document: Document) -> list[Run]:
                     profiles[name] = profile = load(name)
                     if any(other.name == profile.name and other != profile for other in profiles.values()):
                         raise InputError(f"two profiles are named {profile.name!r}. Change 'name' in your file.")
+        with variant.blame("model"):
+            model_code = pinner.model_code(scenario.model.name)
         algorithms = [
             resolve(entry, scenario.train, variant, ("algorithms", str(index)))
             for index, entry in enumerate(scenario.algorithms)
@@ -93,6 +98,7 @@ def expand(document: Document) -> list[Run]:
         for index, resolved in enumerate(algorithms):
             with variant.blame("algorithms", str(index)):
                 _check_parts_fit(scenario, resolved.algorithm)
+            code = fingerprint([resolved.code, model_code])
             for seed in scenario.seeds:
                 changes = {
                     "algorithms": [resolved.entry],
@@ -102,7 +108,7 @@ def expand(document: Document) -> list[Run]:
                     "baseline": None,
                 }
                 single = scenario.model_copy(update=changes)
-                identity = Identity.of(single, point, profiles, inputs, resolved.code_digests)
+                identity = Identity.of(single, point, profiles, inputs, code)
                 run = Run(
                     single,
                     resolved.algorithm,
@@ -113,6 +119,7 @@ def expand(document: Document) -> list[Run]:
                     scenario.baseline,
                     inputs,
                     replace(variant, objects={}),
+                    resolved.warnings,
                 )
                 runs.append((index, run))
     return [run for _, run in sorted(runs, key=lambda pair: pair[0])]
@@ -125,7 +132,7 @@ def _check_parts_fit(scenario: Scenario, algorithm: Algorithm) -> None:
     freezes = type(algorithm.freezer) is not Freezer and algorithm.freezer.needs_current_model
     if freezes and (is_injected or rule.personal):
         raise InputError("freezing needs one current global model, so neither injected staleness nor personal models.")
-    if is_injected and rule.personal:
+    if is_injected and (rule.personal or type(rule).model_for is not ServerRule.model_for):
         raise InputError("this rule has no global model whose old versions injected_staleness could hand out.")
     if is_injected and rule.holds_arrivals:
         raise InputError("this rule bounds staleness itself, which injected_staleness would break.")

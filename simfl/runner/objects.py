@@ -13,10 +13,10 @@ from simfl.data.formats.objects import from_objects
 from simfl.errors import InputError
 from simfl.files import replacing
 from simfl.models.seeding import seeded_globals
-from simfl.runner.fingerprint import fingerprint
 from simfl.scenario.document import Document
 from simfl.scenario.finding import ScenarioSource, open_scenario
 from simfl.usercode import OBJECT_PREFIX
+from simfl.usercode.fingerprint import fingerprint
 
 _INPUTS_FOLDER = "inputs"
 

@@ -13,10 +13,12 @@ from simfl.files import Inputs
 from simfl.kernels import why_unavailable
 from simfl.models.hub.finding import checksum, locate
 from simfl.models.pretrained import download
+from simfl.models.seeding import seeded_globals
 from simfl.scenario.document import Document
 from simfl.scenario.schema import Scenario
 from simfl.scenario.settings import HUB_PREFIX
 from simfl.usercode import OBJECT_PREFIX, split_reference
+from simfl.usercode.fingerprint import fingerprint
 
 
 class Pinner:
@@ -29,11 +31,19 @@ class Pinner:
         self._model_checksum = cache(lambda name: checksum(locate(name)))
         self._data_checksum = cache(lambda data: load_untokenised(data).checksum)
         self._held: set[str] = set()
+        self.model_code = cache(self._model_code)
 
     def pin(self, scenario: Scenario, document: Document) -> Scenario:
         for step in (self._with_links, _with_kernels, self._with_pretrained, self._with_model, self._with_data):
             scenario = step(scenario, document)
         return scenario
+
+    def _model_code(self, name: str) -> str | None:
+        """A checksum of a user's function as it was loaded, with the values that its file has read or imported."""
+        if not (reference := split_reference(name)):
+            return None
+        with seeded_globals(0):
+            return fingerprint(self._inputs.code(reference[0]).get(reference[1]))
 
     def _with_links(self, scenario: Scenario, document: Document) -> Scenario:
         fleet = list(scenario.fleet)

@@ -51,7 +51,7 @@ class Workload:
         self.dataset = dataset = workspace.dataset(data)
         chosen, code = scenario.model, split_reference(scenario.model.name)
         is_object = chosen.name.startswith(OBJECT_PREFIX)
-        source = inputs.source(code[0] if code else Path(chosen.name)) if code or is_object else None
+        source = inputs.code(code[0]) if code else inputs.source(Path(chosen.name)) if is_object else None
         options = (chosen.head, chosen.activation, chosen.image_size, chosen.checksum, dataset.vocabulary_size)
         model = ModelSpec(chosen.name, dataset.input_shape, dataset.num_classes, source, *options)
         self._pretrained = inputs.source(Path(chosen.pretrained)) if chosen.pretrained else None

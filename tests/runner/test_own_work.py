@@ -14,7 +14,7 @@ import simfl
 from simfl.algorithms import Objective, ServerRule, plugins
 from simfl.console.starting import export_partition
 from simfl.runner.expand import expand
-from simfl.runner.fingerprint import fingerprint
+from simfl.usercode.fingerprint import fingerprint
 from simfl.scenario.document import Document
 from tests.support import clients, tiny
 
@@ -102,7 +102,7 @@ def test_a_notebooks_module_tensors_and_parts(scenario, table, tmp_path):
 NOTEBOOK = """
 import torch
 from simfl.algorithms import ServerRule
-from simfl.runner.fingerprint import fingerprint
+from simfl.usercode.fingerprint import fingerprint
 SCALE = 2
 def helper(x): return x * SCALE
 class Net(torch.nn.Linear):

@@ -20,6 +20,7 @@ from simfl.scenario.settings import HUB_PREFIX, Count, NameOrCode, SettingError
 from simfl.training.steps import Step
 from simfl.training.weights import Weights
 from simfl.usercode import OBJECT_PREFIX, split_reference
+from simfl.usercode.source import Source
 
 
 class SmallModels(Routine):
@@ -27,13 +28,13 @@ class SmallModels(Routine):
 
     encoders: list[NameOrCode] = Field(["lenet5", "resnet8", "mobilenet-small"], min_length=1)
 
-    _sources: list[bytes | None]
+    _sources: list[Source | None]
 
     def model_post_init(self, context: Any) -> None:
         if any(name.startswith((HUB_PREFIX, OBJECT_PREFIX)) for name in self.encoders):
             raise SettingError("encoders", "each is a shipped model, torchvision:NAME, timm:NAME or file.py:function.")
         # Read now, to go wherever the run goes.
-        self._sources = [code[0].read_bytes() if (code := split_reference(name)) else None for name in self.encoders]
+        self._sources = [Source.read(code[0]) if (code := split_reference(name)) else None for name in self.encoders]
 
     def adaptations(self) -> list[Adaptation]:
         return list(map(EncoderAlone, self.encoders, self._sources))

@@ -11,6 +11,7 @@ from simfl.errors import InputError
 from simfl.models.hub.adapters import PeftLora, require_pretrained
 from simfl.models.hub.classifier import Classifier
 from simfl.models.zoo import ModelSpec
+from simfl.usercode.source import Source
 
 FEATURES = 128
 
@@ -78,7 +79,7 @@ class Collaboration(nn.Module):
 class WithGenerator:
     encoder: str
     lora: PeftLora
-    source: bytes | None = None
+    source: Source | None = None
 
     def __call__(self, module: nn.Module, spec: ModelSpec) -> nn.Module:
         encoder = ModelSpec(self.encoder, spec.input_shape, FEATURES, self.source)
@@ -88,7 +89,7 @@ class WithGenerator:
 @dataclass(frozen=True)
 class EncoderAlone:
     encoder: str
-    source: bytes | None = None
+    source: Source | None = None
 
     def __call__(self, module: nn.Module, spec: ModelSpec) -> nn.Module:
         require_pretrained(module)  # For its pixels alone.

@@ -1,0 +1,58 @@
+"""Refusing a part's method that looks like a hook, but would never be called."""
+
+from collections.abc import Iterator
+from difflib import get_close_matches
+from inspect import iscoroutinefunction, isgeneratorfunction, unwrap
+from types import FunctionType
+
+from simfl.engine.parts import Algorithm, Freezer, Objective, Part, Routine, ServerRule
+from simfl.errors import InputError
+from simfl.usercode.reach import globals_of, names_in
+
+_KINDS = (ServerRule, Routine, Objective, Freezer)
+_NEAR_MISS = 0.8
+
+
+def check_hooks(algorithm: Algorithm) -> None:
+    # Any method that some part calls is a helper, whatever its name.
+    functions = [function for part in algorithm.parts for _, function in _own_methods(part)]
+    functions += [each for method in functions for each in globals_of(method).values() if type(each) is FunctionType]
+    called = {name for function in functions for name in names_in(function.__code__)}
+    for part in algorithm.parts:
+        hooks = [hook for kind in _KINDS if isinstance(part, kind) for hook in _hooks(kind)]
+        for name, method in _own_methods(part):
+            title = f"{type(part).__name__}.{name}"
+            if name not in hooks and name not in called and (advice := _advice(name, hooks)):
+                raise InputError(f"{title} would never be called. {advice}")
+            if name in hooks and (iscoroutinefunction(method) or (name != "run" and isgeneratorfunction(method))):
+                raise InputError(f"{title} would never run. Only a routine's `run` may yield, and none may be async.")
+        for name in (name for name in type(part).model_fields if name not in called):
+            if nearest := get_close_matches(name, ["columns", "personal"], 1, 0.85):
+                if name != nearest[0] and hasattr(part, nearest[0]):
+                    raise InputError(f"{type(part).__name__}.{name} is never read. Did you mean {nearest[0]!r}?")
+
+
+def _advice(name: str, hooks: list[str]) -> str | None:
+    """None for a name that nobody would take for a hook."""
+    if owner := next((kind for kind in _KINDS if name in _hooks(kind)), None):
+        return f"It is a hook of {owner.__name__}, so move it to one."
+    if nearest := get_close_matches(name.lower(), hooks, 1, _NEAR_MISS):
+        return f"Did you mean {nearest[0]!r}? If it is a helper, begin its name with _."
+    if name.startswith(("on_", "before_", "after_")):
+        return f"The hooks here are: {', '.join(hooks)}."
+    return None
+
+
+def _hooks(kind: type[Part]) -> list[str]:
+    members = vars(Part) | vars(kind)
+    return [name for name, each in members.items() if type(each) is FunctionType and not name.startswith(("_", "model_p"))]
+
+
+def _own_methods(part: Part) -> Iterator[tuple[str, FunctionType]]:
+    """Those that the engine's base classes do not define. Private ones have no name here, since none is a hook."""
+    inherited = {base for kind in _KINDS for base in kind.__mro__}
+    for kind in (kind for kind in type(part).__mro__ if kind not in inherited):
+        for name, member in vars(kind).items():
+            function = unwrap(getattr(member, "fget", None) or getattr(member, "__func__", member))
+            if type(function) is FunctionType:
+                yield "" if name.startswith("_") else name, function

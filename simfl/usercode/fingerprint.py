@@ -1,0 +1,160 @@
+"""A checksum of a Python object that holds from one process to the next, and changes with its code or its values.
+
+It is the one way in which a user's code enters a run's key. What it cannot see into gets a new checksum each time,
+because a miss must cost a rerun, and never bring back another run's numbers.
+"""
+
+import copyreg
+import dis
+import hashlib
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from functools import partial
+from importlib import import_module
+from importlib.util import find_spec
+from io import IOBase
+from types import CodeType, FunctionType, MethodType, ModuleType
+from typing import Any
+from uuid import uuid4
+
+import numpy as np
+import torch
+from pydantic import BaseModel
+
+from simfl.errors import is_library
+from simfl.usercode.reach import cells_of, globals_of, is_importable, is_users, names_in
+from simfl.usercode.source import PACKAGE_NAME, Source
+
+# What Python and pydantic put into a class, and may fill in later.
+_BOOKKEEPING = (
+    *("__pydantic", "__signature__", "_abc_"),
+    *("__dict__", "__weakref__", "__slotnames__", "__firstlineno__", "__annotat", "__classdictcell__"),
+)
+
+
+def fingerprint(value: Any) -> str:
+    digest, stack = hashlib.sha256(), [value]
+    seen: dict[int, tuple[int, Any]] = {}
+    while stack:
+        value = stack.pop()
+        if type(value) is str:
+            digest.update(ascii(PACKAGE_NAME.sub("", value)).encode())  # That name depends on where the file lies.
+        elif value is None or type(value) in (bool, int, float, bytes):
+            digest.update(f"{value!a},".encode())
+        elif id(value) in seen:
+            digest.update(f"as {seen[id(value)][0]},".encode())
+        else:
+            if not isinstance(value, tuple | frozenset):  # Python may or may not share equal ones.
+                seen[id(value)] = len(seen), value  # Held, so that its id is not used again.
+            parts = _parts(value)
+            digest.update(f"{type(value).__qualname__} of {len(parts)},".encode())
+            stack += reversed(parts)
+    return digest.hexdigest()[:16]
+
+
+def _parts(value: Any) -> list[Any]:
+    if isinstance(value, torch.nn.UninitializedParameter | torch.nn.UninitializedBuffer):
+        return []
+    if isinstance(value, torch.Tensor):
+        dense = value.detach().cpu().to_dense().resolve_conj()
+        content = dense.contiguous().view(-1).view(torch.uint8).numpy()
+        return [str(value.dtype), tuple(value.shape), value.requires_grad, content]
+    if isinstance(value, np.ndarray):
+        content = value.tolist() if value.dtype.hasobject else hashlib.sha256(value.tobytes()).digest()
+        return [value.shape, str(value.dtype), content]
+    if isinstance(value, Mapping | set | frozenset | list | tuple):
+        items = sorted(map(fingerprint, value)) if isinstance(value, set | frozenset) else list(value)
+        values = list(value.values()) if isinstance(value, Mapping) else []
+        extras = [type(value), getattr(value, "__dict__", None)] if is_users(type(value)) else []
+        return [*items, *values, *extras, value.default_factory if hasattr(type(value), "default_factory") else None]
+    if isinstance(value, Source):
+        return [value.digest]
+    if isinstance(value, ModuleType):
+        members = {name: member for name, member in vars(value).items() if not name.startswith("__")}
+        return [members] if is_users(value) else [value.__name__]
+    if isinstance(value, type) and not is_users(value):
+        return [value.__module__, value.__qualname__]
+    if isinstance(value, FunctionType) and not is_users(value):
+        return _library_function(value)
+    return _code_parts(value)
+
+
+def _library_function(function: FunctionType) -> list[Any]:
+    """A decorator's wrapper, or what a factory returned, holds the user's code and values in its closure."""
+    if is_importable(function) and not is_users(sys.modules[function.__module__]):
+        return [function.__module__, function.__qualname__]
+    held = [cell.cell_contents for cell in cells_of(function).values()]
+    return [function.__code__.co_qualname, held, function.__defaults__, vars(function)]
+
+
+def _code_parts(value: Any) -> list[Any]:
+    if isinstance(value, type):
+        members = {name: member for name, member in vars(value).items() if not name.startswith(_BOOKKEEPING)}
+        fields = value.model_fields.items() if issubclass(value, BaseModel) else ()
+        return [value.__bases__, members, [(name, field.default, field.default_factory) for name, field in fields]]
+    if isinstance(value, FunctionType):
+        code, held = value.__code__, [cell.cell_contents for cell in cells_of(value).values()]
+        used = value.__globals__ if {"globals", "eval"}.intersection(names_in(code)) else {}
+        used = {name: each for name, each in used.items() if not name.startswith("_")} | globals_of(value)
+        return [code, value.__defaults__, value.__kwdefaults__, vars(value), held, used, _imported(code)]
+    if isinstance(value, CodeType):
+        signature = (value.co_argcount, value.co_kwonlyargcount, value.co_varnames)
+        return [value.co_code, value.co_consts, value.co_names, value.co_exceptiontable, signature]
+    if isinstance(value, MethodType | staticmethod | classmethod):
+        return [value.__func__, getattr(value, "__self__", None)]
+    if isinstance(value, partial):
+        return [value.func, value.args, value.keywords]
+    if isinstance(value, property):
+        return [value.fget, value.fset]
+    if isinstance(value, torch.jit.ScriptFunction):
+        return [value.code]
+    if isinstance(value, torch.nn.Module):
+        members = {name: member for name, member in vars(value).items() if name != "training"}
+        hooks = {name: list(each.values()) for name, each in members.items() if _holds_hooks(name, each)}
+        return [type(value), members | hooks]
+    if isinstance(value, BaseModel):
+        return [type(value), vars(value), value.__pydantic_private__]
+    return _reduced(value)
+
+
+def _holds_hooks(name: str, member: object) -> bool:
+    """Those are keyed by a counter of the process."""
+    return name.startswith("_") and "_hooks" in name and isinstance(member, dict)
+
+
+def _reduced(value: Any) -> list[Any]:
+    """What pickle would keep of it."""
+    if isinstance(value, IOBase):
+        return [type(value)]
+    try:
+        reduce = copyreg.dispatch_table.get(type(value))
+        reduced = reduce(value) if reduce else value.__reduce_ex__(4)
+    except Exception:
+        # A lock or a connection has no value to speak of, but these may hide code or numbers.
+        hides_something = isinstance(value, Iterator) or (callable(value) and not hasattr(value, "__objclass__"))
+        return [type(value), uuid4().hex if hides_something and not _is_plumbing(value) else None]
+    if isinstance(reduced, str):  # By name alone, as a function under `functools.cache` is.
+        return [reduced, getattr(value, "__wrapped__", None), type(value), _attributes_if_users(value)]
+    return [[*each] if isinstance(each, Iterator) else each for each in reduced]
+
+
+def _attributes_if_users(value: Any) -> Any:
+    return getattr(value, "__dict__", None) if is_users(type(value)) else None
+
+
+def _is_plumbing(value: Any) -> bool:
+    """A weak reference, or one of PyTorch's own operators."""
+    return type(value).__module__ in ("weakref", "torch._ops")
+
+
+def _imported(code: CodeType) -> list[Any]:
+    """The user's modules that a function imports only when it is called."""
+    found = [module for each in code.co_consts if isinstance(each, CodeType) for module in _imported(each)]
+    for step in dis.get_instructions(code):
+        if step.opname == "IMPORT_NAME":
+            with suppress(Exception):  # The call itself will report that.
+                spec = find_spec(step.argval.partition(".")[0])
+                is_own = spec and spec.name not in sys.stdlib_module_names and not is_library(spec.origin or "")
+                found += [import_module(step.argval)] if is_own else []
+    return found

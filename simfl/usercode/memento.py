@@ -1,0 +1,199 @@
+"""Remembering all the state that some objects hold, to see later what has changed, and to put it back."""
+
+from collections import deque
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from operator import is_
+from types import CellType, FunctionType, MethodType, ModuleType, SimpleNamespace
+from typing import Any
+
+import numpy as np
+import torch
+from pydantic import BaseModel
+from torch import Tensor, nn
+
+from simfl.usercode import generators
+from simfl.usercode.reach import cells_of, is_users, names_in
+
+_ABSENT = object()
+_MODE = "training"  # Whoever runs a module sets this first.
+_MEMBER_TABLES = ("_modules", "_parameters", "_buffers")
+
+
+@dataclass(frozen=True)
+class Change:
+    name: str
+    """The way to it from its root, such as `encoder.steps`."""
+    holder: object
+    """The tensor, container or generator that has changed, or the mapping that holds the attribute."""
+    before: Any
+    after: Any
+    write: Callable[[Any], object]
+
+
+_Watch = Callable[[], Iterable[Change]]
+
+
+class Memento:
+    """It looks into containers, tensors, generators, modules and the user's own objects, but no library's."""
+
+    def __init__(self, roots: Mapping[str, object], skipped: Collection[object] = (), with_code: bool = False) -> None:
+        """`with_code` adds what the user's classes and functions hold: class attributes, globals and closures."""
+        self.tensors: dict[str, Tensor] = {}
+        self._watches: list[_Watch] = []
+        self._with_code = with_code
+        seen, waiting = {id(each): each for each in skipped}, deque(roots.items())
+        while waiting:
+            name, value = waiting.popleft()
+            if not (value is None or isinstance(value, int | float | str) or id(value) in seen):
+                seen[id(value)] = value
+                waiting += self._remember(name, value)
+
+    def changes(self) -> list[Change]:
+        return [change for watch in self._watches for change in watch()]
+
+    def restore(self) -> None:
+        for change in self.changes():
+            change.write(change.before)
+
+    @contextmanager
+    def restoring(self) -> Iterator[None]:
+        try:
+            yield
+        finally:
+            self.restore()
+
+    def _remember(self, name: str, value: Any) -> Iterable[tuple[str, object]]:
+        """Watch one object, and return those that it holds."""
+        if isinstance(value, Tensor):
+            self._remember_tensor(name, value)
+        elif isinstance(value, np.ndarray):
+            if value.flags.writeable and not value.dtype.hasobject:
+                self._watch(name, value, value.copy, partial(np.copyto, value), lambda a: a.tobytes() == value.tobytes())
+        elif generators.is_generator(value):
+            read = partial(generators.state_of, value)
+            self._watch(name, value, read, partial(generators.set_state, value), lambda state: state == read())
+        elif isinstance(value, dict):
+            self._watch_entries(lambda _: name, value)
+            return [(f"{name}[{key!r}]", item) for key, item in value.items()]
+        elif isinstance(value, list | deque | set | tuple | frozenset):
+            if not isinstance(value, tuple | frozenset):
+                self._watch(name, value, partial(list, value), partial(_refill, value), partial(_are_same, value))
+            return [(f"{name}[{index}]", item) for index, item in enumerate(value)]
+        elif isinstance(value, type | FunctionType | MethodType | ModuleType | staticmethod | classmethod | property):
+            return self._remember_code(name, value) if self._with_code else ()
+        elif isinstance(value, partial):
+            return [(name, value.func), (name, value.args), (name, value.keywords)]
+        elif isinstance(value, nn.Module | SimpleNamespace) or is_users(type(value)):
+            return [*self._remember_attributes(name, value), (name, type(value))]
+        return ()
+
+    def _remember_tensor(self, name: str, tensor: Tensor) -> None:
+        if nn.parameter.is_lazy(tensor):
+            return
+        self.tensors[name] = tensor
+        if tensor.layout == torch.strided and not (tensor.is_meta or tensor.is_quantized):
+            read = lambda: tensor.detach().clone()  # noqa: E731
+            self._watch(name, tensor, read, partial(_overwrite, tensor), partial(have_same_bits, tensor))
+
+    def _remember_attributes(self, name: str, value: Any) -> Iterator[tuple[str, object]]:
+        own, prefix = getattr(value, "__dict__", {}), f"{name}." if name else ""
+        inner = [key for key in _MEMBER_TABLES if isinstance(value, nn.Module) and isinstance(own.get(key), dict)]
+        tables = [*(own[key] for key in inner), own]
+        tables += [value.__pydantic_private__ or {}] if isinstance(value, BaseModel) else []
+        for table in tables:
+            self._watch_entries(lambda key: f"{prefix}{key}", table, _MODE if isinstance(value, nn.Module) else None)
+            yield from ((f"{prefix}{key}", item) for key, item in table.items() if key not in inner)
+
+    def _remember_code(self, name: str, value: Any) -> Iterator[tuple[str, object]]:
+        if isinstance(value, MethodType | staticmethod | classmethod):
+            yield from ((name, value.__func__), (name, getattr(value, "__self__", None)))
+        elif isinstance(value, property):
+            yield name, value.fget
+        elif isinstance(value, FunctionType):
+            for variable, cell in cells_of(value).items():
+                self._watch_cell(variable, cell)
+                yield variable, cell.cell_contents
+            if is_users(value):
+                yield from ((value.__name__, each) for each in (value.__defaults__, vars(value)))
+                yield from self._remember_names("", value.__globals__, names_in(value.__code__), _put)
+        elif is_users(value):
+            names = [key for key in vars(value) if key == "__call__" or not key.startswith(("__", "_abc_"))]
+            prefix = f"{value.__name__.rpartition('.')[2]}."
+            yield from self._remember_names(prefix, vars(value), names, lambda _, *entry: setattr(value, *entry))
+            yield from ((name, base) for base in getattr(value, "__bases__", ()))
+
+    def _remember_names(
+        self, prefix: str, space: Mapping[str, Any], names: list[str], put: Callable[[Any, str, Any], None]
+    ) -> Iterator[tuple[str, object]]:
+        saved = {key: space.get(key, _ABSENT) for key in names if not key.startswith("__simfl")}
+
+        def watch() -> Iterator[Change]:
+            for key, before in saved.items():
+                if (after := space.get(key, _ABSENT)) is not before:
+                    yield Change(f"{prefix}{key}", space, before, after, partial(put, space, key))
+
+        self._watches.append(watch)
+        return ((f"{prefix}{key}", item) for key, item in saved.items())
+
+    def _watch_cell(self, name: str, cell: CellType) -> None:
+        read, write = partial(getattr, cell, "cell_contents"), partial(setattr, cell, "cell_contents")
+        self._watch(name, cell, read, write, lambda before: before is read())
+
+    def _watch_entries(self, name_of: Callable[[Any], str], table: dict[Any, Any], ignored: str | None = None) -> None:
+        saved = dict(table)
+
+        def watch() -> Iterable[Change]:
+            if _are_same(table.values(), saved.values()) and _are_same(table, saved):
+                return ()
+            pairs = ((key, saved.get(key, _ABSENT), table.get(key, _ABSENT)) for key in saved | table)
+            return [
+                Change(name_of(key), table, before, after, partial(_put, table, key))
+                for key, before, after in pairs
+                if before is not after and (ignored is None or key != ignored)
+            ]
+
+        self._watches.append(watch)
+
+    def _watch(
+        self,
+        name: str,
+        holder: object,
+        read: Callable[[], Any],
+        write: Callable[[Any], object],
+        is_same: Callable[[Any], bool],
+    ) -> None:
+        before = read()
+        self._watches.append(lambda: () if is_same(before) else [Change(name, holder, before, read(), write)])
+
+
+def have_same_bits(one: Tensor, other: Tensor) -> bool:
+    """Unlike `torch.equal`, this holds for NaN too."""
+    if (one.shape, one.dtype, one.device) != (other.shape, other.dtype, other.device):
+        return False
+    return torch.equal(one, other) or torch.equal(*(t.detach().reshape(-1).view(torch.uint8) for t in (one, other)))
+
+
+def _are_same(one: Collection[object], other: Collection[object]) -> bool:
+    return len(one) == len(other) and all(map(is_, one, other))
+
+
+def _put(table: Any, key: object, value: object) -> None:
+    if value is _ABSENT:
+        table.pop(key, None)
+    else:
+        table[key] = value
+
+
+def _refill(container: list[Any] | deque[Any] | set[Any], items: list[Any]) -> None:
+    container.clear()
+    (container.update if isinstance(container, set) else container.extend)(items)
+
+
+def _overwrite(tensor: Tensor, value: Tensor) -> None:
+    if (tensor.shape, tensor.dtype) == (value.shape, value.dtype):
+        tensor.data.copy_(value)
+    else:
+        tensor.data = value.clone()

@@ -1,0 +1,63 @@
+"""What a piece of code is made of, and whose it is."""
+
+import sys
+from contextlib import suppress
+from functools import reduce
+from types import CellType, CodeType, FunctionType, ModuleType
+from typing import Any
+
+from simfl.errors import is_library
+
+
+def is_users(value: type | FunctionType | ModuleType) -> bool:
+    """Whether it comes from a user's file or notebook, and not from Python, simfl or an installed package."""
+    if isinstance(value, FunctionType):
+        file = value.__code__.co_filename
+        return not is_library(file) if file != "<string>" else not _is_library_module(value.__module__)
+    if isinstance(value, ModuleType):
+        return not _is_library_module(value.__name__, value)
+    # A class that is made by `exec` in a bare namespace claims to be built in.
+    is_made_up = value.__module__ == "builtins" and any(isinstance(each, FunctionType) for each in vars(value).values())
+    return is_made_up or not _is_library_module(value.__module__)
+
+
+def is_importable(value: Any) -> bool:
+    """Whether its module and name lead back to it, as they do not for one that a call has made."""
+    with suppress(AttributeError, KeyError):
+        return reduce(getattr, value.__qualname__.split("."), sys.modules[value.__module__]) is value
+    return False
+
+
+def names_in(code: CodeType) -> list[str]:
+    """The globals and attributes that the code mentions, its inner functions' too."""
+    inner = (name for each in code.co_consts if isinstance(each, CodeType) for name in names_in(each))
+    return list(dict.fromkeys([*code.co_names, *inner]))
+
+
+def globals_of(function: FunctionType) -> dict[str, Any]:
+    return {name: function.__globals__[name] for name in names_in(function.__code__) if name in function.__globals__}
+
+
+def cells_of(function: FunctionType) -> dict[str, CellType]:
+    """The variables of enclosing functions that it uses, and that have a value."""
+    cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
+    return {name: cell for name, cell in cells if _is_filled(cell)}
+
+
+def _is_filled(cell: CellType) -> bool:
+    try:
+        cell.cell_contents  # noqa: B018
+    except ValueError:
+        return False
+    return True
+
+
+def _is_library_module(name: str | None, module: ModuleType | None = None) -> bool:
+    if name in (None, "__main__"):
+        return False
+    top = str(name).partition(".")[0]
+    # An extension's classes may name a module that has no file, or does not exist; its package decides then.
+    for each in (module or sys.modules.get(str(name)), sys.modules.get(top)):
+        if isinstance(each, ModuleType) and (file := vars(each).get("__file__")):
+            return is_library(file)
+    return top in sys.stdlib_module_names or top.startswith("pybind11")
