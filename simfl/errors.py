@@ -1,13 +1,15 @@
 """The two kinds of fault that users are told about without a traceback."""
 
 import errno
+import re
 import traceback
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from difflib import get_close_matches
+from difflib import SequenceMatcher
 from pathlib import Path
 
 _MOST_NAMES_LISTED = 16
+_LEAST_LIKENESS = 0.8
 
 
 class InputError(ValueError):
@@ -19,14 +21,30 @@ class RunError(RuntimeError):
 
 
 def unknown_name(kind: str, name: object, valid: Iterable[str]) -> str:
-    """Say that `name` is no known `kind`, and offer the nearest one that is."""
+    """Say that `name` is no known `kind`, and offer a known one that it narrowly misses."""
     names = sorted(valid)
     message = f"unknown {kind} {name!r}."
-    if nearest := get_close_matches(str(name).lower(), names, n=1, cutoff=0.5):
-        message += f" Did you mean {nearest[0]!r}?"
+    if near := [each for each in names if _is_near_miss(str(name), each)]:
+        message += f" Did you mean {max(near, key=lambda each: (_likeness(str(name), each), each))!r}?"
     if 0 < len(names) <= _MOST_NAMES_LISTED:
         message += f" Choose from: {', '.join(names)}."
     return message
+
+
+def _likeness(written: str, name: str) -> float:
+    return SequenceMatcher(None, name.lower(), written.lower()).ratio()
+
+
+def _is_near_miss(written: str, name: str) -> bool:
+    """Whether it is a slip of the fingers, or the name with a word more or less, rather than another thing's name."""
+    written, name = written.lower(), name.lower()
+    words, written_words = (re.findall(r"[^\W\d_]+|\d+", each) for each in (name, written))
+    # In a short name, one wrong letter is a large share. Typos seldom hit the first, so that one makes another word.
+    has_one_wrong = len(written) == len(name) > 2 and sum(map(str.__ne__, written, name)) == 1 and written[0] == name[0]
+    has_two_swapped = any(written == name[:at] + name[at : at + 2][::-1] + name[at + 2 :] for at in range(len(name)))
+    is_part = bool(written_words) and f" {' '.join(written_words)} " in f" {' '.join(words)} "
+    has_more_words = written.endswith((f"_{name}", f"-{name}"))
+    return _likeness(written, name) >= _LEAST_LIKENESS or has_one_wrong or has_two_swapped or is_part or has_more_words
 
 
 def describe(error: BaseException) -> str:

@@ -2,26 +2,30 @@
 
 from copy import deepcopy
 from dataclasses import replace
-from typing import Any
+from typing import Any, get_args
 
 from simfl.errors import InputError, unknown_name
 from simfl.scenario.data import Data, Partition
 from simfl.scenario.document import Document
-from simfl.scenario.spelling import find_key, plain_key, with_keys
-from simfl.scenario.timelines import Bandwidth
+from simfl.scenario.fleet import Device, Slowdown
+from simfl.scenario.schema import AlgorithmEntry, InjectedStaleness, Scenario, Train
+from simfl.scenario.settings import Settings
+from simfl.scenario.spelling import find_key, plain_key, respelt, with_keys
+from simfl.scenario.timelines import Availability, Bandwidth, Speed
 from simfl.scenario.yaml import KeyPath, parse_yaml
 from simfl.usercode import short_name
 
-# What a bare value stands for when a dotted key reaches into it; `name` unless listed.
-_SHORTHANDS = {
-    "link": "preset",
-    "slowdown": "factor",
-    "lr_decay": "factor",
-    "speed": "trace",
-    "availability": "trace",
+_RIVALS: dict[type[Settings], set[str]] = {
+    Availability: {"fedscale", "mean_on", "mean_off"},
+    Bandwidth: {"rate", "trace", "markov"},
+    Data: {"name", "path"},
+    Device: {"seconds_per_sample", "fedscale"},
+    InjectedStaleness: {"uniform"},
+    Partition: {"kind", "path"},
+    Slowdown: {"uniform"},
+    Speed: {"markov"},
 }
-# Keys that take the place of a bare value, since they could not stand beside it.
-_RIVALS = {"rate", "trace", "markov", "uniform", "seconds_per_sample", "fedscale", "mean_on", "mean_off"}
+"""Keys that take the place of a bare value, since they could not stand beside it."""
 
 
 def parse_assignment(assignment: str) -> tuple[str, Any]:
@@ -50,21 +54,45 @@ def override(document: Document, dotted_key: str, value: Any, origin: str) -> Do
         if child is None:
             node[key], origins[keys] = {}, origin
         elif not isinstance(child, dict | list):
-            node[key] = {} if rest.partition(".")[0] in _RIVALS else {_key_of_bare(keys[-1], child): child}
+            node[key] = _written_out(child, keys, plain_key(rest.partition(".")[0]), value)
         node = node[key]
     node[key] = deepcopy(value)
     origins = {path: where for path, where in origins.items() if path[: len(keys)] != keys}
     return replace(document, content=content, origins=origins | {keys: origin})
 
 
-def _key_of_bare(key: str, value: Any) -> str:
-    by_value = {
-        "up": Bandwidth.key_of_bare,
-        "down": Bandwidth.key_of_bare,
-        "data": Data.key_of_bare,
-        "partition": Partition.key_of_bare,
-    }
-    return by_value[key](value) if key in by_value else _SHORTHANDS.get(key, "name")
+def _written_out(bare: Any, keys: KeyPath, new_key: str, new_value: Any) -> dict[Any, Any]:
+    """The mapping that the bare value at `keys` stands for, ready to take a new key."""
+    if new_key.isdecimal():  # A version, so the value becomes a schedule.
+        return {"0": bare}
+    kind = _schema_at(keys)
+    if kind is None or not kind.shorthand or (respelt(bare) is None and kind is not AlgorithmEntry):
+        return {}
+    is_rival = new_key in _RIVALS.get(kind, ()) and (new_key, new_value) != ("kind", "file")
+    return {} if is_rival else {kind.key_of_bare(bare): bare}
+
+
+def _schema_at(keys: KeyPath) -> type[Settings] | None:
+    """The class that validates the value at `keys`, unless that is a plain value."""
+    kind: type[Settings] | None = Scenario
+    for key in keys:
+        if kind is None or key.isdecimal():  # A list's items have the class that its field names.
+            continue
+        if kind is AlgorithmEntry:  # Its other keys are `train`, those of `train`, or parts, which are written alike.
+            kind = Train if key == "train" else _schema_of(Train, key) or AlgorithmEntry
+        else:
+            kind = _schema_of(kind, key)
+    return kind
+
+
+def _schema_of(kind: type[Settings], key: str) -> type[Settings] | None:
+    types = [field.annotation for name, field in kind.model_fields.items() if key == (field.alias or name)]
+    for each in types:
+        if arguments := get_args(each):
+            types += arguments
+        elif isinstance(each, type) and issubclass(each, Settings):
+            return each
+    return None
 
 
 def _next_key(node: Any, keys: KeyPath, dotted_key: str) -> tuple[str | int, str]:
