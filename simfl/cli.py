@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from simfl import __version__
+from simfl.destinations import check_file_destination
 from simfl.errors import InputError, RunError
 from simfl.runner.options import DEFAULT_CHECKPOINT_EVERY_S, DEFAULT_MEMORY_BUDGET, Options
 
@@ -28,6 +29,11 @@ Out = Annotated[Path | None, typer.Option("--out", "-o", help="The result folder
 Assignments = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change one key, like train.lr=0.01.")
 ]
+Jobs = Annotated[int | None, typer.Option("--jobs", "-j", help="Cores to use.", show_default="all")]
+CheckpointEvery = Annotated[float, typer.Option(metavar="SECONDS", help="Host time between checkpoints.")]
+MemoryBudget = Annotated[str, typer.Option(metavar="SIZE", help="Weights beyond this spill to disk.")]
+TrainingAccelerator = Annotated[Literal["cpu", "cuda"] | None, typer.Option(help="Where to train.", show_default="cpu")]
+Cluster = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Send the runs to a Dask scheduler.")]
 ProfileOut = Annotated[Path | None, typer.Option("--out", "-o", help="The profile.", show_default="NAME.yaml")]
 Force = Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")]
 Accelerator = Annotated[Literal["cpu", "cuda"], typer.Option(help="Where PyTorch computes.")]
@@ -50,28 +56,30 @@ def _options(
 def run(
     scenario: ScenarioName,
     out: Out = None,
-    jobs: Annotated[int | None, typer.Option("--jobs", "-j", help="Cores to use.", show_default="all")] = None,
+    jobs: Jobs = None,
     assignments: Assignments = None,
-    checkpoint_every: Annotated[
-        float, typer.Option(metavar="SECONDS", help="Host time between checkpoints.")
-    ] = DEFAULT_CHECKPOINT_EVERY_S,
-    memory_budget: Annotated[
-        str, typer.Option(metavar="SIZE", help="Weights beyond this spill to disk.")
-    ] = DEFAULT_MEMORY_BUDGET,
-    accelerator: Annotated[
-        Literal["cpu", "cuda"] | None, typer.Option(help="Where to train.", show_default="cpu")
-    ] = None,
-    cluster: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Send the runs to a Dask scheduler.")] = None,
+    checkpoint_every: CheckpointEvery = DEFAULT_CHECKPOINT_EVERY_S,
+    memory_budget: MemoryBudget = DEFAULT_MEMORY_BUDGET,
+    accelerator: TrainingAccelerator = None,
+    cluster: Cluster = None,
 ) -> None:
     """Do every run that the result folder lacks, then write the report."""
-    assignments = [*(assignments or []), *([f"accelerator={accelerator}"] if accelerator else [])]
-    _conduct("run", scenario, out, assignments, Options(jobs, checkpoint_every, memory_budget, cluster))
+    _conduct("run", scenario, out, assignments, accelerator, Options(jobs, checkpoint_every, memory_budget, cluster))
 
 
 @app.command()
-def plan(scenario: ScenarioName, out: Out = None, assignments: Assignments = None) -> None:
-    """Play out the timelines without training."""
-    _conduct("plan", scenario, out, assignments, Options())
+def plan(
+    scenario: ScenarioName,
+    out: Out = None,
+    jobs: Jobs = None,
+    assignments: Assignments = None,
+    checkpoint_every: CheckpointEvery = DEFAULT_CHECKPOINT_EVERY_S,
+    memory_budget: MemoryBudget = DEFAULT_MEMORY_BUDGET,
+    accelerator: TrainingAccelerator = None,
+    cluster: Cluster = None,
+) -> None:
+    """Play out the timelines without training. It takes the flags of run, but works here, on one core."""
+    _conduct("plan", scenario, out, assignments, accelerator, Options(jobs, checkpoint_every, memory_budget, cluster))
 
 
 @app.command()
@@ -86,15 +94,20 @@ def report(
     """Write the tables and figures again, without training."""
     from simfl.console.tables import print_results
     from simfl.report.write import write_comparison, write_report
-    from simfl.results.folder import Index, locked
+    from simfl.results.folder import INDEX_FILE, is_result_folder, locked
+    from simfl.results.older import mend_index
 
     if target is not None and not 0 < target <= 1:
         raise InputError(f"--target is a fraction above 0 and at most 1, like 0.75, not {target:g}.")
     if len(folders) > 1 or out:
-        results = write_comparison(folders, out := out or Path("results", "comparison"), target, baseline)
+        out = out.expanduser() if out else Path("results", "comparison")
+        results = write_comparison(folders, out, target, baseline)
     else:
-        Index.read(out := folders[0])
+        if not is_result_folder(out := folders[0]):
+            raise InputError(f"{out} is not a simfl result folder: it has no {INDEX_FILE}.")
         with locked(out, lambda: print(f"Waiting for another command to finish with {out}", file=sys.stderr)):
+            if mend_index(out):
+                print(f"{out / INDEX_FILE} was damaged or missing, and is written anew", file=sys.stderr)
             results = write_report(out, target, baseline)
     print_results(results)
     print(f"The report is in {out}")
@@ -166,6 +179,7 @@ def pretrain(
     from simfl.training.host import repeatable_torch
     from simfl.training.store import save_tensors
 
+    check_file_destination(out := out.expanduser())
     refuse_existing(out, force)
     with repeatable_torch():
         model, merges = pretraining.pretrain(
@@ -232,11 +246,12 @@ def _conduct(
     scenario: str,
     out: Path | None,
     assignments: list[str] | None,
+    accelerator: str | None,
     options: Options,
 ) -> None:
     from simfl.scenario.finding import default_folder
 
-    document = _open(scenario, assignments)
+    document = _open(scenario, [*(assignments or []), *([f"accelerator={accelerator}"] if accelerator else [])])
     folder = out.expanduser() if out else default_folder(scenario, "-plan" if kind == "plan" else "")
 
     gc.disable()  # These imports make a million objects and no garbage; collecting only costs time.
@@ -266,7 +281,9 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app()
-    except (InputError, RunError, OSError) as error:
+    except OSError as error:
+        sys.exit(f"error: {error.filename}: {error.strerror}." if error.filename else f"error: {error}")
+    except (InputError, RunError) as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)
     except KeyboardInterrupt:

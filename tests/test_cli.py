@@ -83,3 +83,10 @@ def test_a_killed_run_leaves_no_worker_and_resumes_to_the_same_files(study, tmp_
         assert process.returncode == status
     assert "resuming" in simfl_command(*arguments).stderr
     assert files_of(tmp_path) == files_of(study[1])
+
+
+def test_plan_takes_every_flag_of_run(study, tmp_path):
+    flags = ["-j", 1, "--checkpoint-every", 5, "--memory-budget", "1 GB", "--accelerator", "cuda"]
+    done = simfl_command("plan", study[0], "-o", tmp_path, *flags, "--cluster", "tcp://127.0.0.1:1")
+    assert done.returncode == 0, done.stderr
+    assert list(pd.read_csv(tmp_path / "runs.csv").uploads) == [200, 200]

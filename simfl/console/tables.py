@@ -28,10 +28,10 @@ def print_table(title: str, headers: Sequence[str], rows: Iterable[Sequence[obje
 
 def print_results(results: Results) -> None:
     *main, staleness = summary_sheets(results)
-    has_waste = (results.runs["wasted_time_share"] > 0).any()
+    has_waste = (results.runs[["wasted_update_share", "wasted_time_share", "offline_time_share"]] > 0).any(axis=None)
     for sheet in [*main, staleness] if results.is_plan or has_waste else main:
         _print_sheet(sheet, len(results.setting_keys))
-        print(*sheet.notes, sep="\n", end="\n\n")
+        print(*sheet.notes, *sheet.warnings, sep="\n", end="\n\n")
     if len(results.devices):
         boards = (f"{device} ({evidence})" for device, evidence in results.devices.to_numpy())
         print("Step times:", one_line(", ".join(boards)))

@@ -3,6 +3,7 @@
 from base64 import b64encode
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined, select_autoescape
 
@@ -26,16 +27,21 @@ def render_documents(results: Results, pictures: Sequence[tuple[Chart, bytes]], 
         keep_trailing_newline=True,
     )
     environment.filters |= {"markdown": markdown, "latex": latex}
-    unwell = results.runs[results.runs["status"] != "done"].to_dict("records")
+    unwell = results.runs[(results.runs["status"] != "done") | results.runs["diverged"]].to_dict("records")
     values = {
         "results": results,
         "sheets": summary_sheets(results),
         "pictures": [(chart, b64encode(png).decode()) for chart, png in pictures],
-        "troubles": [
-            [setting_name(run, results.swept_keys), run["seed"], run["status"], run["cause"], run["path"]]
-            for run in unwell
-        ],
+        "troubles": [_trouble_row(results, run) for run in unwell],
         "devices": results.devices.to_numpy().tolist(),
         "trace_note": trace_note,
     }
     return {name: environment.get_template(f"{name}.jinja").render(values) for name in DOCUMENTS}
+
+
+def _trouble_row(results: Results, run: dict[Any, Any]) -> list[object]:
+    troubles = {} if run["status"] == "done" else {run["status"]: run["cause"]}
+    if run["diverged"]:
+        troubles["diverged"] = results.records[run["path"]].divergence
+    status, cause = ", ".join(troubles), "; ".join(troubles.values())
+    return [setting_name(run, results.swept_keys), run["seed"], status, cause, run["path"]]

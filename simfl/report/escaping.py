@@ -1,17 +1,14 @@
 """Labels are free text. These keep them text in each format."""
 
 import re
+import unicodedata
 
 import pandas as pd
 
+from simfl.report.latex_characters import latex_character
+
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 _MARKDOWN = {"&": "&amp;", "<": "&lt;", ">": "&gt;"} | {mark: f"\\{mark}" for mark in "\\`*_[]|$~"}
-_LATEX = (
-    {mark: f"\\{mark}" for mark in "#$%&_{}"}
-    | {mark: f"{{{mark}}}" for mark in "[]*"}  # At the start of a row, they would be read as options of \\.
-    | {"\\": r"\textbackslash{}", "^": r"\textasciicircum{}", "~": r"\textasciitilde{}", "`": r"\textasciigrave{}"}
-    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", '"': r"\texttt{\char34}"}
-)
 
 
 def one_line(text: str) -> str:
@@ -24,7 +21,7 @@ def markdown(text: str) -> str:
 
 
 def latex(text: str) -> str:
-    return re.sub(r"-(?=-)", "-{}", one_line(text).translate(str.maketrans(_LATEX)))
+    return re.sub(r"-(?=-)", "-{}", "".join(map(latex_character, unicodedata.normalize("NFC", one_line(text)))))
 
 
 def spreadsheet(cell: object) -> object:

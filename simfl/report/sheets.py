@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
 from simfl.report.escaping import one_line
+from simfl.report.notes import warnings
 from simfl.report.units import TIME, Unit, unit_for
 from simfl.results.continual import MEASURES
 from simfl.results.settings import short_names
@@ -23,12 +24,14 @@ class Sheet:
     headers: list[str]
     rows: list[list[str]]
     notes: list[str]
+    warnings: list[str] = field(default_factory=list)
 
 
 def summary_sheets(results: Results) -> list[Sheet]:
-    """The last is the one on staleness."""
+    """The first has the warnings, and the last is the one on staleness."""
+    first = _plan_sheet(results) if results.is_plan else _time_sheet(results)
     tasks = [_tasks_sheet(results)] if MEASURES[0] in results.summary else []
-    return [_plan_sheet(results) if results.is_plan else _time_sheet(results), *tasks, _staleness_sheet(results)]
+    return [replace(first, warnings=[*map(one_line, warnings(results))]), *tasks, _staleness_sheet(results)]
 
 
 def early_stop_note(results: Results) -> str:
@@ -88,6 +91,7 @@ def _tasks_sheet(results: Results) -> Sheet:
     }
     columns[f"time ({unit.name})"] = lambda row: _number(row["end_s"] / unit.size)
     columns["moved (MB)"] = lambda row: _number((row["bytes_down"] + row["bytes_up"]) / 1e6)
+    columns["trouble"] = _trouble
     notes = [
         "After the last task, with the task known and unknown. Forgetting is the best earlier accuracy less the last."
     ]
@@ -97,6 +101,7 @@ def _tasks_sheet(results: Results) -> Sheet:
 
 
 def _staleness_sheet(results: Results) -> Sheet:
+    has_lost = (results.runs["offline_time_share"] > 0).any()
     columns: _Columns = {
         "mean": lambda row: _count(row["staleness_mean"]),
         "median": lambda row: _count(row["staleness_median"]),
@@ -104,15 +109,18 @@ def _staleness_sheet(results: Results) -> Sheet:
         "max": lambda row: _count(row["staleness_max"]),
         "wasted updates": lambda row: _percent(row["wasted_update_share"]),
         "wasted time": lambda row: _percent(row["wasted_time_share"]),
+        "lost offline": lambda row: _percent(row["offline_time_share"]) if has_lost else MISSING,
         "clients shut out": lambda row: _count(row["shut_out_clients"]),
         "devices shut out": lambda row: row["shut_out_devices"] or MISSING,
         "identical to": lambda row: _twin(row["identical_to"], results.swept_keys),
     }
     notes = [
-        "Staleness is over all uploads. Wasted: dropped, interrupted before a first step, or time spent held.",
-        "Shut out: uploaded or was interrupted, but never had an update applied.",
+        "Staleness is over all uploads. Wasted: held, dropped, restarted, not finite or interrupted with no step done.",
+        "Shut out: uploaded or had a job wasted, but never had an update applied.",
     ]
-    return _sheet(results, "Staleness, and what the threshold wastes", columns, notes)
+    if has_lost:
+        notes.append("Lost offline: the time of jobs whose client went offline, which is not part of the wasted time.")
+    return _sheet(results, "Staleness, and what is wasted", columns, notes)
 
 
 def _sheet(results: Results, title: str, columns: _Columns, notes: list[str]) -> Sheet:
@@ -145,7 +153,7 @@ def _wins(row: _Row) -> str:
 
 
 def _trouble(row: _Row) -> str:
-    counts = {status: row[f"{status}_runs"] for status in ("failed", "stalled", "unfinished")}
+    counts = {status: row[f"{status}_runs"] for status in ("failed", "stalled", "unfinished", "diverged")}
     return ", ".join(f"{count} {status}" for status, count in counts.items() if count) or MISSING
 
 

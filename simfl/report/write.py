@@ -4,11 +4,12 @@ import json
 from collections.abc import Sequence
 from pathlib import Path
 
+from simfl.destinations import check_folder_destination
 from simfl.errors import InputError
 from simfl.files import write_json, write_text
 from simfl.report.escaping import csv_text
 from simfl.results.comparison import compare_results
-from simfl.results.folder import INDEX_FILE, SCENARIO_FILE, locked
+from simfl.results.folder import SCENARIO_FILE, is_result_folder, locked
 from simfl.results.tables import Results, load_results
 
 MANIFEST_FILE = "report.json"
@@ -26,7 +27,8 @@ def write_comparison(
     folders: Sequence[Path], out: Path, target: float | None = None, baseline: str | None = None
 ) -> Results:
     """Report on several folders as one, into `out`. They are only read; this takes the lock of `out`."""
-    if (out / INDEX_FILE).exists() or ((out / SCENARIO_FILE).exists() and (out / "../.." / INDEX_FILE).exists()):
+    check_folder_destination(out)
+    if is_result_folder(out) or ((out / SCENARIO_FILE).exists() and is_result_folder(out / "../..")):
         raise InputError(f"{out} holds results, and a comparison would replace their files. Use another -o.")
     results = compare_results(folders, out, target, baseline)
     with locked(out):

@@ -1,6 +1,7 @@
 """The layout of a result folder, and its format version."""
 
 import json
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
@@ -8,11 +9,14 @@ from pathlib import Path
 from typing import Any, Literal, Self
 
 from filelock import FileLock, Timeout
+from pydantic import TypeAdapter
 
+from simfl.destinations import check_folder_destination
 from simfl.errors import InputError
 from simfl.files import write_json
+from simfl.results.checksums import is_intact, sealed
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 INDEX_FILE = "simfl.json"
 SCENARIO_FILE = "scenario.yaml"
@@ -22,11 +26,26 @@ MODEL_FILE = "model.safetensors"
 MODELS_FOLDER = "models"
 LABELS_FILE = "labels.csv"
 TASKS_FILE = "tasks.csv"
+INPUTS_FILE = "inputs.json"
 ADAPTER_FOLDER = "adapter"
 HOST_FILE = "host.json"
 OUTCOME_FILE = "run.json"
 """Written last, so a run folder without it is unfinished."""
 CHECKPOINT_FOLDER = "checkpoint"
+
+Kind = Literal["run", "plan"]
+
+
+class DamagedIndex(InputError):
+    """The folder's simfl.json is unreadable, or is gone though its runs are there."""
+
+    def __init__(self, folder: Path) -> None:
+        advice = (
+            f"Repeat the command that made the folder, with -o {folder}: it writes this file anew, and trains no "
+            f"finished run again. If simfl 0.1 made the folder, `simfl report {folder}` does that."
+        )
+        advice = advice if run_folders(folder) else "The folder holds no runs, so run the scenario into another."
+        super().__init__(f"{folder / INDEX_FILE} is damaged or missing. {advice}")
 
 
 @dataclass(frozen=True)
@@ -46,38 +65,42 @@ class RunEntry:
 class Index:
     """The runs of the scenario that was last run into a folder."""
 
-    kind: Literal["run", "plan"]
+    kind: Kind
     runs: list[RunEntry]
     baseline: str | None = None
     """The label that speed-ups are measured against."""
+    numerics_revision: int = 1
 
     def write(self, folder: Path) -> None:
-        write_json(folder / INDEX_FILE, {"format_version": FORMAT_VERSION} | asdict(self))
+        write_json(folder / INDEX_FILE, {"format_version": FORMAT_VERSION} | sealed(asdict(self)))
 
     @classmethod
     def read(cls, folder: Path) -> Self:
-        path = folder / INDEX_FILE
-        if not path.is_file():
+        if not is_result_folder(folder):
             raise InputError(f"{folder} is not a simfl result folder: it has no {INDEX_FILE}.")
         try:
-            content = json.loads(path.read_bytes())
-            if content["format_version"] <= FORMAT_VERSION:
-                return cls(content["kind"], [RunEntry(**entry) for entry in content["runs"]], content["baseline"])
-        except (ValueError, KeyError, TypeError) as error:
-            raise InputError(f"{path} is damaged ({error}). Delete it and runs.csv, and run again.") from None
+            content = json.loads((folder / INDEX_FILE).read_bytes())
+            version = content.pop("format_version")
+            if version <= FORMAT_VERSION:
+                index = TypeAdapter(cls).validate_python(content)
+                if not index.runs or (version > 1 and not is_intact(content)):
+                    raise ValueError
+                return index
+        except (FileNotFoundError, IsADirectoryError, ValueError, KeyError, TypeError, AttributeError):
+            raise DamagedIndex(folder) from None
         raise InputError(
-            f"{folder} has format version {content['format_version']}, and this simfl reads up to "
-            f"{FORMAT_VERSION}. Upgrade simfl."
+            f"{folder} has format version {version}, and this simfl reads up to {FORMAT_VERSION}. Upgrade simfl."
         )
 
 
-def read_outcome(run_folder: Path) -> dict[str, Any] | None:
-    """How the run ended, or None if it has not, or has since lost a file."""
-    try:
-        outcome: dict[str, Any] = json.loads((run_folder / OUTCOME_FILE).read_bytes())
-    except (FileNotFoundError, ValueError):
-        return None
-    return outcome if all((run_folder / name).exists() for name in outcome.get("files", [])) else None
+def run_folders(folder: Path, kinds: tuple[Kind, ...] = ("run", "plan")) -> list[Path]:
+    """Those of every scenario that was ever run into the folder. Other programs have a runs/ too."""
+    paths = (path.parent for kind in kinds for path in sorted(folder.glob(f"{kind}s/*/{SCENARIO_FILE}")))
+    return [path for path in paths if re.fullmatch(r".*-seed\d+-[0-9a-f]{12}", path.name)]
+
+
+def is_result_folder(folder: Path) -> bool:
+    return (folder / INDEX_FILE).exists() or bool(run_folders(folder))
 
 
 @contextmanager
@@ -98,10 +121,18 @@ def locked(folder: Path, on_wait: Callable[[], None] = lambda: None) -> Iterator
         lock.release()
 
 
-def check_can_write(folder: Path, kind: str) -> None:
-    """Refuse to replace tables that this command could not make again."""
-    if (folder / INDEX_FILE).exists():
-        if Index.read(folder).kind == "run" and kind == "plan":
-            raise InputError(f"{folder} holds results, and a plan would replace their tables. Use another -o.")
-    elif clashes := [name for name in ("runs.csv", "summary.csv", "report.html") if (folder / name).exists()]:
-        raise InputError(f"{folder} is not a simfl result folder, yet holds {clashes[0]}. Use another -o.")
+def check_can_write(folder: Path, kind: Kind) -> None:
+    """Refuse to replace files that are not simfl's, or tables that this command could not make again."""
+    check_folder_destination(folder)
+    check_folder_destination(folder / f"{kind}s")
+    present = [name for name in (INDEX_FILE, "runs.csv", "summary.csv", "report.html") if (folder / name).exists()]
+    try:
+        holds_results = is_result_folder(folder) and Index.read(folder).kind == "run"
+    except DamagedIndex:
+        holds_results, is_ours = bool(run_folders(folder, ("run",))), bool(run_folders(folder))
+    else:
+        is_ours = INDEX_FILE in present
+    if present and not is_ours:
+        raise InputError(f"{folder} is not a simfl result folder, yet holds {present[0]}. Use another -o.")
+    if holds_results and kind == "plan":
+        raise InputError(f"{folder} holds results, and a plan would replace their tables. Use another -o.")

@@ -1,4 +1,4 @@
-"""What a run's jobs say about staleness, and about the price of a threshold."""
+"""What a run's jobs say about staleness, and about the work that was done in vain."""
 
 import math
 from collections import Counter
@@ -36,6 +36,8 @@ class JobStatistics:
     """The number of uploads by device, staleness and outcome."""
     wasted_update_share: float
     wasted_time_share: float
+    offline_time_share: float
+    """Of the jobs that were lost because their client went offline, which is not the server's doing."""
     held_s: float
     busy_s: float
     compute_s: float
@@ -48,7 +50,8 @@ class JobStatistics:
         outcome = jobs["outcome"].to_numpy()
         has_ended, is_applied = outcome != "unfinished", outcome == "applied"
         has_arrived = jobs["staleness"].notna().to_numpy()
-        is_wasted = (outcome == "dropped") | (jobs["failure"].to_numpy() == "interrupted")
+        went_offline = jobs["failure"].to_numpy() == "went offline"
+        is_wasted = has_ended & ~is_applied & ~went_offline
         has_tried = has_ended & (has_arrived | is_wasted)
         busy_s = (jobs["end_s"] - jobs["start_s"]).to_numpy()
         held_s = float(jobs["held_s"].sum())
@@ -59,6 +62,7 @@ class JobStatistics:
             Counter(zip(devices[has_arrived], staleness, outcome[has_arrived], strict=True)),
             _share(is_wasted.sum(), has_ended.sum()),
             _share(busy_s[is_wasted].sum() + held_s, busy_s.sum() + held_s),
+            _share(busy_s[went_offline].sum(), busy_s.sum() + held_s),
             held_s,
             float(busy_s.sum()),
             float(jobs["compute_s"].sum()) if "compute_s" in jobs else math.nan,

@@ -40,6 +40,8 @@ def summarise(runs: pd.DataFrame, records: Mapping[str, RunRecord], keys: list[s
             | {"identical_to": "" if twin == name else twin}
             | {"approximate": any(run["approximate"] for run in setting)}
             | _continual_columns(setting)
+            | {"offline_time_share": math.fsum(_numbers(setting, "offline_time_share")) / len(setting)}
+            | {"diverged_runs": sum(run["diverged"] for run in setting)}
         )
     return pd.DataFrame(rows)
 

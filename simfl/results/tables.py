@@ -11,7 +11,7 @@ import pandas as pd
 from simfl.errors import InputError, unknown_name
 from simfl.results.folder import CURVE_FILE, TASKS_FILE, UPDATES_FILE, Index, RunEntry
 from simfl.results.jobs import job_columns
-from simfl.results.records import RunRecord
+from simfl.results.records import RunRecord, read_records
 from simfl.results.settings import NOT_SWEPT, cell
 from simfl.results.statistics import crossing_s, sustained_crossing_s
 from simfl.results.summary import ENDING, TOTALS, summarise
@@ -54,7 +54,7 @@ class Results:
 
     @property
     def shut_out(self) -> pd.DataFrame:
-        """Each run's clients that uploaded or were interrupted, yet never had an update applied."""
+        """Each run's clients that uploaded or had a job thrown away, yet never had an update applied."""
         keys = [*self.setting_keys, "seed"]
         rows = [
             [*(run[key] for key in keys), client, device]
@@ -69,7 +69,7 @@ class Results:
         tables = [
             pd.read_csv(path).assign(**{key: run[key] for key in keys})
             for _, run in self.runs.iterrows()
-            if (path := self.folder / run["path"] / file_name).exists()
+            if self.records[run["path"]].jobs and (path := self.folder / run["path"] / file_name).exists()
         ]
         return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame()
 
@@ -89,8 +89,7 @@ def tabulate(
     if baseline not in labels:
         raise InputError(unknown_name("baseline", baseline, labels))
     swept_keys = list(dict.fromkeys(key for entry in entries for key in entry.point))
-    # Resolved, because the paths of a comparison climb out of a folder that may not exist yet.
-    records = {entry.path: RunRecord.read((folder / entry.path).resolve()) for entry in entries}
+    records = read_records(folder, (entry.path for entry in entries))
     first_with: dict[object, str] = {}
     rows = []
     for entry in entries:
@@ -98,7 +97,8 @@ def tabulate(
         fingerprint = record.fingerprint or entry.path
         rows.append(_run_row(entry, record, swept_keys, target or entry.target, first_with.get(fingerprint, "")))
         first_with.setdefault(fingerprint, entry.path)
-    runs = pd.DataFrame(rows)
+    # Joined on, so that they follow the measures of task streams, which a failed first run lacks.
+    runs = pd.DataFrame(rows).join(pd.DataFrame(_last_columns(records[entry.path]) for entry in entries))
     boards = dict.fromkeys(board for entry in entries for board in entry.evidence.items())
     devices = pd.DataFrame(list(boards), columns=["device", "evidence"])
     summary = summarise(runs, records, swept_keys, baseline)
@@ -130,4 +130,12 @@ def _run_row(
         **job_columns(record.jobs),
         "identical_to": identical_to,
         **record.continual,
+    }
+
+
+def _last_columns(record: RunRecord) -> dict[str, Any]:
+    return {
+        "offline_time_share": record.jobs.offline_time_share if record.jobs else math.nan,
+        "diverged": bool(record.divergence),
+        "kernel_path": record.outcome.get("kernel_path") or "",
     }

@@ -5,8 +5,11 @@ from pathlib import Path
 from typing import Any
 
 from simfl.errors import describe
-from simfl.files import write_json, write_text
+from simfl.files import write_text
 from simfl.results import folder as files
+from simfl.results.divergence import why_diverged
+from simfl.results.outcome import REVISION_COMMENT, write_outcome
+from simfl.runner import identity
 from simfl.runner.expand import Run
 from simfl.scenario.yaml import format_yaml
 from simfl.training.store import discard_checkpoint
@@ -18,13 +21,20 @@ def begin_folder(run: Run, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     for name in (files.OUTCOME_FILE, _ERROR_FILE):
         (folder / name).unlink(missing_ok=True)
-    write_text(folder / files.SCENARIO_FILE, format_yaml(run.scenario.model_dump(mode="json")))
+    settings = format_yaml(run.scenario.model_dump(mode="json"))
+    write_text(folder / files.SCENARIO_FILE, f"{REVISION_COMMENT}{identity.NUMERICS_REVISION}\n{settings}")
 
 
 def complete_folder(run: Run, folder: Path, outcome: dict[str, Any]) -> dict[str, Any]:
-    outcome = outcome | {"family": run.identity.family, "work": run.identity.work}
-    write_json(folder / files.OUTCOME_FILE, outcome)
-    if outcome["status"] != "failed":
+    has_ended = outcome["status"] != "failed"
+    added = {
+        "diverged": has_ended and bool(why_diverged(folder, outcome)),
+        "family": run.identity.family,
+        "work": run.identity.work,
+        "numerics_revision": identity.NUMERICS_REVISION,
+    }
+    outcome = write_outcome(folder, outcome | added)
+    if has_ended:
         discard_checkpoint(folder / files.CHECKPOINT_FOLDER)
     return outcome
 

@@ -3,17 +3,17 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Literal
 
 from loky import cpu_count
 
 from simfl.errors import explaining_full_disk
 from simfl.kernels import why_unavailable
 from simfl.report.write import write_report
-from simfl.results.folder import CHECKPOINT_FOLDER, Index, check_can_write, locked, read_outcome
+from simfl.results.folder import CHECKPOINT_FOLDER, Index, Kind, check_can_write, locked
 from simfl.results.tables import Results
-from simfl.runner import preflight
+from simfl.runner import identity, preflight
 from simfl.runner.cluster import open_cluster
+from simfl.runner.earlier import runs_to_do, set_older_runs_aside
 from simfl.runner.execute import Executor
 from simfl.runner.expand import Run, expand
 from simfl.runner.hosts import Host, LocalHost
@@ -26,8 +26,6 @@ from simfl.training.pool import open_pool
 from simfl.training.store import discard_checkpoint
 from simfl.training.workspace import Workspace
 
-Kind = Literal["run", "plan"]
-
 
 def conduct(kind: Kind, document: Document, folder: Path, options: Options, progress: Progress) -> Results:
     """Do the runs that the folder lacks, and write its report."""
@@ -36,7 +34,7 @@ def conduct(kind: Kind, document: Document, folder: Path, options: Options, prog
         runs = {folder / run.entry(kind).path: run for run in expand(document)}
         check_can_write(folder, kind)
         once = NotesOnce(progress)
-        missing = _missing(runs)
+        missing = runs_to_do(runs, once)
         for run in {run.identity.family: run for run in missing.values()}.values():
             preflight.check(run, workspace, kind == "run" and not options.cluster, once)
         with (
@@ -44,20 +42,15 @@ def conduct(kind: Kind, document: Document, folder: Path, options: Options, prog
             locked(folder, lambda: progress.note(f"Waiting for another command to finish with {folder}")),
         ):
             check_can_write(folder, kind)
+            set_older_runs_aside(folder, progress)
             baseline = next(iter(runs.values())).baseline
-            Index(kind, [run.entry(kind) for run in runs.values()], baseline).write(folder)
-            missing = _missing(runs)
+            Index(kind, [run.entry(kind) for run in runs.values()], baseline, identity.NUMERICS_REVISION).write(folder)
+            missing = runs_to_do(missing, once)  # The command that held the lock may have done some.
             for path in runs.keys() - missing.keys():
                 discard_checkpoint(path / CHECKPOINT_FOLDER)  # A kill may have come just before this step.
             progress.begin(len(missing), len(runs))
             _carry_out(missing, host, Twins(folder / f"{kind}s"), progress)
             return write_report(folder)
-
-
-def _missing(runs: dict[Path, Run]) -> dict[Path, Run]:
-    """Failed runs are tried again, because the cause may have been the host's."""
-    statuses = {path: (read_outcome(path) or {}).get("status", "failed") for path in runs}
-    return {path: run for path, run in runs.items() if statuses[path] == "failed"}
 
 
 @contextmanager

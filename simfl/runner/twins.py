@@ -3,11 +3,13 @@
 import math
 import shutil
 from collections import defaultdict
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from simfl.files import write_json
-from simfl.results.folder import CHECKPOINT_FOLDER, HOST_FILE, MODEL_FILE, MODELS_FOLDER, OUTCOME_FILE, read_outcome
+from simfl.results.folder import CHECKPOINT_FOLDER, HOST_FILE, OUTCOME_FILE
+from simfl.results.outcome import DamagedRun, read_outcome, read_outcome_alone
 from simfl.runner.expand import Run
 from simfl.runner.run_folder import begin_folder, complete_folder
 
@@ -19,18 +21,19 @@ class Twins:
         self._finished: defaultdict[str, list[tuple[Path, dict[str, Any]]]] = defaultdict(list)
         self._tried: set[str] = set()
         for path in sorted(runs_folder.glob("*")):
-            if path.is_dir() and (outcome := read_outcome(path)):
-                self.add(path, outcome)
+            with suppress(DamagedRun):
+                if outcome := read_outcome_alone(path):
+                    self.add(path, outcome)
 
     def add(self, path: Path, outcome: dict[str, Any]) -> None:
-        is_whole = "approximate" in outcome or (path / MODEL_FILE).exists() or (path / MODELS_FOLDER).exists()
-        if outcome["status"] != "failed" and is_whole:
+        if outcome["status"] != "failed" and "checksums" in outcome:
             self._finished[outcome["family"]].append((path, outcome))
 
     def copy(self, run: Run, path: Path) -> dict[str, Any] | None:
         """Fill a run's folder from a finished twin, if it has one, and return the outcome."""
         for source, outcome in self._finished[run.identity.family]:
-            if outcome["work"] == run.identity.work or _is_idle(run, outcome["idle_limits"]):
+            is_twin = outcome["work"] == run.identity.work or _is_idle(run, outcome["idle_limits"])
+            if is_twin and source != path and _is_whole(source, outcome):
                 skipped = shutil.ignore_patterns(OUTCOME_FILE, HOST_FILE, CHECKPOINT_FOLDER, "*.yaml", ".*")
                 begin_folder(run, path)
                 shutil.copytree(source, path, ignore=skipped, dirs_exist_ok=True)
@@ -47,6 +50,14 @@ class Twins:
         self._tried |= {run.identity.family for run in missing.values()}
         paths = set(chosen.values())
         return {path: run for path, run in missing.items() if path in paths}
+
+
+def _is_whole(path: Path, outcome: dict[str, Any]) -> bool:
+    """Whether the run is undamaged, and still has all its models."""
+    try:
+        return read_outcome(path) is not None and all((path / name).exists() for name in outcome["checksums"])
+    except DamagedRun:
+        return False
 
 
 def _is_idle(run: Run, idle_limits: dict[str, int] | None) -> bool:

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from simfl.report.figures.chart import Chart, line_style
 from simfl.report.figures.layout import Layout
 from simfl.report.figures.panels import MOST_PANELS, arrange, cut_note, legend_title, line_keys, line_names
+from simfl.report.notes import divergence_note
 from simfl.report.units import ENERGY, SIZE, TIME, Unit, unit_for
 from simfl.results.tables import Results
 
@@ -53,7 +54,8 @@ def _chart(results: Results, name: str, cost: _Cost) -> Chart | None:
         }
         shown += len(curves)
         labels = dict(zip(keys, setting, strict=True)) | {"target": runs["target"].iloc[0]}
-        parts += [pd.DataFrame(labels | part) for part in _over_seeds(curves, cost.column)]
+        diverged = {"diverged_runs": runs["diverged"].sum()}
+        parts += [pd.DataFrame(labels | part | diverged) for part in _over_seeds(curves, cost.column)]
     if not parts:
         return None
     table = pd.concat(parts, ignore_index=True)
@@ -62,6 +64,7 @@ def _chart(results: Results, name: str, cost: _Cost) -> Chart | None:
         caption += " The mean and range of the seeds until the first one stops; the others go on as thin lines."
     missing = len(results.runs) - shown
     note = f"Missing: {missing} of {len(results.runs)} runs, which have no such curve." if missing else ""
+    caption, note = f"{caption} {divergence_note(results)}".strip(), f"{divergence_note(results)} {note}".strip()
     return Chart(name, caption, table, partial(_draw, results, table, cost, note))
 
 

@@ -11,6 +11,7 @@ from matplotlib.ticker import MaxNLocator
 from simfl.report.figures.chart import SMALL_PT, Chart, line_style
 from simfl.report.figures.layout import Layout
 from simfl.report.figures.panels import MOST_PANELS
+from simfl.report.notes import divergence_note
 from simfl.report.units import TIME, unit_for
 from simfl.results.continual import MODES
 from simfl.results.settings import setting_name
@@ -26,7 +27,7 @@ def accuracy_matrix(results: Results) -> Chart | None:
         return None
     table = scores.groupby(["setting", "after_task", "task"], sort=False)[_ACCURACIES].mean().reset_index()
     caption = "Accuracy on each task after each task, as means over the clients and seeds that got there."
-    return Chart("accuracy_matrix", caption, table, partial(_draw_matrices, table))
+    return Chart("accuracy_matrix", caption, table, partial(_draw_matrices, table, divergence_note(results)))
 
 
 def forgetting(results: Results) -> Chart | None:
@@ -41,7 +42,7 @@ def forgetting(results: Results) -> Chart | None:
     columns = ["time_s", *_ACCURACIES, *(f"forgetting_{mode}" for mode in MODES)]
     table = scores.sort_index().groupby(["setting", "after_task"], sort=False)[columns].mean().reset_index()
     caption = "The mean accuracy on the tasks so far, and the forgetting, at the mean time at which each task ended."
-    return Chart("forgetting", caption, table, partial(_draw_over_time, table))
+    return Chart("forgetting", caption, table, partial(_draw_over_time, table, divergence_note(results)))
 
 
 def _scores(results: Results) -> pd.DataFrame:
@@ -51,10 +52,11 @@ def _scores(results: Results) -> pd.DataFrame:
     return scores.assign(setting=[setting_name(row, results.swept_keys) for row in scores.to_dict("records")])
 
 
-def _draw_matrices(table: pd.DataFrame) -> Figure:
+def _draw_matrices(table: pd.DataFrame, caveat: str) -> Figure:
     settings = list(table.groupby("setting", sort=False))[: MOST_PANELS // 2]
     titles = [f"{name}, task {mode}" for name, _ in settings for mode in MODES]
-    layout = Layout("On task", "After task", note="Accuracy (%); darker is higher.", most_columns=2, panel_in=0.9)
+    note = f"Accuracy (%); darker is higher. {caveat}".strip()
+    layout = Layout("On task", "After task", note=note, most_columns=2, panel_in=0.9)
     figure, all_axes = layout.build(titles)
     count = table["after_task"].max()
     for axes, (rows, column) in zip(all_axes, ((r, c) for _, r in settings for c in _ACCURACIES), strict=True):
@@ -73,7 +75,7 @@ def _draw_matrices(table: pd.DataFrame) -> Figure:
     return figure
 
 
-def _draw_over_time(table: pd.DataFrame) -> Figure:
+def _draw_over_time(table: pd.DataFrame, caveat: str) -> Figure:
     unit, settings = unit_for(table["time_s"], TIME), list(table.groupby("setting", sort=False))[:MOST_PANELS]
     legend = {str(name): Line2D([], [], **line_style(number)) for number, (name, _) in enumerate(settings)}
     panels = {
@@ -81,7 +83,9 @@ def _draw_over_time(table: pd.DataFrame) -> Figure:
         for measure in ("accuracy", "forgetting")
         for mode in MODES
     }
-    figure, all_axes = Layout(f"Simulated time ({unit.name})", "Per cent", legend).build(list(panels.values()))
+    figure, all_axes = Layout(f"Simulated time ({unit.name})", "Per cent", legend, note=caveat).build(
+        list(panels.values())
+    )
     for axes, column in zip(all_axes, panels, strict=True):
         for number, (_, rows) in enumerate(settings):
             axes.plot(rows["time_s"] / unit.size, 100 * rows[column], **line_style(number))

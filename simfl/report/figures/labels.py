@@ -18,7 +18,7 @@ _MOST_SHOWN = 200
 
 def label_split(results: Results) -> Chart | None:
     for run in results.runs.to_dict("records"):
-        if (path := results.folder / run["path"] / LABELS_FILE).exists():
+        if results.records[run["path"]].jobs and (path := results.folder / run["path"] / LABELS_FILE).exists():
             table, note = pd.read_csv(path), f"{setting_name(run, results.swept_keys)}, seed {run['seed']}."
             for column, plural in [("client", "clients"), ("label", "classes")]:
                 every = np.unique(table[column])

@@ -13,6 +13,7 @@ from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 from simfl.report.figures.chart import SMALL_PT, Chart, line_style
 from simfl.report.figures.layout import LETTER_IN, Layout, wrapped
 from simfl.report.figures.panels import MOST_PANELS, arrange, cut_note, key_name, line_names, value_name, varied_keys
+from simfl.report.notes import divergence_note
 from simfl.report.sheets import early_stop_note
 from simfl.report.units import TIME, unit_for
 from simfl.results.settings import are_numbers, in_order
@@ -28,12 +29,12 @@ def time_to_target(results: Results) -> Chart | None:
     keys = varied_keys(results)
     if not keys or results.summary[_TIMES["_median"]].isna().all():
         return None
-    table = results.summary[[*results.setting_keys, "target", "seeds", "reached", *_TIMES.values()]]
+    table = results.summary[[*results.setting_keys, "target", "seeds", "reached", *_TIMES.values(), "diverged_runs"]]
     caption = (
         f"Simulated time to the target against {keys[0]}: the mean over seeds, with its 95% interval. Where only "
         "some seeds reached it, a hollow marker gives the median, in the grey strip if that is never."
     )
-    caveat = early_stop_note(results)
+    caveat = f"{divergence_note(results)} {early_stop_note(results)}".strip()
     if lost := int(results.runs["final_accuracy"].isna().sum()):
         caveat += f" Failed or unfinished, and counted as not reached: {lost} of {len(results.runs)} runs."
     return Chart("time_to_target", caption, table, partial(_draw, table, keys[0], keys[1:], caveat.strip()))

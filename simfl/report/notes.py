@@ -1,0 +1,51 @@
+"""What a reader must know before trusting a summary's numbers."""
+
+from collections import defaultdict
+from collections.abc import Collection
+
+from simfl.results.settings import setting_name
+from simfl.results.tables import Results
+
+_MOST_NAMES = 6
+
+
+def divergence_note(results: Results) -> str:
+    diverged = results.runs[results.runs["diverged"]].to_dict("records")
+    if not diverged:
+        return ""
+    names = _listed(dict.fromkeys(setting_name(run, results.swept_keys) for run in diverged))
+    return f"{len(diverged)} of {len(results.runs)} runs diverged: {names}."
+
+
+def warnings(results: Results) -> list[str]:
+    """Each distinct one once, with the algorithms that it concerns unless it concerns all."""
+    paths_by_sentence: defaultdict[str, set[str]] = defaultdict(set)
+    for path, target in zip(results.runs["path"], results.runs["target"], strict=True):
+        outcome = results.records[path].outcome
+        for sentence in outcome.get("warnings", []):
+            paths_by_sentence[sentence].add(path)
+        if target <= (share := outcome.get("commonest_class_share") or 0):
+            sentence = f"Always answering the commonest class scores {share:.1%}, which meets the target of "
+            paths_by_sentence[f"{sentence}{100 * target:g}%."].add(path)
+    found = [f"Warning{_concerned(results, paths)}: {sentence}" for sentence, paths in paths_by_sentence.items()]
+    if note := divergence_note(results):
+        advice = "Their test loss exploded, or uploads were not finite, so their accuracies mean little."
+        found.insert(0, f"Warning: {note} {advice} Try a lower train.lr, or train.clip_norm.")
+    return found
+
+
+def _concerned(results: Results, paths: set[str]) -> str:
+    """A label stands for all its settings, unless the warning spares some of them."""
+    runs = [run for run in results.runs.to_dict("records") if results.records[run["path"]].jobs or run["path"] in paths]
+    spared = {run["algorithm"] for run in runs if run["path"] not in paths}
+    names = dict.fromkeys(
+        setting_name(run, results.swept_keys if run["algorithm"] in spared else [])
+        for run in runs
+        if run["path"] in paths
+    )
+    return f" ({_listed(names)})" if spared else ""
+
+
+def _listed(names: Collection[str]) -> str:
+    more = f"; and {len(names) - _MOST_NAMES} more" if len(names) > _MOST_NAMES else ""
+    return "; ".join(list(names)[:_MOST_NAMES]) + more

@@ -1,0 +1,75 @@
+"""A run's run.json: how the run ended, and what its files held then."""
+
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+from simfl.errors import InputError
+from simfl.files import write_json
+from simfl.results import folder as files
+from simfl.results.checksums import file_checksum, is_intact, sealed
+
+_TABLES = [files.CURVE_FILE, files.UPDATES_FILE, files.LABELS_FILE, files.TASKS_FILE, files.INPUTS_FILE]
+_MODELS = ["*.safetensors", f"{files.MODELS_FOLDER}/*.safetensors", "**/adapter_*"]
+"""People delete these to save space, and no table needs them."""
+_KEYS_SINCE_FORMAT_2 = {"numerics_revision", "checksums", "checksum"}
+REVISION_COMMENT = "# Numerics revision "
+"""Begins a run's scenario.yaml, since an unfinished run has no run.json to say so."""
+
+
+class DamagedRun(InputError):
+    def __init__(self, run_folder: Path, fault: str) -> None:
+        super().__init__(f"{run_folder} is damaged: {fault}.")
+        self.run_folder = run_folder
+        self.fault = fault
+
+
+def write_outcome(run_folder: Path, outcome: dict[str, Any]) -> dict[str, Any]:
+    """Write it with the checksums of the run's files, and return what was written."""
+    patterns = [] if outcome["status"] == "failed" else [*_TABLES, *_MODELS]
+    paths = {path for pattern in patterns for path in run_folder.glob(pattern) if not path.name.startswith(".")}
+    checksums = {path.relative_to(run_folder).as_posix(): file_checksum(path) for path in sorted(paths)}
+    outcome = sealed(outcome | {"checksums": checksums})
+    write_json(run_folder / files.OUTCOME_FILE, outcome)
+    return outcome
+
+
+def read_outcome(run_folder: Path) -> dict[str, Any] | None:
+    """How the run ended, or None if it has not. Raises `DamagedRun` unless its files are as it left them."""
+    outcome = read_outcome_alone(run_folder)
+    if outcome is None:
+        return None
+    checksums = outcome.get("checksums", {})
+    for name in [*outcome.get("files", []), *checksums]:
+        path = run_folder / name
+        if not path.is_file():
+            if name in _TABLES:
+                raise DamagedRun(run_folder, f"{name} is missing")
+        elif name in checksums and file_checksum(path) != checksums[name]:
+            raise DamagedRun(run_folder, f"{name} was cut or changed")
+    return outcome
+
+
+def read_outcome_alone(run_folder: Path) -> dict[str, Any] | None:
+    """As `read_outcome`, but without a look at the other files, which may be large."""
+    try:
+        outcome = json.loads((run_folder / files.OUTCOME_FILE).read_bytes())
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except ValueError:
+        outcome = None
+    is_outcome = isinstance(outcome, dict) and outcome.get("status") in ("done", "stalled", "failed")
+    if not is_outcome or (_KEYS_SINCE_FORMAT_2 & outcome.keys() and not is_intact(outcome)):
+        raise DamagedRun(run_folder, f"{files.OUTCOME_FILE} was cut or changed")
+    return dict(outcome)
+
+
+def numerics_revision(run_folder: Path) -> int:
+    """That of a run, even an unfinished or damaged one. Format 1 does not record it."""
+    marks = {files.OUTCOME_FILE: '"numerics_revision": ', files.SCENARIO_FILE: REVISION_COMMENT}
+    for name, mark in marks.items():
+        path = run_folder / name
+        if path.is_file() and (found := re.search(rf"{mark}(\d+)", path.read_text("latin-1"))):
+            return int(found[1])
+    return 1
