@@ -90,12 +90,20 @@ def test_formats_are_recognised_by_content(file, text, ends_s, mbit_per_s):
         ('[\n{"duration_ms": 1,', 2, "not valid JSON"),
         (iperf3((1, 5, False), (1, -5, False)), 3, "negative"),
         ('{"intervals": [], "error": "unable to connect"}', 1, "unable to connect"),
+        (UCC + "2021.03.01_12.00.00,0,1,1\n2021.03.01_11.00.00,0,1,1\n", 3, "3600 s before"),
         (UCC + "noon,0,1,1\n", 2, "not a time"),
     ],
 )
 def test_a_faulty_trace_is_named_with_its_line(file, text, line, message):
     with pytest.raises(InputError, match=rf"trace, line {line}: .*{re.escape(message)}"):
         read_bandwidth(file(text))
+
+
+def test_a_ucc_row_counts_for_its_own_second_when_the_clock_steps_back(file):
+    kbit_per_s = [(11, 2000), (10, 1000), (12, 5000), (13, 8000), (12, 3000)]
+    trace = read_bandwidth(file(UCC + "".join(f"2021.03.01_09.00.{s},0,{rate},5\n" for s, rate in kbit_per_s)))
+    assert trace.edges_s == [0, 1, 2, 3, 4]
+    assert trace.values == approx([rate * 1e6 / 8 for rate in (1, 2, 4, 8)])
 
 
 def test_a_trace_of_the_wrong_kind_is_refused(file):

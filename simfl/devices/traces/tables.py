@@ -16,6 +16,7 @@ BYTES_PER_KBIT = 125
 BYTES_PER_MBIT = 125_000
 LINK_COLUMNS = ("time_s", "mbit_per_s")
 UCC_COLUMNS = ("timestamp", "dl_bitrate")
+_CLOCK_STEP_S = 60  # A phone sets its clock back by a second or so. Far more means a second recording.
 
 
 def read_speed(path: Path) -> Trace:
@@ -37,16 +38,19 @@ def parse_link_csv(text: str, path: Path) -> Trace:
 
 
 def parse_ucc(text: str, path: Path) -> Trace:
-    """Rows of one second are averaged, and hold until the next second that has any."""
+    """Rows of one second are averaged, wherever they stand, and hold until the next second that has any."""
     rows = _rows(text, path, UCC_COLUMNS)
-    first = _timestamp(rows[0])
-    times_s = [(_timestamp(row) - first).total_seconds() for row in rows]
-    require_order(rows, times_s, may_repeat=True)
+    first, latest_s = _timestamp(rows[0]), 0.0
     seconds: dict[float, list[float]] = {}
-    for time_s, row in zip(times_s, rows, strict=True):
+    for row in rows:
+        time_s = (_timestamp(row) - first).total_seconds()
+        if (step_s := latest_s - time_s) > _CLOCK_STEP_S:
+            raise row.error(f"this time is {step_s:g} s before one above it. Give each recording a file of its own.")
+        latest_s = max(latest_s, time_s)
         seconds.setdefault(time_s, []).append(amount(row, "dl_bitrate") * BYTES_PER_KBIT)
-    ends_s = [*list(seconds)[1:], times_s[-1] + 1]
-    return usable(rows, zip(ends_s, map(fmean, seconds.values()), strict=True))
+    starts_s = sorted(seconds)
+    ends_s = [time_s - starts_s[0] for time_s in [*starts_s[1:], latest_s + 1]]
+    return usable(rows, zip(ends_s, (fmean(seconds[time_s]) for time_s in starts_s), strict=True))
 
 
 def amount(row: Row, column: str) -> float:
