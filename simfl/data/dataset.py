@@ -1,7 +1,7 @@
 """A labelled data set held in memory."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 from simfl import limits
 from simfl.errors import InputError
 
+UNSEEN = -100
+"""The label of a test sample whose class the training set lacks. No answer equals it, and PyTorch's losses skip it."""
 _IMAGE_CHANNELS = (1, 2, 3, 4)
 _ROWS_PER_PASS = 64
 
@@ -27,7 +29,11 @@ class Dataset:
     owners: NDArray[np.int64] | None = None
     """Each training sample's client, if the data has clients of its own."""
     origins: NDArray[np.int64] | None = None
-    """Each training sample's place in its source, if the test set was held out of that."""
+    """Each training sample's place in its source, if some of that were held out or left out."""
+    source_count: int | None = None
+    """How many samples that source has."""
+    given_y_test: NDArray[np.int64] | None = None
+    """The source's own class numbers, if `y_test` has UNSEEN in place of some."""
     vocabulary_size: int | None = None
     """Given if the inputs are token numbers."""
     vocabulary: tuple[str, ...] = ()
@@ -35,6 +41,8 @@ class Dataset:
     """Those of a table that became the inputs."""
     scaling: tuple[NDArray[Any], NDArray[Any]] | None = None
     """The mean and deviation that have been taken out of a table's columns."""
+    fills: dict[str, float] = field(default_factory=dict)
+    """What stands for a missing value in each of a table's columns of numbers."""
     warnings: tuple[str, ...] = ()
     """What a user should know about this data before a run, in whole sentences."""
 
@@ -45,7 +53,7 @@ class Dataset:
     @cached_property
     def checksum(self) -> str:
         digest = hashlib.sha256(repr((self.x_train.shape, self.class_names)).encode())
-        for array in (self.x_train, self.y_train, self.x_test, self.y_test, self.owners, self.origins):
+        for array in (self.x_train, self.y_train, self.x_test, self._source_y_test, self.owners, self.origins):
             if array is not None:
                 digest.update(repr(array.tolist()).encode() if array.dtype.kind == "O" else array.data)
         return f"sha256:{digest.hexdigest()[:16]}"
@@ -56,12 +64,21 @@ class Dataset:
 
     @cached_property
     def num_classes(self) -> int:
-        return int(max(self.y_train.max(), self.y_test.max())) + 1
+        return int(max(self.y_train.max(), self._source_y_test.max())) + 1
+
+    @property
+    def _source_y_test(self) -> NDArray[np.int64]:
+        return self.y_test if self.given_y_test is None else self.given_y_test
+
+    @property
+    def known_test_count(self) -> int:
+        """How many test samples have a class of the training set. The test loss is their mean."""
+        return int(np.count_nonzero(self.y_test != UNSEEN))
 
     @property
     def commonest_class_share(self) -> float:
         """The test accuracy of always answering the test set's commonest class."""
-        return int(np.bincount(self.y_test).max()) / len(self.y_test)
+        return int(np.bincount(self.y_test[self.y_test != UNSEEN]).max()) / len(self.y_test)
 
     @cached_property
     def channel_moments(self) -> tuple[NDArray[np.float32], NDArray[np.float32]] | None:

@@ -2,14 +2,17 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from simfl.data.dataset import Dataset, dataset_from_arrays
+from simfl.data.classes import rare_classes, unseen_classes
+from simfl.data.dataset import UNSEEN, Dataset, dataset_from_arrays
 from simfl.errors import InputError
 from simfl.randomness import stream
 
@@ -38,35 +41,76 @@ def as_texts(texts: Sequence[str]) -> NDArray[Any]:
     return np.array(texts, dtype=object)  # Fixed-width strings would all be as long as the longest.
 
 
-def assemble(train: Labelled, test: Labelled | None, test_share: float | None) -> Dataset:
+@contextmanager
+def naming(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def assemble(
+    train: Labelled, test: Labelled | None, test_share: float | None, lines: NDArray[np.int64] | None = None
+) -> Dataset:
+    """`lines` are those of the training samples in their file, for messages."""
     if not len(train.labels) or (test and not len(test.labels)):
         raise InputError("it holds no samples.")
     if test and test_share:
         raise InputError("this data has a test set already. Leave test_share out.")
-    names: tuple[str, ...] = ()
-    if train.labels.dtype.kind in "OU":
-        names, numbers = numbered([*train.labels, *(test.labels if test else ())])
-        train, test_numbers = replace(train, labels=numbers[: len(train.labels)]), numbers[len(train.labels) :]
-        if unknown := sorted(set(test_numbers) - set(train.labels)):
-            raise InputError(f"the test set has the class {names[unknown[0]]!r}, and the training set has not.")
-        test = test and replace(test, labels=test_numbers)
-    origins = None
-    if test is None:
-        is_held_out = _hold_out(train, test_share or _DEFAULT_TEST_SHARE)
-        train, test, origins = train[~is_held_out], train[is_held_out], np.flatnonzero(~is_held_out)
     if train.clients is not None and train.clients.shape != (len(train.labels),):
         raise InputError(f"{len(train.labels)} training samples need one client each, not {train.clients.shape}.")
-    owners = None if train.clients is None else numbered(train.clients.tolist())[1]
-    dataset = dataset_from_arrays(train.inputs, train.labels, test.inputs, test.labels)
-    return replace(dataset, class_names=names, owners=owners, origins=origins)
+    origins = source_count = None
+    if test is None:
+        is_held_out = hold_out(train.labels, train.clients, test_share)
+        origins, source_count = np.flatnonzero(~is_held_out), len(is_held_out)
+        train, test = train[~is_held_out], train[is_held_out]
+    dataset = _with_classes(train, test)
+    return replace(
+        dataset,
+        owners=None if train.clients is None else numbered(train.clients)[1],
+        origins=origins,
+        source_count=source_count,
+        warnings=rare_classes(dataset, lines) + dataset.warnings,
+    )
 
 
-def numbered(written: Sequence[Any]) -> tuple[tuple[str, ...], NDArray[np.int64]]:
-    """The distinct names, with 2 before 10, and each item's place among them."""
-    plain = {each: unicodedata.normalize("NFC", str(each)) for each in set(written)}
-    names = sorted(set(plain.values()), key=_in_natural_order)
+def _with_classes(train: Labelled, test: Labelled) -> Dataset:
+    """Only the training set's names get a number, so a class that it lacks leaves the model as it is."""
+    names: tuple[str, ...] = ()
+    y_train, y_test = train.labels, test.labels
+    if y_train.dtype.kind in "OU":
+        labels = np.concatenate([y_train, y_test], axis=None, dtype=object)
+        names, numbers = numbered(labels, known=y_train.size)
+        y_train, y_test = np.split(numbers, [y_train.size])
+    dataset = replace(dataset_from_arrays(train.inputs, y_train, test.inputs, y_test), class_names=names)
+    is_unseen = ~np.isin(dataset.y_test, dataset.y_train)
+    if not is_unseen.any():
+        return dataset
+    given = test.labels.ravel() if names else dataset.y_test
+    if is_unseen.all():
+        raise InputError(
+            f"no class of the test set, such as {given.item(0)!r}, is among those of the training set, "
+            f"such as {train.labels.item(0)!r}. Write the labels of both alike."
+        )
+    return replace(
+        dataset,
+        y_test=np.where(is_unseen, UNSEEN, dataset.y_test),
+        given_y_test=None if names else given,
+        warnings=unseen_classes(given[is_unseen], len(given)),
+    )
+
+
+def numbered(written: NDArray[Any], known: int | None = None) -> tuple[tuple[str, ...], NDArray[np.int64]]:
+    """The distinct names, with 2 before 10, and each item's place among them.
+
+    With `known`, only so many of the first items give names, and any other name has the place after the last.
+    """
+    items = written.tolist()
+    plain = {each: unicodedata.normalize("NFC", str(each)) for each in set(items)}
+    names = sorted({plain[each] for each in set(items[:known])}, key=_in_natural_order)
     places = {name: place for place, name in enumerate(names)}
-    return tuple(names), np.array([places[plain[each]] for each in written], np.int64)
+    by_item = {each: places.get(name, len(names)) for each, name in plain.items()}
+    return tuple(names), np.fromiter(map(by_item.__getitem__, items), np.int64, len(items))
 
 
 def _in_natural_order(name: str) -> tuple[list[Any], str]:
@@ -74,15 +118,18 @@ def _in_natural_order(name: str) -> tuple[list[Any], str]:
     return [int(piece) if at % 2 else piece for at, piece in enumerate(pieces)], name
 
 
-def _hold_out(samples: Labelled, share: float) -> NDArray[np.bool_]:
+def hold_out(labels: NDArray[Any], clients: NDArray[Any] | None, share: float | None) -> NDArray[np.bool_]:
     """The same share of each class, and the same samples under every seed. Each client keeps at least one."""
-    random, is_held_out = stream(0, "test split"), np.zeros(len(samples.labels), bool)
-    order = random.permutation(len(samples.labels))
-    if samples.clients is not None:
-        order = np.delete(order, np.unique(numbered(samples.clients.tolist())[1][order], return_index=True)[1])
-    labels = samples.labels.reshape(len(samples.labels), -1)[:, 0]
-    for label, count in zip(*np.unique(labels, return_counts=True), strict=True):
-        is_held_out[order[labels[order] == label][: min(round(share * count), count - 1)]] = True
+    order = stream(0, "test split").permutation(len(labels))
+    if clients is not None:
+        order = np.delete(order, np.unique(numbered(clients)[1][order], return_index=True)[1])
+    classes = numbered(labels.reshape(len(labels), -1)[:, 0])[1]
+    counts = np.bincount(classes)
+    wanted = np.minimum(np.rint((share or _DEFAULT_TEST_SHARE) * counts), counts - 1)
+    order = order[np.argsort(classes[order], kind="stable")]
+    ranks = np.arange(len(order)) - np.searchsorted(classes[order], classes[order])  # Each within its class.
+    is_held_out = np.zeros(len(labels), bool)
+    is_held_out[order[ranks < wanted[classes[order]]]] = True
     if not is_held_out.any():
         raise InputError("there are too few samples of each class to hold out a test set. Is the label a class?")
     return is_held_out

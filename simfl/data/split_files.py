@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from simfl.data.dataset import Dataset
-from simfl.data.labelled import numbered
+from simfl.data.labelled import as_texts, numbered
 from simfl.data.partition import Indices, by_owner
 from simfl.errors import InputError
 from simfl.scenario.table import Row, read_table
@@ -23,12 +23,10 @@ def parse_split(text: str, path: Path, dataset: Dataset, client_count: int) -> l
     rows = _json_rows(text, path) if is_json else read_table(text, ["sample", "client"], str(path))
     indices = {place: index for index, place in enumerate(_places(dataset).tolist())}
     clients: dict[int, str] = {}
-    total = len(dataset.y_train) + (0 if dataset.origins is None else len(dataset.y_test))
+    total = dataset.source_count or len(dataset.y_train)
     for row in rows:
-        index = indices.get(row.number("sample"))
-        if (
-            index is None and row.number("sample") % 1 == 0 and 0 <= row.number("sample") < total
-        ):  # It was held out for the test set.
+        index = indices.get(sample := row.number("sample"))
+        if index is None and sample % 1 == 0 and 0 <= sample < total:  # It was held out, or lacks a value.
             continue
         if index is None or index in clients:
             fault = "is no training sample. They are numbered from 0" if index is None else "is listed twice"
@@ -45,7 +43,7 @@ def parse_split(text: str, path: Path, dataset: Dataset, client_count: int) -> l
         clients[index] = row.text("client")
     if not clients:
         raise InputError(f"{path} lists no samples.")
-    return by_owner(numbered(list(clients.values()))[1], np.array(list(clients)), client_count)
+    return by_owner(numbered(as_texts(list(clients.values())))[1], np.array(list(clients)), client_count)
 
 
 def _places(dataset: Dataset) -> Indices:

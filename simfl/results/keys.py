@@ -12,6 +12,7 @@ def input_keys(dataset: Dataset) -> dict[str, str]:
         "classes": dataset.class_names,
         "vocabulary": dataset.vocabulary,
         "columns": dataset.columns,
+        "fill": dataset.fills,
         "mean": mean,
         "deviation": deviation,
     }

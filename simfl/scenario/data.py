@@ -9,6 +9,8 @@ from simfl.scenario.settings import Count, FileOrFolder, Folder, InputFile, Name
 
 Column = Annotated[str, BeforeValidator(lambda name: str(name) if type(name) is int else name)]
 Columns = Annotated[list[Column], BeforeValidator(lambda names: [names] if isinstance(names, str) else names)]
+Missing = Literal["drop", "mean", "median"] | float
+Spelling = Literal["exact", "loose"]
 
 
 class Data(Settings):
@@ -26,6 +28,8 @@ class Data(Settings):
     text: Column | None = None
     ignore: Columns | None = None
     categories: Columns | None = None
+    missing: Missing | None = None
+    spelling: Spelling | None = None
     image_size: Count | None = Field(None, le=4096)
     max_tokens: Count | None = Field(None, le=100_000)
     vocabulary: Count | None = None

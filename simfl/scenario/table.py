@@ -5,8 +5,9 @@ import io
 import math
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -61,51 +62,61 @@ class Table:
             raise InputError(f"{origin}, line 1: expected a header with the columns {', '.join(columns)}.{hint}")
         return cls(text, origin, *header)
 
+    @cached_property
+    def width(self) -> int:
+        """The number of columns, up to the last that has a name."""
+        return max(place + 1 for place, name in enumerate(self.names) if name)
+
     def error(self, message: str) -> InputError:
         return InputError(f"{self.origin}, line {self.header_line}: {message}")
 
     def require_distinct(self, columns: Sequence[str]) -> None:
         counts = Counter(self.names)
         if twice := [column for column in columns if counts[column] > 1]:
-            raise self.error(f"the column {twice[0]} appears twice.")
+            raise self.error(f"the column {twice[0]} appears twice. Rename one: case does not tell columns apart.")
 
-    def rows(self, is_data: bool = False) -> Iterator[Row]:
-        """In data, any cell may be text. So a row may begin with #, and its quotes and length are checked."""
+    def row(self, line: int, cells: Iterable[str]) -> Row:
+        return Row(self.origin, line, dict(zip(self.names, map(str.strip, cells), strict=False)))
+
+    def records(self, is_data: bool = False) -> Iterator[tuple[int, list[str]]]:
+        """Each row's line and cells. In data any cell may be text, so a row may begin with #, and must be whole.
+
+        pandas would pad a short row, and would let a stray quote swallow the rows below it.
+        """
         body = "".join(self.text.split("\n", self.header_line)[self.header_line :])
         quoting: Any = csv.QUOTE_NONE if is_data and self._never_quotes(body) else csv.QUOTE_MINIMAL
         reader = csv.reader(
             io.StringIO(body), delimiter=self.delimiter, quoting=quoting, skipinitialspace=True, strict=is_data
         )
-        named = [position for position, name in enumerate(self.names) if name]
-        line = self.header_line + 1
+        width = self.width if is_data else len(self.names)
+        line = first_line = self.header_line + 1
         try:
-            for record in reader:
-                cells = [cell.strip() for cell in record]
-                row = Row(self.origin, line, dict(zip(self.names, cells, strict=False)))
-                line = self.header_line + reader.line_num + 1
-                if not any(cells) or (is_comment(cells[0]) and not (is_data and any(cells[1:]))):
-                    continue
-                if any(cells[named[-1] + 1 if is_data else len(self.names) :]):
-                    raise row.error(
-                        "this row has more cells than the header. Quote text, and write numbers like 1250.5."
-                    )
-                if is_data and any(cell for cell, name in zip(cells[1:], self.names[1:], strict=False) if not name):
-                    raise row.error("this row has a value in a column without a name. Name it.")
-                if is_data and len(cells) <= named[-1]:
-                    raise row.error("this row has fewer cells than the header.")
-                if is_data and list(map(column_name, cells[: named[-1] + 1][-3:])) == self.names[: named[-1] + 1][-3:]:
-                    raise row.error("this row repeats the header. Remove it.")
-                yield row
+            for cells in reader:
+                first = cells[0].strip() if cells else ""
+                if (first and first[0] != "#") or not _is_skipped(first, cells[1:], is_data):
+                    yield line, cells if len(cells) == width else self._trimmed(line, cells, width, is_data)
+                line = first_line + reader.line_num
         except csv.Error as error:
             raise InputError(f"{self.origin}, line {line}: {error}. Is a quote left open?") from None
 
+    def _trimmed(self, line: int, cells: list[str], width: int, is_data: bool) -> list[str]:
+        if "".join(cells[width:]).strip():
+            fault = "this row has more cells than the header. Quote text, and write numbers like 1250.5."
+        elif is_data and len(cells) < width:
+            fault = "this row has fewer cells than the header."
+        else:
+            return cells[:width]
+        raise self.row(line, cells).error(fault)
+
     def _never_quotes(self, body: str) -> bool:
         """Many files with tabs have a row to a line, and quotation marks that are only part of a text."""
+        if self.delimiter != "\t" or '"' not in body:
+            return False
         lines = [line for line in body.split("\n") if line.strip()]
-        if self.delimiter != "\t" or any(line.count("\t") != len(self.names) - 1 for line in lines):
+        if any(line.count("\t") != len(self.names) - 1 for line in lines):
             return False
         try:
-            return len(list(csv.reader(lines, delimiter="\t", skipinitialspace=True, strict=True))) < len(lines)
+            return sum(1 for _ in csv.reader(lines, delimiter="\t", skipinitialspace=True, strict=True)) < len(lines)
         except csv.Error:
             return True
 
@@ -117,7 +128,7 @@ def read_table(
     text, origin = (read_text(source), str(source)) if isinstance(source, Path) else (source, origin)
     table = Table.find(text, columns, origin)
     table.require_distinct([*columns, *optional])
-    rows = list(table.rows())
+    rows = [table.row(line, cells) for line, cells in table.records()]
     refuse_thousands(rows, [*columns, *optional], table.delimiter)
     return rows
 
@@ -129,6 +140,12 @@ def has_columns(text: str, columns: Sequence[str]) -> bool:
 def is_comment(text: str) -> bool:
     """Whether it starts with #, and is not a spreadsheet's error such as #N/A or #DIV/0!."""
     return text.startswith("#") and not re.match(r"#[A-Z][A-Z/0]+([!?]|\s|$)", text)
+
+
+def _is_skipped(first: str, others: list[str], is_data: bool) -> bool:
+    """Whether a row of these cells is blank, or a comment."""
+    is_alone = not "".join(others).strip()
+    return (is_alone and not first) or (is_comment(first) and (is_alone or not is_data))
 
 
 def _find_header(text: str, columns: Sequence[str]) -> tuple[int, str, list[str]] | None:

@@ -57,7 +57,6 @@ def test_a_table_however_it_is_saved(table, text, encoding):
         ("dog", "cat.", "both 'cat' and 'cat.'"),
         ("dog", "?", "line 3: label is '\\?'"),
         ("weight", "", "line 2: .*without a name"),
-        ("3.5,20,cat,b2\n", "3.5,20,cat,b2\n" * 30, "line 3: only this row has the label 'dog'"),
         ("dog", "0.25", "line 3: .*classifies"),
         ("dog", '"dog', "line 3: .*quote"),
         ("weight", "Height", "line 1: the column height appears twice"),
@@ -123,6 +122,21 @@ def test_tiny_imagenets_layout(tmp_path):
     assert (dataset.x_train == PIXELS[:8].transpose(0, 3, 1, 2)).all()
     assert (dataset.x_test[0] == PIXELS[8, :, :, 0]).all()
     assert (list(dataset.y_train), list(dataset.y_test)) == ([0] * 4 + [1] * 4, [1])
+
+
+@pytest.mark.parametrize("has_listing", [True, False])
+@pytest.mark.parametrize("layout", ["{}", "{}/images", "images/{}"])
+def test_tiny_imagenet_with_val_sorted_into_class_folders(tmp_path, layout, has_listing):
+    for number, name in enumerate(["n00", "n01"]):
+        save(PIXELS[number], tmp_path / f"train/{name}/images/0.JPEG")
+        save(PIXELS[2 + number], tmp_path / f"val/{layout.format(name)}/v{number}.JPEG")
+    save(PIXELS[4], tmp_path / "test/images/t0.JPEG")
+    (tmp_path / "val/images").mkdir(exist_ok=True)
+    if has_listing:
+        (tmp_path / "val/val_annotations.txt").write_text("v0.JPEG\tn00\t0\t0\t5\t5\nv1.JPEG\tn01\t0\t0\t5\t5\n")
+    dataset = load_dataset(Data(path=tmp_path))
+    assert (dataset.x_test == PIXELS[2:4].transpose(0, 3, 1, 2)).all()
+    assert (dataset.class_names, list(dataset.y_test)) == (("n00", "n01"), [0, 1])
 
 
 def test_a_folder_of_grey_images_of_several_sizes(tmp_path):

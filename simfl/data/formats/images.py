@@ -1,5 +1,6 @@
 """A folder of images for each class, with or without `train` and `test` above them."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -25,30 +26,52 @@ def read_images(folder: Path, size: int | None) -> Parts:
     others = [parts[name] for name in ("test", "testing", "val", "valid", "validation") if name in parts]
     # A test set without labels, such as Tiny-ImageNet's, gives way to the validation set.
     classes = subfolders(train).keys()
-    labelled = [each for each in others if (each / _TINY_IMAGENET_LABELS).exists() or classes & subfolders(each).keys()]
+    labelled = [each for each in others if _is_listed(each) or classes & _class_folders(each).keys()]
     if not labelled and len(parts) > 1:
         other = next(path for path in parts.values() if path != train)
         raise InputError(f"{other} is not a folder named test or val with the classes of {train.name}.")
     return _load(_by_class(train), size), _load(_by_class(labelled[0]), size) if labelled else None
 
 
+def _is_listed(folder: Path) -> bool:
+    """Whether these are Tiny-ImageNet's validation images, of which some are not sorted into class folders."""
+    return (folder / _TINY_IMAGENET_LABELS).exists() and any(
+        path.parent in (folder, folder / "images") for path in _images(folder)
+    )
+
+
+def _class_folders(folder: Path) -> dict[str, Path]:
+    """Scripts that sort Tiny-ImageNet put them beside its folder `images`, which is left empty, or inside that."""
+    found = subfolders(folder)
+    if "images" in found and not any(_images(found["images"])):
+        del found["images"]
+    return (found.keys() == {"images"} and subfolders(found["images"])) or found
+
+
+def _images(folder: Path) -> Iterator[Path]:
+    return (path for path in visible_files(folder) if path.suffix.lower() not in _COMPANIONS)
+
+
 def _by_class(folder: Path) -> dict[Path, str]:
-    if (listing := folder / _TINY_IMAGENET_LABELS).exists():
-        rows = [line.split() for line in read_text(listing).splitlines()]
-        return {folder / "images" / row[0]: row[1] for row in rows if len(row) > 1}
-    inner = [subfolders(each).keys() for each in subfolders(folder).values()]
+    if _is_listed(folder):
+        rows = [line.split() for line in read_text(folder / _TINY_IMAGENET_LABELS).splitlines()]
+        paths = {path.name: path for path in _images(folder)}
+        return {paths.get(row[0], folder / "images" / row[0]): row[1] for row in rows if len(row) > 1}
+    classes = list(_class_folders(folder).values())
+    root = classes[0].parent if classes else folder
+    inner = [subfolders(each).keys() for each in classes]
     if len(inner) > 1 and len(shared := sorted(inner[0] & inner[1])) > 1:
         raise InputError(
             f"the folders in {folder} each hold {shared[0]} and {shared[1]}, so it is unclear which are the classes. "
             "Put the classes directly in it, or in train and test."
         )
     found = {}
-    for path in visible_files(folder):
-        if path.suffix.lower() not in _COMPANIONS:
-            if path.parent == folder:
-                raise InputError(f"{path} is in no class's folder. Put each class's images in a folder of its name.")
-            found[path] = path.relative_to(folder).parts[0]
-    if empty := [path for path in subfolders(folder).values() if path.name not in set(found.values())]:
+    for path in _images(folder):
+        if path.parent in (folder, root):
+            raise InputError(f"{path} is in no class's folder. Put each class's images in a folder of its name.")
+        found[path] = path.relative_to(root).parts[0]
+    filled = set(found.values())
+    if empty := [path for path in classes if path.name not in filled]:
         raise InputError(f"{empty[0]} holds no images. Fill it, or remove it.")
     if not found:
         raise InputError(f"{folder} holds no images, idx files or JSON files of LEAF.")

@@ -1,75 +1,91 @@
 """A CSV table: a label column, perhaps a client column, and either features or a text."""
 
-import re
-import unicodedata
-from collections import Counter
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from simfl import limits
+from simfl.data.classes import some_of
 from simfl.data.dataset import Dataset
-from simfl.data.labelled import Labelled, as_texts, assemble, numbered
-from simfl.errors import InputError, unknown_name
-from simfl.files import read_text
+from simfl.data.formats.cells import Cells, read_cells
+from simfl.data.formats.gaps import fill_values, usable_rows
+from simfl.data.formats.names import names_of
+from simfl.data.labelled import Labelled, assemble, hold_out, naming, numbered
+from simfl.errors import InputError
 from simfl.scenario.data import Data
-from simfl.scenario.table import Row, Table, column_name, refuse_thousands
-
-_NO_VALUE = re.compile(r"|\?|nan|#?n/a|null|#[A-Z/0]+[!?]", re.IGNORECASE)
-_SWITCHES = {"true": 1.0, "false": 0.0}
-_LARGEST = 1e38
-_ROWS_PER_CLASS = 10  # Where classes are this large on average, one of a single row stands out.
-# A few cells are enough to tell which mark is the decimal one: a doubtful and a clear one with each.
-_MARKS = [
-    re.compile(rf"(?:^| )[-+]?{pattern}(?: |$)")
-    for mark in (r"\.", ",")
-    for doubtful in [rf"[1-9]\d{{0,2}}{mark}\d{{3}}"]
-    for pattern in (doubtful, rf"(?!{doubtful}(?: |$))\d*{mark}\d+")
-]
 
 
-@dataclass
-class _Columns:
-    features: list[str]
-    numbers: list[NDArray[np.float64]] = field(default_factory=list)
-    words: dict[str, list[str]] = field(default_factory=dict)
+@dataclass(eq=False)
+class _Inputs:
+    """What the model is given, for the rows of all files."""
+
+    rows: NDArray[Any]
+    columns: list[str]
+    origin: NDArray[Any] | None = None
+    """What has been taken from every row, since in 32 bits timestamps would all be the same."""
+    fills: dict[str, float] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
 
 
 def load_table(data: Data) -> Dataset:
-    label, client, text = (column_name(getattr(data, key) or key) for key in ("label", "client", "text"))
-    tables = [_read(path, data, label, client, text) for path in data.paths]
-    if tables[0].features != tables[-1].features or (text in tables[0].words) != (text in tables[-1].words):
+    whole = [read_cells(path, data, is_test=bool(place)) for place, path in enumerate(data.paths)]
+    roles, source_count = whole[0].roles, len(whole[0].lines)
+    if (roles.features, roles.text) != (whole[-1].roles.features, whole[-1].roles.text):
         raise InputError(f"{data.test_path} must have the same columns as {data.path}, in the same order.")
-    if text in tables[0].words:
-        inputs, names, origin = as_texts([cell for table in tables for cell in table.words[text]]), [text], np.zeros(0)
-    else:
-        inputs, names = _features(tables, list(map(column_name, data.categories or ())))
-        inputs -= (origin := inputs[0].copy())  # In 32 bits, timestamps would all be the same.
-    parts = [
-        Labelled(rows, as_texts(table.words[label]), as_texts(table.words[client]) if client in table.words else None)
-        for table, rows in zip(tables, np.split(inputs, [len(tables[0].words[label])]), strict=False)
-    ]
-    try:
-        dataset = replace(
-            assemble(parts[0], parts[1] if data.test_path else None, data.test_share), columns=tuple(names)
+    files, places, reports = map(list, zip(*(usable_rows(cells, data.missing) for cells in whole), strict=True))
+    warnings = [warning for report in reports for warning in report]
+    if roles.text and data.categories:
+        warnings.append(f"Only the column {roles.text} is used. To use data.categories, put it under data.ignore.")
+    names = {}
+    for column in roles.of_names:
+        sources = files if column in whole[-1].roles.of_names else files[:1]
+        names[column], doubts = names_of(sources, column, data.spelling)
+        warnings += doubts
+    labels, own_count = names[roles.label], len(files[0].lines)
+    clients = names[roles.client][:own_count] if roles.client else None
+    with naming(whole[0].path):
+        is_test = np.arange(len(labels)) >= own_count if data.test_path else hold_out(labels, clients, data.test_share)
+        if roles.text:
+            inputs = _Inputs(np.concatenate([file.words[roles.text] for file in files]), [roles.text])
+        else:
+            inputs = _features(files, names, is_test, data)
+        train = np.flatnonzero(~is_test)
+        dataset = assemble(
+            Labelled(inputs.rows[train], labels[train], None if clients is None else clients[train]),
+            Labelled(inputs.rows[is_test], labels[is_test]),
+            data.test_share if data.test_path else None,
+            files[0].lines[train],
         )
-    except InputError as error:
-        raise InputError(f"{data.path}: {error}") from None
-    return dataset if dataset.is_text else _standardised(dataset, origin)
+    warnings += [*inputs.warnings, *dataset.warnings]
+    dataset = replace(dataset, columns=tuple(inputs.columns), fills=inputs.fills, warnings=tuple(warnings))
+    if len(train) < source_count:
+        dataset = replace(dataset, origins=places[0][train], source_count=source_count)
+    return dataset if inputs.origin is None else _standardised(dataset, inputs.origin)
 
 
-def _features(tables: list[_Columns], categories: list[str]) -> tuple[NDArray[Any], list[str]]:
-    inputs, names = np.stack([row for table in tables for row in table.numbers]), list(tables[0].features)
-    for name in categories:
-        kinds, numbers = numbered([cell for table in tables for cell in table.words[name]])
-        limits.check(f"{name} has too many categories. Their bytes", 8 * len(kinds) * len(numbers), limits.DATA_BYTES)
-        inputs = np.column_stack([inputs, numbers[:, None] == np.arange(len(kinds))])
-        names += [f"{name}={kind}" for kind in kinds]
-    return inputs, names
+def _features(files: list[Cells], names: dict[str, NDArray[Any]], is_test: NDArray[np.bool_], data: Data) -> _Inputs:
+    roles, numbers = files[0].roles, np.concatenate([file.numbers for file in files])
+    fills = {}
+    if data.missing not in (None, "drop"):
+        fills = fill_values(numbers[~is_test], roles.features, data.missing)
+        numbers = np.where(np.isnan(numbers), list(fills.values()), numbers)
+    columns, warnings = list(roles.features), []
+    pieces = [numbers]
+    for column in roles.categories:
+        kinds, places = numbered(names[column], known=len(files[0].lines))
+        limits.check(f"{column} has too many categories. Their bytes", 8 * len(kinds) * len(places), limits.DATA_BYTES)
+        pieces.append((places[:, None] == np.arange(len(kinds))).astype(np.int8))
+        columns += [f"{column}={kind}" for kind in kinds]
+        if len(unseen := names[column][places >= len(kinds)]):
+            warnings.append(
+                f"In {len(unseen):,} of the test rows, {column} has a category that the training rows lack: "
+                f"{some_of(list(map(repr, dict.fromkeys(unseen))))}. The model is shown no category for them. "
+                "If that is a slip, correct it."
+            )
+    rows = np.hstack([piece - piece[0] for piece in pieces], dtype=np.float32)
+    return _Inputs(rows, columns, np.hstack([piece[0] for piece in pieces]), fills, warnings)
 
 
 def _standardised(dataset: Dataset, origin: NDArray[Any]) -> Dataset:
@@ -78,73 +94,3 @@ def _standardised(dataset: Dataset, origin: NDArray[Any]) -> Dataset:
     deviation[deviation == 0] = 1
     train, test = (((rows - mean) / deviation).astype(np.float32) for rows in (dataset.x_train, dataset.x_test))
     return replace(dataset, x_train=train, x_test=test, scaling=(origin + mean, deviation))
-
-
-def _read(path: Path, data: Data, label: str, client: str, text: str) -> _Columns:
-    hint = " Name the column of classes as data.label."
-    table = Table.find(read_text(path, limits.DATA_FILE_BYTES), [label], str(path), hint)
-    ignored, categories = (list(map(column_name, names or ())) for names in (data.ignore, data.categories))
-    named = [*categories, *([text] if data.text else [])]
-    named += [*ignored, *([client] if data.client else [])] if path == data.path else []
-    if missing := [name for name in named if name not in table.names]:
-        raise table.error(unknown_name("column", missing[0], table.names))
-    if label in categories or {label, *categories} & {*ignored}:
-        raise table.error("a column has two roles among label, categories and ignore. Give it one.")
-    table.require_distinct([name for name in table.names if name])
-    kept = [name for name in table.names if name not in ("", "unnamed:_0", *ignored)]  # pandas' saved row index.
-    words = [name for name in kept if name in (label, client, text, *categories)]
-    columns = _Columns([] if text in words else [name for name in kept if name not in words])
-    if not columns.features and text not in words and not categories:
-        raise table.error("there is no column of features or text.")
-    columns.words, shown = {name: [] for name in words}, dict[re.Pattern[str], Row]()
-    first_rows: dict[str, Row] = {}
-    for row in table.rows(is_data=True):
-        for name, cells in columns.words.items():
-            cells.append(row.text(name) if name == text else _class_name(row, name, name == label))
-        first_rows.setdefault(columns.words[label][-1], row)
-        limits.check(f"{path}: {label} is no column of classes. Its values", len(first_rows), limits.CLASSES)
-        written = " ".join(map(row.text, columns.features))
-        shown |= {mark: row for mark in _MARKS if mark not in shown and mark.search(written)}
-        columns.numbers.append(_numbers(row, columns.features, written))
-    if not columns.numbers:
-        raise table.error("there are no rows below this header.")
-    refuse_thousands(list(shown.values()), columns.features, table.delimiter)
-    if path == data.path:
-        _check_classes(first_rows, Counter(columns.words[label]))
-    return columns
-
-
-def _class_name(row: Row, column: str, is_label: bool) -> str:
-    """Case is ignored, but for single letters, which are often classes in both. 1.0 is 1."""
-    cell = unicodedata.normalize("NFKC", " ".join(row.text(column).split()))
-    if _NO_VALUE.fullmatch(cell) and (is_label or cell != "?"):
-        raise row.error(f"{column} is {repr(cell) if cell else 'empty'}. Fill it in, or remove the row.")
-    if is_label and re.fullmatch(r"[-+]?\d*[.,]\d*[1-9]\d*", cell):
-        raise row.error(f"{column} is {cell!r}. simfl classifies, so a label is a name or a whole number.")
-    return re.sub(r"^(-?\d+)[.,]0{1,2}$", r"\1", cell.casefold() if len(cell) > 1 else cell)
-
-
-def _check_classes(first_rows: dict[str, Row], counts: Counter[str]) -> None:
-    """Refuse what is more likely a slip, a missing value or a footer than a class."""
-    for name, row in first_rows.items():
-        if name.endswith(".") and name[:-1] in counts:
-            raise row.error(f"the table has both {name[:-1]!r} and {name!r}. If they are the same, spell them alike.")
-        if name in ("na", "-") and all(other.lstrip("-").isdecimal() for other in counts if other != name):
-            raise row.error(f"the label {name.upper()} looks like a missing value. Fill it in, or remove the row.")
-        if counts[name] == 1 and counts.total() >= _ROWS_PER_CLASS * len(counts):
-            raise row.error(f"only this row has the label {name!r}. If it is a note, a total or a slip, remove it.")
-
-
-def _numbers(row: Row, features: list[str], written: str) -> NDArray[Any]:
-    with suppress(ValueError):
-        numbers = np.array(written.replace(",", ".").split(" "), np.float64)
-        if len(numbers) == len(features) and (abs(numbers) < _LARGEST).all() and "_" not in written:
-            return numbers
-    try:  # Cell by cell, to say which is wrong.
-        values = [_SWITCHES[cell] if (cell := row.text(n).lower()) in _SWITCHES else row.number(n) for n in features]
-    except InputError as error:
-        hint = "A column that is no number goes under data.categories, data.text or data.ignore."
-        raise InputError(f"{error} {hint}") from None
-    if max(map(abs, values), default=0) >= _LARGEST:
-        raise row.error("a number here is too large.")
-    return np.array(values, np.float64)

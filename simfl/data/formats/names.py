@@ -1,0 +1,91 @@
+"""Which spellings in a table's column mean the same class, category or client. No such choice is made in silence."""
+
+import re
+import unicodedata
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from simfl import limits
+from simfl.data.classes import some_of
+from simfl.data.formats.cells import Cells
+from simfl.data.labelled import as_texts
+from simfl.scenario.data import Spelling
+
+
+def names_of(files: list[Cells], column: str, spelling: Spelling | None) -> tuple[NDArray[Any], list[str]]:
+    """The name that each cell of the column stands for, through all the files, and any warnings."""
+    cells = np.concatenate([file.words[column] for file in files]).tolist()
+    tidy = {cell: unicodedata.normalize("NFC", " ".join(cell.split())) for cell in dict.fromkeys(cells)}
+    is_label = column == files[0].roles.label
+    if is_label:
+        limits.check(f"{files[0].path}: {column} is no column of classes. Its values", len(tidy), limits.CLASSES)
+    names = _chosen_names(list(dict.fromkeys(tidy.values())), is_label, spelling)
+    by_cell = {cell: names[written] for cell, written in tidy.items()}
+    if is_label and spelling != "exact":
+        _check_labels(files, by_cell)
+    return as_texts(list(map(by_cell.__getitem__, cells))), [] if spelling else _warnings(column, names)
+
+
+def _chosen_names(spellings: list[str], is_label: bool, spelling: Spelling | None) -> dict[str, str]:
+    if spelling == "exact":
+        return {each: each for each in spellings}
+    groups = _grouped(spellings, _loose)
+    is_loose = spelling == "loose" or (is_label and len(groups) > 1)  # A single class would leave nothing to learn.
+    return {
+        each: name if is_loose or len(group) == 1 else _whole(each) for name, group in groups.items() for each in group
+    }
+
+
+def _warnings(column: str, names: dict[str, str]) -> list[str]:
+    warnings = []
+    if joined := _listed(_grouped(names, names.__getitem__)):
+        warnings.append(
+            f"In the column {column}, these spellings are taken as the same: {joined}. "
+            "If they differ, set data.spelling to exact."
+        )
+    if parted := _listed(_grouped(dict.fromkeys(names.values()), lambda name: _loose(name).lstrip("+0"))):
+        warnings.append(
+            f"In the column {column}, these spellings are kept apart: {parted}. "
+            "If they are the same, spell them alike, or set data.spelling to loose, which ignores case."
+        )
+    return warnings
+
+
+def _check_labels(files: list[Cells], by_cell: dict[str, str]) -> None:
+    """Refuse what is far more likely a quantity or a slip than a class."""
+    column, classes = files[0].roles.label, set(by_cell.values())
+    for cell, name in by_cell.items():
+        if re.fullmatch(r"[-+]?\d*[.,]\d*[1-9]\d*", name):
+            fault = f"{column} is {cell!r}. simfl classifies, so a label is a name or a whole number."
+        elif name.endswith(".") and name[:-1] in classes:
+            fault = f"the labels have both {name[:-1]!r} and {name!r}. If they are the same, spell them alike."
+        else:
+            continue
+        file = next(file for file in files if cell in file.words[column])
+        way_out = "If it is a class of its own, set data.spelling to exact."
+        raise file.error(file.words[column].tolist().index(cell), f"{fault} {way_out}")
+
+
+def _loose(written: str) -> str:
+    """Without case, but for single letters, which are often classes in both."""
+    plain = unicodedata.normalize("NFKC", written)
+    return _whole(plain.casefold() if len(plain) > 1 else plain)
+
+
+def _whole(written: str) -> str:
+    """1.0 is 1: pandas writes whole numbers so in a column that has a gap."""
+    return match[1] if (match := re.fullmatch(r"(-?\d+)[.,]0{1,2}", written)) else written
+
+
+def _grouped(spellings: Iterable[str], key: Callable[[str], str]) -> dict[str, list[str]]:
+    groups: dict[str, list[str]] = {}
+    for each in spellings:
+        groups.setdefault(key(each), []).append(each)
+    return groups
+
+
+def _listed(groups: dict[str, list[str]]) -> str:
+    return some_of([" and ".join(map(repr, group)) for group in groups.values() if len(group) > 1])
