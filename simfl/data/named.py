@@ -1,7 +1,10 @@
 """The data sets that have names: from the package, a system folder, or torchvision."""
 
 import os
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from filelock import FileLock
@@ -50,16 +53,21 @@ def _from_torchvision(name: str, cache: Path) -> Parts:
     import torchvision  # Takes seconds.
 
     source = getattr(torchvision.datasets, _TORCHVISION[name])
+    with suppress(Exception):  # Files that are missing, or that another process is still writing, fail in many ways.
+        return _read(source, cache, download=False)  # Without the lock, which a read-only cache would refuse.
     try:
         cache.mkdir(parents=True, exist_ok=True)
         with FileLock(cache / f"{name}.lock"):
-            train, test = (source(cache, train=is_train, download=True) for is_train in (True, False))
+            return _read(source, cache, download=True)
     except (OSError, RuntimeError) as error:
         hint = " Or install Debian's package dataset-fashion-mnist." if name == "fashion-mnist" else ""
         raise InputError(
-            f"{name} is not in {cache}, and its download failed: {' '.join(str(error).split())}\n"
-            f"Copy torchvision's {source.__name__} files there, or name their folder as data.cache.{hint}"
+            f"{name} is not whole in {cache}, and its download failed: {' '.join(str(error).split())}\n"
+            f"Copy torchvision's unpacked {source.__name__} files there, or name their folder as data.cache.{hint}"
         ) from None
-    return Labelled(np.asarray(train.data), np.asarray(train.targets)), Labelled(
-        np.asarray(test.data), np.asarray(test.targets)
-    )
+
+
+def _read(source: Callable[..., Any], cache: Path, download: bool) -> Parts:
+    parts = (source(cache, train=is_train, download=download) for is_train in (True, False))
+    train, test = (Labelled(np.asarray(part.data), np.asarray(part.targets)) for part in parts)
+    return train, test
