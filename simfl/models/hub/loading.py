@@ -13,7 +13,7 @@ import torch
 
 from simfl.errors import InputError, describe
 from simfl.models.hub.classifier import Classifier
-from simfl.models.hub.finding import checksum, locate
+from simfl.models.hub.finding import checksum, locate, matches
 from simfl.models.hub.preprocessing import Masking, Preprocessing
 from simfl.models.seeding import seeded_globals
 
@@ -30,8 +30,10 @@ class HubModel:
 
     def load(self) -> Classifier:
         folder = locate(self.name)
-        if self.checksum and (found := checksum(folder)) != self.checksum:
-            raise InputError(f"the files of {self.name} have the checksum {found} here, and not {self.checksum}.")
+        if self.checksum and not matches(folder, self.checksum):
+            raise InputError(
+                f"the files of {self.name} have the checksum {checksum(folder)} here, and not {self.checksum}."
+            )
         try:
             config = json.loads((folder / "config.json").read_bytes())
             with seeded_globals(0):

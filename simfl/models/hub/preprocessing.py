@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from simfl.errors import InputError
+from simfl.models.hub.finding import PREPROCESSOR_FILE
 
 _PILLOW_BICUBIC = 3
 
@@ -33,7 +34,7 @@ class Preprocessing(nn.Module):
 
     @classmethod
     def of_transformers(cls, folder: Path, size: int | None) -> Self:
-        path = folder / "preprocessor_config.json"
+        path = folder / PREPROCESSOR_FILE
         if not path.is_file():
             raise InputError(f"{folder} has no {path.name}, so it is no model for images, or its folder is not whole.")
         settings = json.loads(path.read_bytes())
