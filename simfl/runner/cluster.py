@@ -1,10 +1,13 @@
 """Sending whole runs to a Dask cluster. Inputs and results travel with them, so no file system is shared."""
 
+import math
+import operator
+import os
 import pickle
-import tempfile
-import threading
+import time
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Hashable, Iterator
+from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -12,21 +15,24 @@ from typing import Any
 import cloudpickle
 
 from simfl import __version__
-from simfl.data.dataset import Dataset
 from simfl.data.sources import DataSpec
 from simfl.errors import InputError, RunError
 from simfl.files import write_bytes
-from simfl.results.folder import CHECKPOINT_FOLDER, OUTCOME_FILE
-from simfl.runner.execute import begin_folder, complete_folder, record_failure
+from simfl.models.hub.finding import files_read, locate
 from simfl.runner.expand import Run
-from simfl.runner.hosts import Outcomes, execute_alone
+from simfl.runner.hosts import Outcomes
 from simfl.runner.identity import NUMERICS_REVISION
 from simfl.runner.options import Options
 from simfl.runner.progress import Progress
+from simfl.runner.remote import execute_remotely
+from simfl.runner.run_folder import begin_folder, complete_folder, record_failure
+from simfl.scenario.units import TIME, approximate_size
 from simfl.training.workspace import Workspace
 
 _CONNECT_TIMEOUT_S = 10
-_ONE_RUN_AT_A_TIME = threading.Lock()  # A worker's threads would share PyTorch's generator.
+_WATCH_INTERVAL_S = 0.5
+_WAIT_VARIABLE, _DEFAULT_WAIT = "SIMFL_CLUSTER_WAIT", "10 min"
+_HOW_TO_GO_ON = "Finished runs are kept. Repeat the command to go on."
 
 
 @contextmanager
@@ -40,23 +46,21 @@ def open_cluster(options: Options, workspace: Workspace, progress: Progress) -> 
     except (OSError, ValueError, TypeError) as error:
         raise InputError(f"--cluster: no Dask scheduler answers at {options.cluster}: {error}") from None
     with client:
-        if not client.nthreads():
-            progress.note("The cluster has no worker yet. Waiting for one")
-        yield ClusterHost(client, options, workspace)
+        yield ClusterHost(client, options, workspace, _Watch(client, options, progress))
 
 
 class ClusterHost:
-    def __init__(self, client: Any, options: Options, workspace: Workspace) -> None:
+    def __init__(self, client: Any, options: Options, workspace: Workspace, watch: "_Watch") -> None:
         self._client = client
         self._options = options
+        self._executor: Executor = client.get_executor(pure=False)  # Its futures end only once the result is here.
         self._workspace = workspace
-        self._datasets: dict[DataSpec, Any] = {}
+        self._watch = watch
+        self._sent: dict[Hashable, Any] = {}
 
     def carry_out(self, runs: dict[Path, Run]) -> Outcomes:
-        from distributed import as_completed
-
         paths = {self._submit(run): path for path, run in runs.items()}
-        for future in as_completed(list(paths)):
+        for future in self._watch.as_completed(set(paths)):
             path = paths.pop(future)
             begin_folder(runs[path], path)
             try:
@@ -64,34 +68,76 @@ class ClusterHost:
             except Exception as error:  # Dask has already tried it on other workers.
                 yield path, record_failure(runs[path], path, error)
                 continue
-            future.release()
             for name, content in files.items():
                 (path / name).parent.mkdir(parents=True, exist_ok=True)
                 write_bytes(path / name, content)
             yield path, complete_folder(runs[path], path, outcome)
 
-    def _submit(self, run: Run) -> Any:
-        spec = DataSpec.of(run.scenario, run.inputs)
+    def _submit(self, run: Run) -> Future[Any]:
+        spec, hub = DataSpec.of(run.scenario, run.inputs), run.workload(self._workspace).setup.model.hub
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")
-            if spec not in self._datasets:
-                # A task and not scattered data, so that the scheduler can send it again if its holders die.
-                content = pickle.dumps(self._workspace.dataset(spec))
-                self._datasets[spec] = self._client.submit(pickle.loads, content, pure=False)
-            parcel = cloudpickle.dumps((run, spec, self._options))
+            # As a pickle, so that the scheduler need not import simfl and PyTorch to pass it on.
+            execute = self._send_once("function", lambda: execute_remotely)
+            dataset = self._send_once(spec, lambda: self._workspace.dataset(spec))
+            model_files = hub and self._send_once(hub.checksum, lambda: _contents(files_read(locate(hub.name))))
+            parcel = cloudpickle.dumps((run, spec, hub, self._options))
             release = (__version__, NUMERICS_REVISION)
-            return self._client.submit(_execute_remotely, release, parcel, self._datasets[spec], pure=False)
+            return self._executor.submit(operator.call, execute, release, parcel, dataset, model_files)
+
+    def _send_once(self, key: Hashable, make: Callable[[], Any]) -> Any:
+        """As a task and not as scattered data, so that the scheduler can send it again if its holders die."""
+        if key not in self._sent:
+            self._sent[key] = self._client.submit(pickle.loads, pickle.dumps(make()), pure=False)
+        return self._sent[key]
 
 
-def _execute_remotely(release: tuple[str, int], parcel: bytes, dataset: Dataset) -> tuple[Any, dict[str, bytes]]:
-    if tuple(release) != (__version__, NUMERICS_REVISION):
-        raise RunError(f"a worker has simfl {__version__}, and this machine {release[0]}. Install the same on both.")
-    run, spec, options = pickle.loads(parcel)
-    workspace = Workspace()
-    workspace.keep("dataset", spec, lambda: dataset)
-    with _ONE_RUN_AT_A_TIME, tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        outcome = execute_alone(workspace, run, folder, options)
-        files = (path.relative_to(folder) for path in folder.rglob("*") if path.is_file())
-        kept = (file for file in files if file.parts[0] not in (OUTCOME_FILE, CHECKPOINT_FOLDER))
-        return outcome, {file.as_posix(): (folder / file).read_bytes() for file in kept}
+def _contents(files: list[Path]) -> dict[str, bytes]:
+    return {file.name: file.read_bytes() for file in files}
+
+
+class _Watch:
+    """Waits for runs, and says what keeps them. Dask alone would wait for a worker in silence, and for ever."""
+
+    def __init__(self, client: Any, options: Options, progress: Progress) -> None:
+        self._client = client
+        self._options = options
+        self._progress = progress
+        self._longest_wait = os.environ.get(_WAIT_VARIABLE, _DEFAULT_WAIT)
+        try:
+            self._longest_wait_s = TIME.parse(self._longest_wait)
+        except InputError as error:
+            raise InputError(f"{_WAIT_VARIABLE}: {error}") from None
+        self._has_had_workers = False
+        self._deadline_s = math.inf
+
+    def as_completed(self, pending: set[Future[Any]]) -> Iterator[Future[Any]]:
+        while pending:
+            self._check_workers()
+            ended, pending = wait(pending, _WATCH_INTERVAL_S, FIRST_COMPLETED)
+            is_connected = self._client.status == "running"
+            yield from (each for each in ended if is_connected or not (each.cancelled() or each.exception()))
+            if not is_connected:
+                raise RunError(f"the Dask scheduler at {self._options.cluster} has gone. {_HOW_TO_GO_ON}")
+
+    def _check_workers(self) -> None:
+        if workers := self._client.scheduler_info().get("workers"):
+            if not self._has_had_workers:
+                self._check_memory(min(worker["memory_limit"] or math.inf for worker in workers.values()))
+            self._has_had_workers, self._deadline_s = True, math.inf
+        elif self._deadline_s == math.inf:
+            self._deadline_s = time.monotonic() + self._longest_wait_s
+            state = "left" if self._has_had_workers else "yet"
+            self._progress.warn(f"The cluster has no worker {state}. Waiting up to {self._longest_wait} for one.")
+        elif time.monotonic() > self._deadline_s:
+            raise RunError(
+                f"the cluster at {self._options.cluster} has had no worker for {self._longest_wait}. Start some, "
+                f"or set {_WAIT_VARIABLE} to a longer time, such as '2 h'. {_HOW_TO_GO_ON}"
+            )
+
+    def _check_memory(self, limit_bytes: float) -> None:
+        if limit_bytes < 2 * self._options.memory_budget_bytes:
+            self._progress.warn(
+                f"A worker has {approximate_size(limit_bytes)} of memory, so Dask may kill it before a run's weights "
+                f"spill at {self._options.memory_budget}. Give workers twice --memory-budget, or lower that."
+            )
