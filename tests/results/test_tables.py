@@ -109,3 +109,10 @@ def test_times_to_different_targets_give_no_speedup(tmp_path):
     folders = [write_folder(tmp_path / name, [run(name)], target=target) for name, target in [("a", 0.7), ("b", 0.8)]]
     assert list(compare_results(folders, tmp_path, None, None).summary.paired) == [1, 0]
     assert list(compare_results(folders, tmp_path, 0.7, None).summary.paired) == [1, 1]
+
+
+def test_a_run_that_ended_no_task_leaves_the_others_scores_numbers(tmp_path):
+    write_folder(tmp_path, [run(seed=seed, tasks=2, clients=1) for seed in (0, 1)])
+    path = tmp_path / "runs/0/tasks.csv"
+    path.write_text(path.read_text().splitlines(keepends=True)[0])
+    assert load_results(tmp_path).tasks.accuracy_known.dtype == float
