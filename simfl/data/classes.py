@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from simfl.data.dataset import Dataset
+from simfl.scenario.spelling import NUMBER
 
 _MOST_LISTED = 5
 _SAMPLES_PER_CLASS = 10  # Where classes are this large on average, one of a single sample stands out.
@@ -48,15 +49,16 @@ def unseen_classes(unseen_labels: NDArray[Any], test_count: int) -> tuple[str, .
 
 def like_a_quantity(dataset: Dataset) -> tuple[str, ...]:
     """Many numbers as labels are doubtful for a few features, and for any input if they skip most of their range."""
-    if not all(re.fullmatch(r"[-+]?\d{1,18}", name) for name in dataset.class_names):
+    if not all(re.fullmatch(NUMBER, name) for name in dataset.class_names):
         return ()
-    values = sorted(map(int, dataset.class_names)) or np.flatnonzero(np.bincount(dataset.y_train)).tolist()
+    values = sorted(float(name.replace(",", ".")) for name in dataset.class_names)
+    values = values or list(map(float, np.flatnonzero(np.bincount(dataset.y_train))))
     width = len({column.partition("=")[0] for column in dataset.columns}) or dataset.input_shape[0]
     has_few_features = len(dataset.input_shape) == 1 and not dataset.vocabulary_size and width < _WIDE_ROW
     if len(values) <= _FEW_CLASSES or not (has_few_features or values[-1] > 2 * len(values)):
         return ()
     return (
-        f"The label has {len(values):,} different numbers from {values[0]} to {values[-1]}, and looks like a quantity. "
-        "simfl takes each number as a class, so a near miss counts as wrong. "
+        f"The label has {len(values):,} different numbers from {values[0]:.9g} to {values[-1]:.9g}, "
+        "and looks like a quantity. simfl takes each number as a class, so a near miss counts as wrong. "
         "If it is a quantity, group its values into a few ranges.",
     )

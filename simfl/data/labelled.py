@@ -80,6 +80,8 @@ def _with_classes(train: Labelled, test: Labelled) -> Dataset:
     y_train, y_test = train.labels, test.labels
     if y_train.dtype.kind in "OU":
         labels = np.concatenate([y_train, y_test], axis=None, dtype=object)
+        if any(label is None or label != label for label in set(labels)):  # As pandas gives an empty cell.
+            raise InputError("some labels are None or NaN. Leave those samples out.")
         names, numbers = numbered(labels, known=y_train.size)
         y_train, y_test = np.split(numbers, [y_train.size])
     dataset = replace(dataset_from_arrays(train.inputs, y_train, test.inputs, y_test), class_names=names)

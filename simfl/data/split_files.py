@@ -24,6 +24,8 @@ def parse_split(text: str, path: Path, dataset: Dataset, client_count: int) -> l
     indices = {place: index for index, place in enumerate(_places(dataset).tolist())}
     clients: dict[int, str] = {}
     total = dataset.source_count or len(dataset.y_train)
+    labels, names = dataset.y_train.tolist(), dataset.class_names
+    spellings = [(str(n), *map(str.casefold, names[n : n + 1])) for n in range(dataset.num_classes)]
     for row in rows:
         index = indices.get(sample := row.number("sample"))
         if index is None and sample % 1 == 0 and 0 <= sample < total:  # It was held out, or lacks a value.
@@ -33,12 +35,7 @@ def parse_split(text: str, path: Path, dataset: Dataset, client_count: int) -> l
             raise row.error(f"sample {row.text('sample')} {fault}.")
         if not row.text("client"):
             raise row.error("client is empty.")
-        number = dataset.y_train[index]
-        if row.text("label").casefold() not in (
-            "",
-            str(number),
-            *map(str.casefold, dataset.class_names[number : number + 1]),
-        ):
+        if (label := row.text("label").casefold()) and label not in spellings[number := labels[index]]:
             raise row.error(f"this sample's label is {number} here. The file was made for data in another order.")
         clients[index] = row.text("client")
     if not clients:

@@ -166,10 +166,10 @@ def column_name(cell: str) -> str:
 def refuse_thousands(rows: list[Row], columns: Sequence[str], delimiter: str) -> None:
     """Refuse a number such as 1,200 unless the table shows which mark is its decimal one."""
     marked = [
-        (row, column, row.text(column))
+        (row, column, cell)
         for row in rows
         for column in columns
-        if re.fullmatch(r"[-+]?\d*[.,]\d+", row.text(column))
+        if not (cell := row.text(column)).isdecimal() and re.fullmatch(r"[-+]?\d*[.,]\d+", cell)
     ]
     unclear = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
     shown = {"," if "," in cell else "." for _, _, cell in marked if not unclear.fullmatch(cell)}

@@ -11,6 +11,7 @@ from pytest import approx
 
 import simfl
 from simfl.data.sources import load_dataset
+from simfl.errors import InputError
 from simfl.scenario.data import Data
 from tests.support import clients, simfl_command, tiny
 
@@ -80,6 +81,14 @@ def test_honest_sets_with_many_classes_get_no_warning(tmp_path, classes, shape, 
 def test_a_count_from_zero_beside_a_few_features_looks_like_a_quantity(tmp_path):
     [warning] = load_dataset(Data(**as_table(tmp_path, [*range(60)] * 10, [0]))).warnings
     assert "looks like a quantity" in warning
+
+
+def test_a_label_that_pandas_gives_as_nan_is_no_class(tmp_path):
+    (tmp_path / "load.py").write_text(
+        "import pandas\ndef load(): return {'x_train': [[0]] * 30, 'y_train': pandas.Series(['a', 'b', None] * 10)}\n"
+    )
+    with pytest.raises(InputError, match="labels are None or NaN"):
+        load_dataset(Data(name=f"{tmp_path / 'load.py'}:load"))
 
 
 def study(data, **changes):

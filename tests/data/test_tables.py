@@ -40,7 +40,7 @@ def says(dataset, pattern):
     return any(re.search(pattern, warning) for warning in dataset.warnings)
 
 
-@pytest.mark.parametrize(("one", "other"), [("MW", "mW"), ("m2", "m²"), ("01", "1")])
+@pytest.mark.parametrize(("one", "other"), [("MW", "mW"), ("m2", "m²"), ("01", "1"), ("ltd", "ltd.")])
 def test_categories_and_clients_that_look_alike_are_kept_apart(load, one, other):
     dataset = load(f"unit,client,label {one},{one},a {other},{other},b {one},{one},a", categories=["unit"])
     assert dataset.columns == (f"unit={one}", f"unit={other}")
@@ -152,6 +152,7 @@ def test_a_missing_category_is_dropped_or_is_one_of_its_own(load):
         ("x,y,label 1,,a 2,,b", "mean", "y has no value.*data.ignore"),
         ("x,label ,a red,a blue,b", "mean", "line 3: x is 'red'.*data.categories"),
         ("x,label " + "1,a " * 20 + "12kg,b", "drop", "line 22: x is '12kg'.*leave the cell empty"),
+        ("x;label 5,5;a 1.118,5;b", None, "line 3: x is '1.118,5'.*marks for thousands.$"),
         ("x,y,label 1,2,a 3,b", "mean", "line 3: this row has fewer cells"),
     ],
 )
@@ -168,6 +169,14 @@ def test_a_partitions_sample_numbers_count_the_rows_that_were_dropped(load, tmp_
     every_row = "sample,client\n" + "".join(f"{n},{n // 16}\n" for n in range(31))
     first, _ = parse_split(every_row, tmp_path, dataset, 2)
     assert list(first) == list(np.flatnonzero(dataset.origins < 16))
+
+
+def test_an_empty_text_can_be_dropped(load):
+    assert list(load("text,label good,a ,a bad,b", missing="drop").y_train) == [0, 1]
+
+
+def test_a_quantity_is_seen_in_the_numbers_that_numpy_saves(load):
+    assert says(load("x,label " + " ".join(f"1,{n:.18e}" for n in range(40))), "from 0 to 39, .* a quantity")
 
 
 def test_categories_beside_a_text_are_not_ignored_in_silence(load):

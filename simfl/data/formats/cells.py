@@ -167,6 +167,8 @@ class _Block:
         if abs(_number(row.text(name))) >= _LARGEST:
             return row.error("a number here is too large.")
         message = f"{name} is {row.text(name)!r}. Write a plain number, like 1250.5."
+        if not any(map(str.isalpha, row.text(name))) and any(math.isfinite(_number(cell)) for cell in column):
+            return row.error(f"{message} Leave out any unit, brackets and marks for thousands.")
         if sum(cell not in slips for cell in column) >= _MOSTLY * len(column):
             return row.error(f"{message} If the value is not known, leave the cell empty and set data.missing.")
         return row.error(f"{message} A column that is no number goes under data.categories, data.text or data.ignore.")
@@ -203,6 +205,6 @@ def _numbers(cells: list[str]) -> NDArray[np.float64]:
 
 def _number(cell: str) -> float:
     try:
-        return float(cell)
+        return float(cell.replace(",", "."))
     except ValueError:
         return _SWITCHES.get(cell.strip().lower(), math.nan)

@@ -25,6 +25,8 @@ def usable_rows(cells: Cells, missing: Missing | None) -> tuple[Cells, NDArray[n
                 raise cells.error(row, missing_cell(name, cells.words[name][row], can_be_filled=name not in needed))
         return cells, np.arange(len(cells.lines)), []
     gaps |= dict(zip(roles.features, np.isnan(cells.numbers).T, strict=True))
+    if roles.text:
+        gaps[roles.text] = cells.words[roles.text] == ""
     to_drop = {name: is_gap for name, is_gap in gaps.items() if missing == "drop" or name in needed}
     is_kept = ~np.any(list(to_drop.values()), axis=0)
     to_fill = {name: is_gap & is_kept for name, is_gap in gaps.items() if name not in to_drop}

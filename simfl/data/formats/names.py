@@ -46,7 +46,7 @@ def _warnings(column: str, names: dict[str, str]) -> list[str]:
             f"In the column {column}, these spellings are taken as the same: {joined}. "
             "If they differ, set data.spelling to exact."
         )
-    if parted := _listed(_grouped(dict.fromkeys(names.values()), lambda name: _loose(name).lstrip("+0"))):
+    if parted := _listed(_grouped(dict.fromkeys(names.values()), lambda name: _loose(name).lstrip("+0").rstrip("."))):
         warnings.append(
             f"In the column {column}, these spellings are kept apart: {parted}. "
             "If they are the same, spell them alike, or set data.spelling to loose, which ignores case."
