@@ -183,7 +183,7 @@ def test_categories_beside_a_text_are_not_ignored_in_silence(load):
     assert says(load("text,k,label good,u,a bad,v,b", categories=["k"]), "Only the column text is used")
 
 
-LONG = ["x;y;label", '1;1;"two\nlines"', "", *(f"{n};{n},5;{'ab'[n % 2]}" for n in range(12_000))]
+LONG = ["x;y;label", '1;1;"a\n"', "", *(f"{n};{n},5;{'ab'[n % 2]}" for n in range(12_000))]
 
 
 @pytest.mark.parametrize(
