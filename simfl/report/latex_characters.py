@@ -46,7 +46,7 @@ def latex_character(character: str) -> str:
     """What the standard fonts lack, such as Chinese or an emoji, is shown as its code point."""
     if character in _CHARACTERS or character.isascii():
         return _CHARACTERS.get(character, character)
-    base, *marks = unicodedata.normalize("NFD", character)
+    base, *marks = list(unicodedata.normalize("NFD", character))
     is_letter = base.isalpha() and (base.isascii() or base in _CHARACTERS)
     if marks and is_letter and all(mark in _ACCENTS for mark in marks):
         written = latex_character(base)

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,7 @@ from simfl.results.outcome import DamagedRun
 def check_totals(run_folder: Path, outcome: dict[str, Any]) -> None:
     if "end_s" not in outcome:
         raise DamagedRun(run_folder, f"{files.OUTCOME_FILE} was changed")
-    checks = {
+    checks: dict[str, Callable[[pd.DataFrame, dict[str, Any]], bool]] = {
         files.UPDATES_FILE: _jobs_agree,
         files.CURVE_FILE: _curve_agrees,
         files.TASKS_FILE: _scores_agree,
