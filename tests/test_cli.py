@@ -57,7 +57,7 @@ def test_wrong_input_exits_with_2_and_no_traceback(study, tmp_path):
 
 
 def test_a_failed_run_exits_with_1(study, tmp_path):
-    done = simfl_command("run", study[0], "-o", tmp_path, "-j", 1, "--set", f"model={tiny('raising')}")
+    done = simfl_command("run", study[0], "-o", tmp_path, "-j", 2, "--set", f"model={tiny('raising')}")
     assert done.returncode == 1
     assert "a fault in the user's model" in done.stderr
 
