@@ -1,9 +1,10 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+OLDEST := .venv-oldest
 BUILD_INPUTS := setup.cfg $(wildcard simfl/kernels/*.[ch])
 
-.PHONY: quickstart test lint
+.PHONY: quickstart test test-oldest lint
 
 quickstart: $(VENV)/.installed
 	$(BIN)/simfl run quickstart
@@ -11,14 +12,17 @@ quickstart: $(VENV)/.installed
 test: $(VENV)/.installed-dev
 	$(BIN)/pytest
 
+test-oldest: $(OLDEST)/.installed
+	$(OLDEST)/bin/pytest
+
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-$(BIN)/pip:
-	$(PYTHON) -m venv $(VENV)
+$(BIN)/pip $(OLDEST)/bin/pip:
+	$(PYTHON) -m venv $(@:/bin/pip=)
 
 $(VENV)/.installed: $(BUILD_INPUTS) | $(BIN)/pip
 	$(BIN)/pip install --editable .
@@ -27,3 +31,9 @@ $(VENV)/.installed: $(BUILD_INPUTS) | $(BIN)/pip
 $(VENV)/.installed-dev: $(BUILD_INPUTS) | $(BIN)/pip
 	$(BIN)/pip install --editable '.[dev]'
 	touch $@ $(VENV)/.installed
+
+# Every requirement of setup.cfg at exactly its lower bound. Those releases need PYTHON to be Python 3.11.
+$(OLDEST)/.installed: $(BUILD_INPUTS) | $(OLDEST)/bin/pip
+	sed -n 's/^ \{1,\}\(.*\)>=/\1==/p' setup.cfg > $(OLDEST)/lower-bounds.txt
+	$(OLDEST)/bin/pip install --requirement $(OLDEST)/lower-bounds.txt --editable '.[dev]'
+	touch $@
