@@ -16,6 +16,8 @@ DATA_BYTES = 64 * 10**9
 CLASSES = 100_000
 CLIENTS = 10**7
 RUNS = 100_000
+STEPS = 10**7
+"""That a routine asks for at once."""
 
 
 def check(what: str, amount: int, limit: int) -> None:

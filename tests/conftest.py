@@ -7,9 +7,9 @@ from hypothesis import settings
 
 from simfl.runner.execute import Executor
 from simfl.runner.expand import expand
+from simfl.runner.objects import open_with_objects
 from simfl.runner.options import Options
 from simfl.runner.progress import Progress
-from simfl.scenario.document import Document
 from simfl.training.host import repeatable_torch
 from simfl.training.pool import InProcess, open_pool
 from simfl.training.workspace import Workspace
@@ -27,6 +27,14 @@ def table(tmp_path_factory):
     labels = (inputs @ [1, -2, 0.5, 1] > 0).astype(np.int64)
     path = tmp_path_factory.mktemp("data") / "table.npz"
     np.savez(path, x_train=inputs[:120], y_train=labels[:120], x_test=inputs[120:], y_test=labels[120:])
+    return path
+
+
+@pytest.fixture(scope="session")
+def sites(table):
+    """The same samples, of which three clients own 16, 41 and 63."""
+    path = table.with_name("sites.npz")
+    np.savez(path, **np.load(table), client_train=np.repeat([0, 1, 2], [16, 41, 63]))
     return path
 
 
@@ -83,8 +91,8 @@ def simulate(scenario, tmp_path_factory):
     def simulate(
         *, plan=False, pool=None, folder=None, progress=None, checkpoint_every_s=1e9, budget="2 GB", ok=True, **changes
     ):
-        [run] = expand(Document.of(scenario(**changes)))
         folder = folder or root / str(next(numbers))
+        [run] = expand(open_with_objects(scenario(**changes), {}, root))
         workspace = Workspace()
         pool = None if plan else pool or InProcess(workspace)
         with repeatable_torch():

@@ -8,6 +8,7 @@ from simfl.algorithms.penalised import Penalty
 from simfl.engine.job import Job
 from simfl.engine.parts import Update
 from simfl.engine.server import Server
+from simfl.training.arithmetic import as_real
 from simfl.training.steps import Step
 from simfl.training.weights import Weights
 
@@ -43,5 +44,5 @@ class DynamicRegulariser(Penalty):
 
     def penalty(self, step: Step) -> Tensor | float:
         start, drift = step.references["start"], step.references["drift"]
-        total = sum((drift[name] * w + (w - start[name]).square() / 2).sum() for name, w in step.parameters.items())
-        return self.alpha * total
+        terms = (map(as_real, (w, start[name], drift[name])) for name, w in step.parameters.items())
+        return self.alpha * sum((r * w + (w - w_start).square() / 2).sum() for w, w_start, r in terms)

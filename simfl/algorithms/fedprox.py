@@ -6,6 +6,7 @@ from torch import Tensor
 from simfl.algorithms.penalised import Penalty
 from simfl.engine.job import Job
 from simfl.scenario.schedules import Scheduled
+from simfl.training.arithmetic import as_real
 from simfl.training.steps import Step
 from simfl.training.weights import Weights
 
@@ -18,5 +19,5 @@ class Proximal(Penalty):
 
     def penalty(self, step: Step) -> Tensor | float:
         start = step.references["start"]
-        distance = sum((parameter - start[name]).square().sum() for name, parameter in step.parameters.items())
+        distance = sum(as_real(w - start[name]).square().sum() for name, w in step.parameters.items())
         return self.mu / 2 * distance

@@ -37,7 +37,11 @@ class _Penalised(Objective):
         return self.main, self.extra
 
     def references(self, job: Job) -> dict[str, Weights]:
-        return self.extra.references(job) | self.main.references(job)
+        extra, main = self.extra.references(job), self.main.references(job)
+        if clashes := [name for name in extra if main.get(name, extra[name]) is not extra[name]]:
+            names = " and ".join(type(member).__name__ for member in self.members)
+            raise InputError(f"{names} each have a reference called {clashes[0]!r}. Rename yours.")
+        return extra | main
 
     def references_to_run(self, names: tuple[str, ...]) -> tuple[str, ...]:
         return self.main.references_to_run(names)

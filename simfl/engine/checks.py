@@ -1,9 +1,10 @@
 """Slips in a user's part that would otherwise give a wrong result without a word."""
 
 from dataclasses import fields
-from numbers import Real
+from numbers import Integral, Real
 from typing import TYPE_CHECKING
 
+from simfl import limits
 from simfl.engine.events import JobRecord
 from simfl.engine.parts import Part, ServerRule, Update
 from simfl.errors import InputError, unknown_name
@@ -35,8 +36,17 @@ def aggregate(rule: ServerRule, server: "Server", updates: list[Update]) -> Weig
         raise InputError(f"{name} must return the next model, not {type(model).__name__}.")
     if not all(isinstance(update.weight, Real) for update in updates):
         raise InputError(f"{name} must set update.weight to a number. Get a lazy one with server.graph.read.")
-    if model is not server.model and model.statistics_from is server.model.statistics_from:
-        # Arithmetic leaves batch-norm's statistics alone, and they would stay at their start for ever.
-        share = sum(1.0 if update.weight is UNSET else abs(update.weight) for update in updates)
-        return model.with_statistics_of(updates, min(1.0, share))
-    return model
+    if model is server.model:
+        return model
+    if model.statistics.is_unsettled or model.statistics.origin is server.model.statistics.origin:
+        shares = [1.0 if update.weight is UNSET else update.weight for update in updates]
+        moved = server.model.with_statistics_towards([update.model for update in updates], shares)
+        model = model.taking(model.layout.statistics, moved)
+    return Weights(model, model.layout)
+
+
+def check_steps(steps: object) -> None:
+    if not isinstance(steps, Integral | None):
+        raise InputError(f"job.train takes a whole number of steps, not {steps!r}. Divide with //.")
+    if steps is not None and not 0 <= int(steps) <= limits.STEPS:
+        raise InputError(f"job.train takes 0 to {limits.STEPS:,} steps, not {steps}. With none, it does all the rest.")

@@ -1,7 +1,7 @@
 """The record of a run. Every result file derives from these events."""
 
 from dataclasses import dataclass, field
-from typing import Literal, Protocol
+from typing import Literal
 
 from simfl.engine.staleness import Policy
 
@@ -69,11 +69,20 @@ class Ending:
     versions: int
     uploads: int
     idle_limits: dict[Policy, int] | None
+    warnings: list[str]
 
 
-class Observer(Protocol):
-    def job_ended(self, record: JobRecord) -> None: ...
+class Observer:
+    """Ignores every event. Those that care about some extend it."""
 
-    def evaluated(self, evaluation: Evaluation) -> None: ...
+    def job_ended(self, record: JobRecord) -> None:
+        pass
 
-    def task_scored(self, score: TaskScore) -> None: ...
+    def evaluated(self, evaluation: Evaluation) -> None:
+        pass
+
+    def task_scored(self, score: TaskScore) -> None:
+        pass
+
+    def time_passed(self, now_s: float) -> None:
+        """Now and then, also while nothing else happens."""

@@ -96,7 +96,7 @@ class Fleet:
         self._group_ends = list(accumulate(group.count for group in groups))
         self._seed = workload.setup.seed
         self._clients: dict[int, Client] = {}
-        self.roster = Roster(len(self), lambda number: self[number].availability, stream(self._seed, "selection"))
+        self.roster = Roster(len(self), lambda number: self[number].availability, self._seed)
 
     def __len__(self) -> int:
         return self._group_ends[-1]

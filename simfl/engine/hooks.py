@@ -10,6 +10,7 @@ from simfl.errors import InputError
 from simfl.usercode.reach import globals_of, names_in
 
 _KINDS = (ServerRule, Routine, Objective, Freezer)
+_FLAGS = ("columns", "personal")
 _NEAR_MISS = 0.8
 
 
@@ -17,7 +18,7 @@ def check_hooks(algorithm: Algorithm) -> None:
     # Any method that some part calls is a helper, whatever its name.
     functions = [function for part in algorithm.parts for _, function in _own_methods(part)]
     functions += [each for method in functions for each in globals_of(method).values() if type(each) is FunctionType]
-    called = {name for function in functions for name in names_in(function.__code__)}
+    called = {name for function in functions for name in names_in(function.__code__) if name != function.__name__}
     for part in algorithm.parts:
         hooks = [hook for kind in _KINDS if isinstance(part, kind) for hook in _hooks(kind)]
         for name, method in _own_methods(part):
@@ -26,10 +27,9 @@ def check_hooks(algorithm: Algorithm) -> None:
                 raise InputError(f"{title} would never be called. {advice}")
             if name in hooks and (iscoroutinefunction(method) or (name != "run" and isgeneratorfunction(method))):
                 raise InputError(f"{title} would never run. Only a routine's `run` may yield, and none may be async.")
-        for name in (name for name in type(part).model_fields if name not in called):
-            if nearest := get_close_matches(name, ["columns", "personal"], 1, 0.85):
-                if name != nearest[0] and hasattr(part, nearest[0]):
-                    raise InputError(f"{type(part).__name__}.{name} is never read. Did you mean {nearest[0]!r}?")
+        for name in sorted(type(part).model_fields.keys() - called - {*_FLAGS}):
+            if nearest := get_close_matches(name, [flag for flag in _FLAGS if hasattr(part, flag)], 1, _NEAR_MISS):
+                raise InputError(f"{type(part).__name__}.{name} is never read. Did you mean {nearest[0]!r}?")
 
 
 def _advice(name: str, hooks: list[str]) -> str | None:
@@ -45,7 +45,9 @@ def _advice(name: str, hooks: list[str]) -> str | None:
 
 def _hooks(kind: type[Part]) -> list[str]:
     members = vars(Part) | vars(kind)
-    return [name for name, each in members.items() if type(each) is FunctionType and not name.startswith(("_", "model_p"))]
+    return [
+        name for name, each in members.items() if type(each) is FunctionType and not name.startswith(("_", "model_p"))
+    ]
 
 
 def _own_methods(part: Part) -> Iterator[tuple[str, FunctionType]]:
@@ -53,6 +55,7 @@ def _own_methods(part: Part) -> Iterator[tuple[str, FunctionType]]:
     inherited = {base for kind in _KINDS for base in kind.__mro__}
     for kind in (kind for kind in type(part).__mro__ if kind not in inherited):
         for name, member in vars(kind).items():
-            function = unwrap(getattr(member, "fget", None) or getattr(member, "__func__", member))
-            if type(function) is FunctionType:
+            member = member.fget if isinstance(member, property) else member
+            member = member.__func__ if isinstance(member, staticmethod | classmethod) else member
+            if isinstance(member, FunctionType) and isinstance(function := unwrap(member), FunctionType):
                 yield "" if name.startswith("_") else name, function

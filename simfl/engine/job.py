@@ -5,14 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Generator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from simpy import Event
 
 from simfl.data.partition import Indices
-from simfl.engine.checks import check_frozen
+from simfl.engine.checks import check_frozen, check_steps
 from simfl.engine.clock import INSTANT_S
 from simfl.engine.computing import Computation
 from simfl.engine.events import JobRecord
@@ -46,7 +45,7 @@ class _Training:
 
     stretch: Stretch
     computation: Computation
-    result: tuple[Weights, Lazy[Tensors] | None]
+    result: tuple[Weights, Lazy[dict[str, Tensors]]]
 
 
 class Job:
@@ -62,8 +61,9 @@ class Job:
         self.received = self.sent = received
         """What travels each way."""
         self.start_model = server.holdings.whole(client.number, received)
-        self.model = self.start_model
-        """The local model. A routine may replace it between stretches."""
+        self._model = self.origin = self.start_model
+        """`origin` follows the merges, so that the model less it is the client's own change."""
+        self._known_version = start_version
         self.state = dict(client.state)
         """What the client remembers between jobs. Changes count once training has ended."""
         self.record = JobRecord(client.number, client.board.name, self._env.now, start_version=start_version)
@@ -78,14 +78,12 @@ class Job:
         self.frozen = self._frozen_for_good = server.frozen
         """The parameters that neither train nor merge."""
         self.lr = server.lr
-        self.epochs = server.train.at_version(server.version).epochs
         self.batches = Batches(len(self._shard), server.train.batch_size)
-        self.total_steps = self.epochs * self.batches.steps_per_epoch
+        self.epochs = server.train.at_version(server.version).epochs
         self.steps_done = 0
         self._objective = server.algorithm.objective.at_version(server.version)
-        self._origin = self.start_model
         self._review_at: int | None = None
-        self._optimiser_state: Lazy[Tensors] | None = None
+        self._training_state: Lazy[dict[str, Tensors]] | None = None
         self._replay: Indices | None = None
         self._references: dict[str, Weights] | None = None
         self._training: _Training | None = None
@@ -94,15 +92,38 @@ class Job:
         self._course = self._live()
         self._env.process(self._course)
 
+    @property
+    def model(self) -> Weights:
+        """The local model. A routine may replace it between stretches."""
+        return self._model
+
+    @model.setter
+    def model(self, model: Weights) -> None:
+        if not isinstance(model, Weights) or self._training:
+            raise InputError(
+                "job.model takes weights, and only while the job is not training. Yield job.train() first."
+            )
+        before, self._model = self._model, model.as_model(self._model)
+        if model.is_from_reply:
+            self.origin += self._model - before
+
+    @property
+    def epochs(self) -> int:
+        return self._epochs
+
+    @epochs.setter
+    def epochs(self, epochs: int) -> None:
+        self._epochs, self.total_steps = epochs, epochs * self.batches.steps_per_epoch
+
     def train(self, steps: int | None = None, *, until: Event | None = None, frozen: Collection[str] = ()) -> Event:
         """Train that many more steps (by default, all that are left), or until an event.
 
-        The step that is running when `until` happens is finished. `frozen` names parameters.
+        More steps than are left lengthen the job. The step that is running when `until` happens is finished.
+        `frozen` names parameters.
         """
         self._require_idle_processor()
-        if not isinstance(steps, Integral | None):
-            raise InputError(f"job.train takes a whole number of steps, not {steps!r}. Divide with //.")
-        stop_step = self.total_steps if steps is None else min(self.steps_done + steps, self.total_steps)
+        check_steps(self.total_steps if steps is None else steps)
+        stop_step = self.total_steps if steps is None else self.steps_done + steps
         done = self._env.event()
 
         def go_on() -> None:
@@ -130,7 +151,7 @@ class Job:
         return done
 
     def request_model(self) -> Event:
-        """Ask the server for its model. The event's value is a `Reply`, or None if nothing is newer.
+        """Ask the server for its model. The event's value is a `Reply`, or None if the job has that version.
 
         The server answers with what it holds when the request reaches it.
         """
@@ -140,8 +161,11 @@ class Job:
             if self.record.end_s is not None or self.record.trained_s is not None:
                 return
             server = self._server
-            is_newer = server.version > self.start_version
-            reply = Reply(server.version, server.model_for(self.client.number)) if is_newer else None
+            reply = None
+            if server.version > self._known_version:
+                model, self._known_version = server.model_for(self.client.number), server.version
+                reply = Reply(server.version, Weights(model, model.layout))
+                reply.model.is_from_reply = True
             download = self._traffic.send(
                 reply.model.layout.size_bytes(without=self._frozen_for_good) if reply else 0, is_upload=False
             )
@@ -174,14 +198,17 @@ class Job:
 
     def merge(self, other: Weights, share: float) -> None:
         """Mix another model into the local one, leaving the frozen parameters as they are."""
+        if not isinstance(other, Weights):
+            raise InputError(f"job.merge takes weights, such as reply.model, not {type(other).__name__}.")
         other = self._server.holdings.whole(self.client.number, other, self.model)
         merged = self.model.mix(other, share).taking(self.frozen, self.model)
-        self.model, self._origin = merged, self._origin + (merged - self.model)
+        merged.is_from_reply = True  # Whatever it is from, it is not the work of this job's steps.
+        self.model = merged
 
     @property
     def trained_change(self) -> Weights:
         """How far its own steps have moved the local model, which leaves merges out."""
-        return self.model - self._origin
+        return self.model - self.origin
 
     @property
     def now_s(self) -> float:
@@ -237,6 +264,8 @@ class Job:
         if not isinstance(course := routine.run(self), Generator):
             raise InputError(f"{type(routine).__name__}.run must yield what it asks for, like 'yield job.train()'.")
         yield from course
+        if self._training or self._probing:
+            raise InputError(f"{type(routine).__name__}.run ends while its job computes. Write 'yield job.train()'.")
         self._stop_training()
         yield from self._upload()
 
@@ -305,20 +334,21 @@ class Job:
         board = self.client.board
         return sum(count * board.step_s(stretch.recipe, size) for size, count in counts) * self._slowdown
 
-    def _result(self, stretch: Stretch) -> tuple[Weights, Lazy[Tensors] | None]:
-        return self._server.workload.train(stretch, self.model, self._optimiser_state, self._references or {})
+    def _result(self, stretch: Stretch) -> tuple[Weights, Lazy[dict[str, Tensors]]]:
+        return self._server.workload.train(stretch, self.model, self._training_state, self._references or {})
 
     def _end_training(self, steps: int) -> None:
         assert self._training
         training, self._training = self._training, None
         stretch = training.stretch
         self.steps_done += steps
+        self.total_steps = max(self.total_steps, self.steps_done)
         self.record.samples += self.batches.samples(stretch.first_step, self.steps_done)
         self.record.compute_s += self._env.now - training.computation.start_s
         if self.steps_done == stretch.stop_step:
-            self.model, self._optimiser_state = training.result
+            self._model, self._training_state = training.result
         elif steps:
-            self.model, self._optimiser_state = self._result(replace(stretch, stop_step=self.steps_done))
+            self._model, self._training_state = self._result(replace(stretch, stop_step=self.steps_done))
 
 
 def _pass_on(event: Event, value: object, _cause: Event) -> None:

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from simfl.training.steps import Step
 
 Course = Generator[Event, Any, None]
+_ON_WORKER = "on a worker"
 
 
 @dataclass(eq=False)
@@ -35,6 +36,7 @@ class Update:
     client: int
     model: Weights
     start_model: Weights
+    """What the job started from, moved by whatever it merged in. So `model` less this is the client's own change."""
     start_version: int
     staleness: int
     shard_size: int
@@ -47,10 +49,21 @@ class Update:
     """What else was uploaded."""
     weight: float = UNSET
     """Its coefficient in the aggregate, which the rule sets."""
+    received: Weights | None = None
+    """The model that the job started from, if it has merged in another since."""
+    _delta: tuple[tuple[Weights, Weights], Weights] | None = None
 
-    @cached_property
+    @property
     def delta(self) -> Weights:
-        return self.model - self.start_model
+        ends = self.model, self.start_model
+        if self._delta is None or self._delta[0] != ends:  # A part may have replaced either.
+            self._delta = ends, self.model - self.start_model
+        return self._delta[1]
+
+    @delta.setter
+    def delta(self, delta: Weights) -> None:
+        self.model = (self.start_model + delta).as_model(self.model)
+        self._delta = (self.model, self.start_model), delta
 
 
 class Part(Settings):
@@ -142,12 +155,17 @@ class Objective(Part):
 
     def settings_alone(self) -> Objective:
         """What goes to the workers. Its state stays behind, since `loss` could only see a stale copy."""
-        state = [name for name in (*vars(self), *self.__private_attributes__) if name.startswith("_")]
-        if not state:
-            return self
-        copy = self.model_construct(**dict(self))
-        object.__setattr__(copy, "__pydantic_private__", {})
+        copy = self.model_construct(**{name: getattr(self, name) for name in type(self).model_fields})
+        object.__setattr__(copy, "__pydantic_private__", {_ON_WORKER: True})
         return copy
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if _ON_WORKER in (self.__pydantic_private__ or ()):
+            raise InputError(
+                f"{type(self).__name__}.loss sets self.{name}, but it runs on a worker, which keeps no state. "
+                "Keep state in the hooks, and pass weights to the loss through `references`."
+            )
+        super().__setattr__(name, value)
 
     def references(self, job: Job) -> dict[str, Weights]:
         """The fixed weights that `loss` needs. Asked once for each job."""

@@ -1,22 +1,31 @@
 """Which clients are idle and online."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from heapq import heappop, heappush
 
 import numpy as np
 
 from simfl.devices.traces.rates import Signal
 from simfl.engine.clock import instant_width_s
+from simfl.randomness import stream
+
+_FIRST_DRAWS = 8
 
 
 class Roster:
-    """A client's availability is looked up only when it is drawn, so the others cause no events."""
+    """A client's availability is looked up only when it is drawn, so the others cause no events.
 
-    def __init__(self, count: int, availability: Callable[[int], Signal], draws: np.random.Generator) -> None:
+    The run's n-th job has its own sequence of draws from the whole fleet, and goes to the first that is idle and
+    online. So the choice never depends on the order in which clients came back, and fleets of other speeds stay paired.
+    """
+
+    def __init__(self, count: int, availability: Callable[[int], Signal], seed: int) -> None:
         self._availability = availability
-        self._draws = draws
-        self._candidates = list(range(count))
+        self._seed = seed
+        self._jobs = 0
+        self._candidate_count = count
+        self._is_candidate = np.ones(count, bool)
         """Idle clients that are not known to be offline."""
         self._returns: list[tuple[float, int]] = []
         self._departures: list[tuple[float, int]] = []
@@ -32,30 +41,35 @@ class Roster:
     @property
     def is_deserted(self) -> bool:
         """Whether all idle clients are offline for good."""
-        return not self._candidates and not self._returns
+        return not self._candidate_count and not self._returns
+
+    @property
+    def may_have_anyone(self) -> bool:
+        """False while all idle clients are known to be offline."""
+        return bool(self._candidate_count or (self._returns and self._returns[0][0] <= self._settled_s))
 
     def take(self, now_s: float) -> int | None:
         """A uniformly drawn idle, online client, which is then busy until it is released."""
         as_of_s = max(self._settled_s, now_s - instant_width_s(now_s))
-        candidates = self._candidates
         while self._returns and self._returns[0][0] <= as_of_s:
-            candidates.append(heappop(self._returns)[1])
-        while candidates:
-            position = self._draws.integers(len(candidates))
-            candidates[position], candidates[-1] = candidates[-1], candidates[position]
-            client = candidates.pop()
+            self.release(heappop(self._returns)[1])
+        for client in self._drawn_candidates():
+            self._is_candidate[client] = False
+            self._candidate_count -= 1
             is_online, until_s = self._availability(client).at(as_of_s)
             if is_online:
                 if until_s < math.inf and client not in self._departing:
                     self._departing.add(client)
                     heappush(self._departures, (until_s, client))
+                self._jobs += 1
                 return client
             if until_s < math.inf:
                 heappush(self._returns, (until_s, client))
         return None
 
     def release(self, client: int) -> None:
-        self._candidates.append(client)
+        self._is_candidate[client] = True
+        self._candidate_count += 1
 
     def settle(self, now_s: float) -> tuple[list[int], bool]:
         """Let this instant's changes take effect: who has left, and whether an awaited client is back."""
@@ -68,7 +82,18 @@ class Roster:
         self._departing.difference_update(departed)
         return sorted(departed), is_anyone_back
 
+    def _drawn_candidates(self) -> Iterator[int]:
+        if not self._candidate_count:
+            return
+        random, size = stream(self._seed, "selection", self._jobs), _FIRST_DRAWS
+        while self._candidate_count > 1:
+            drawn = random.integers(len(self._is_candidate), size=size)
+            yield from filter(self._is_candidate.__getitem__, drawn[self._is_candidate[drawn]].tolist())
+            size = min(2 * size, _FIRST_DRAWS * len(self._is_candidate))
+        if self._candidate_count:  # The draws would come to the last one too, but only after as many as the fleet has.
+            yield int(self._is_candidate.argmax())
+
     def _next_return_s(self) -> float:
-        if self._candidates or not self._returns or self._returns[0][0] <= self._settled_s:
+        if self._candidate_count or not self._returns or self._returns[0][0] <= self._settled_s:
             return math.inf
         return self._returns[0][0]

@@ -1,9 +1,11 @@
 """The server: it starts jobs, judges what arrives, and publishes versions as its rule says."""
 
+import math
 from collections import OrderedDict, deque
 from collections.abc import Callable, Iterator
 from functools import cached_property, partial
 from itertools import takewhile
+from numbers import Integral
 
 import numpy as np
 from simpy import Environment
@@ -17,6 +19,7 @@ from simfl.engine.job import Job
 from simfl.engine.parts import Algorithm, Update
 from simfl.engine.sharing import SharedLink
 from simfl.engine.staleness import Policy, StalenessBound
+from simfl.errors import InputError
 from simfl.randomness import stream
 from simfl.scenario.schema import Scenario
 from simfl.training.arithmetic import is_finite
@@ -75,14 +78,19 @@ class Server:
         """Arrivals that keep their slots and clients until the next version."""
         self._owes_notices = False
         self._injected = injected = scenario.server.injected_staleness
-        self._history = deque([self.model], maxlen=1 + (injected.bounds[1] if injected else 0))
+        self._history = deque[Weights](maxlen=1 + (injected.bounds[1] if injected else 0))
         self._fleet = fleet
         self._observer = observer
         self._unreported: deque[JobRecord] = deque()
-        graph.upcoming = self._upcoming_models
+        has_statistics = bool(self.model.layout.statistics)
+        self._last_uploads: dict[int, Weights] | None = {} if algorithm.rule.personal and has_statistics else None
+        """A client's own model gets its statistics from here, if the rule's arithmetic has left them out."""
+        self.warnings: dict[str, None] = {}
+        graph.upcoming, graph.seed = self._upcoming_models, self.seed
         for part in algorithm.parts:
             checks.check_columns(part)
             part.on_start(self)
+        self._history.append(self.model)
 
     @property
     def lr(self) -> float:
@@ -106,7 +114,12 @@ class Server:
         return max(self._plain_step_s)
 
     def model_for(self, client: int) -> Weights:
-        return self.algorithm.rule.model_for(self, client)
+        model = self.algorithm.rule.model_for(self, client)
+        if not isinstance(model, Weights):
+            raise InputError(f"{type(self.algorithm.rule).__name__}.model_for must return weights.")
+        if model.layout.statistics and model.statistics.is_unsettled:
+            return model.as_model((self._last_uploads or {}).get(client, self.model))
+        return model
 
     def served_models(self) -> list[Weights]:
         """The global model alone, or each client's own."""
@@ -144,7 +157,15 @@ class Server:
 
     @property
     def vacancies(self) -> int:
-        return min(self.algorithm.rule.vacancies(self), self.concurrency - len(self.in_flight) - len(self._held))
+        rule, free = self.algorithm.rule, self.concurrency - len(self.in_flight)
+        if not isinstance(wanted := rule.vacancies(self), Integral) and wanted != math.inf:
+            raise InputError(f"{type(rule).__name__}.vacancies must return a whole number, not {wanted!r}.")
+        if wanted > free:
+            self.warnings[
+                f"{type(rule).__name__}.vacancies asks for more jobs than server.concurrency allows, so fewer start. "
+                "Raise server.concurrency."
+            ] = None
+        return min(wanted, free - len(self._held))
 
     def refill(self) -> None:
         for _ in range(self.vacancies):
@@ -167,8 +188,9 @@ class Server:
         else:
             self.curriculum.count_upload(record.client)
             self.holdings.keep(record.client, job.model)
-            origin = (record.client, job.sent, job.received, job.start_version, staleness)
-            update = Update(*origin, job.batches.shard_size, job.steps_done, job.lr, job.notes, record, job.attachments)
+            update = self._update_of(job, staleness)
+            if self._last_uploads is not None:
+                self._last_uploads[record.client] = update.model
             for part in self.algorithm.parts:
                 part.on_arrival(self, update)
             self.buffer.append(update)
@@ -204,6 +226,23 @@ class Server:
         self.in_flight[client] = job = Job(self, self._fleet[client], *self._starting_point(client))
         for part in self.algorithm.parts:
             part.on_dispatch(self, job)
+
+    def _update_of(self, job: Job, staleness: int) -> Update:
+        has_merged = job.origin is not job.start_model
+        return Update(
+            client=job.client.number,
+            model=job.sent,
+            start_model=Weights(self.holdings.sent_part(job.origin), job.sent.layout) if has_merged else job.received,
+            start_version=job.start_version,
+            staleness=staleness,
+            shard_size=job.batches.shard_size,
+            steps=job.steps_done,
+            lr=job.lr,
+            notes=job.notes,
+            record=job.record,
+            attachments=job.attachments,
+            received=job.received if has_merged else None,
+        )
 
     def _starting_point(self, client: int) -> tuple[int, Weights]:
         """The version and the model that a new job gets."""

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from copy import deepcopy
+from itertools import count
 
 from simpy import Environment
 
@@ -20,6 +21,9 @@ from simfl.training.workload import Workload
 
 FAILURES_TO_STALL = 1000
 """So many failures in a row, or ten times the concurrency if that is more, end a run."""
+UPDATES_TO_STALL = 1000
+"""So many updates without a version end a run, unless the fleet or the rule's settings could explain them."""
+_INSTANTS_PER_SIGN_OF_LIFE = 1000
 
 
 class Timeline:
@@ -42,12 +46,17 @@ class Timeline:
         self._evaluator = Evaluator(scenario.evaluation_grid, self.server, observer)
         period_s = algorithm.rule.trigger_period_s()
         self._triggers = Ticks(period_s) if period_s else None
+        self._observer = observer
+        counts = [value for value in vars(algorithm.rule).values() if type(value) is int]  # Such as a buffer's size.
+        self._most_buffered = max(UPDATES_TO_STALL, 10 * scenario.concurrency, 2 * max([len(fleet), *counts]))
 
     def run(self) -> Ending:
         env, server = self._env, self.server
         self._refill()
-        instant_s = 0.0
+        instant_s, instants = 0.0, count(1)
         while (ending := self._play(instant_s)) is None:
+            if next(instants) % _INSTANTS_PER_SIGN_OF_LIFE == 0:
+                self._observer.time_passed(instant_s)
             instant_s = min(self._next_event_s(), self._evaluator.next_time_s, self._stop_s)
             if instant_s < env.peek():
                 env.timeout(instant_s - env.now)
@@ -83,7 +92,7 @@ class Timeline:
         return None
 
     def _next_event_s(self) -> float:
-        can_start = self._triggers and self.server.vacancies > 0 and not self._roster.is_deserted
+        can_start = self._triggers and self.server.vacancies > 0 and self._roster.may_have_anyone
         trigger_s = self._triggers.next_s if self._triggers and can_start else math.inf
         return min(self._env.peek(), self._roster.next_change_s, trigger_s)
 
@@ -124,6 +133,10 @@ class Timeline:
         if server.failures_in_a_row >= max(FAILURES_TO_STALL, 10 * server.concurrency):
             cause = f"{server.failures_in_a_row} jobs failed in a row, the last with: {server.last_failure}"
             return self._ending(cause, stalled=True)
+        if len(server.buffer) >= self._most_buffered and not stop.uploads:
+            rule = type(server.algorithm.rule).__name__
+            cause = f"{len(server.buffer):,} updates wait for a version, and {rule}.is_ready has not said yes"
+            return self._ending(f"{cause}. If it is meant to wait for more, set stop.uploads", stalled=True)
         if server.curriculum.is_over:
             return self._ending("tasks")
         if stop.versions and server.version >= stop.versions:
@@ -134,5 +147,15 @@ class Timeline:
 
     def _ending(self, cause: str, stalled: bool = False) -> Ending:
         server = self.server
-        counts = (server.version, server.uploads, server.bound.idle_limits)
-        return Ending("stalled" if stalled else "done", cause, self._env.now, *counts)
+        warnings = list(server.warnings)
+        if not (server.version or stalled):
+            warnings.append("The run stopped before its first version, so its accuracy is the untrained model's.")
+        return Ending(
+            status="stalled" if stalled else "done",
+            cause=cause,
+            end_s=self._env.now,
+            versions=server.version,
+            uploads=server.uploads,
+            idle_limits=server.bound.idle_limits,
+            warnings=warnings,
+        )

@@ -9,7 +9,7 @@ from operator import attrgetter
 from pathlib import Path
 from typing import Any, TextIO
 
-from simfl.engine.events import Evaluation, JobRecord, TaskScore
+from simfl.engine.events import Evaluation, JobRecord, Observer, TaskScore
 from simfl.files import replacing
 from simfl.results.folder import CURVE_FILE, TASKS_FILE, UPDATES_FILE
 
@@ -17,7 +17,7 @@ _JOB_COLUMNS = [field.name for field in fields(JobRecord) if field.name != "extr
 _CURVE_COLUMNS = [field.name for field in fields(Evaluation)]
 
 
-class Recorder:
+class Recorder(Observer):
     def __init__(
         self, updates: TextIO, curve: TextIO | None, tasks: TextIO | None, extra_columns: Sequence[str]
     ) -> None:

@@ -6,12 +6,13 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from simfl.destinations import check_folder_destination
 from simfl.errors import RunError
 from simfl.results.tables import Results
 from simfl.runner.objects import open_with_objects
 from simfl.runner.options import DEFAULT_CHECKPOINT_EVERY_S, DEFAULT_MEMORY_BUDGET, Options
 from simfl.runner.progress import Progress
-from simfl.runner.study import conduct
+from simfl.runner.study import Kind, conduct
 from simfl.scenario.finding import ScenarioSource, default_folder
 
 __all__ = ["Results", "plan", "run"]
@@ -33,22 +34,30 @@ def run(
     values. In either, a model, data or a part may be an object in place of a name. Wrong input raises
     `InputError`. If a run fails, `RunError` is raised after the others have ended and the report is written.
     """
-    folder = Path(out).expanduser() if out else default_folder(scenario)
     options = Options(jobs, checkpoint_every_s, memory_budget, cluster)
-    return _checked(conduct("run", open_with_objects(scenario, overrides or {}, folder), folder, options, _Warner()))
+    return _conduct("run", scenario, out or default_folder(scenario), overrides or {}, options)
 
 
 def plan(
     scenario: ScenarioSource,
     out: str | PathLike[str] | None = None,
     *,
+    jobs: int | None = None,
     overrides: Mapping[str, Any] | None = None,
+    checkpoint_every_s: float = DEFAULT_CHECKPOINT_EVERY_S,
+    memory_budget: str = DEFAULT_MEMORY_BUDGET,
+    cluster: str | None = None,
 ) -> Results:
-    """Do what `simfl plan` does: play out the timelines without training."""
-    folder = Path(out).expanduser() if out else default_folder(scenario, "-plan")
-    return _checked(
-        conduct("plan", open_with_objects(scenario, overrides or {}, folder), folder, Options(), _Warner())
-    )
+    """Do what `simfl plan` does: play out the timelines without training. It takes all the arguments of `run`."""
+    options = Options(jobs, checkpoint_every_s, memory_budget, cluster)
+    return _conduct("plan", scenario, out or default_folder(scenario, "-plan"), overrides or {}, options)
+
+
+def _conduct(
+    kind: Kind, scenario: ScenarioSource, out: str | PathLike[str], overrides: Mapping[str, Any], options: Options
+) -> Results:
+    check_folder_destination(folder := Path(out).expanduser())
+    return _checked(conduct(kind, open_with_objects(scenario, overrides, folder), folder, options, _Warner()))
 
 
 class _Warner(Progress):

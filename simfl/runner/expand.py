@@ -84,8 +84,6 @@ def expand(document: Document) -> list[Run]:
                     profiles[name] = profile = load(name)
                     if any(other.name == profile.name and other != profile for other in profiles.values()):
                         raise InputError(f"two profiles are named {profile.name!r}. Change 'name' in your file.")
-        with variant.blame("model"):
-            model_code = pinner.model_code(scenario.model.name)
         algorithms = [
             resolve(entry, scenario.train, variant, ("algorithms", str(index)))
             for index, entry in enumerate(scenario.algorithms)
@@ -98,7 +96,7 @@ def expand(document: Document) -> list[Run]:
         for index, resolved in enumerate(algorithms):
             with variant.blame("algorithms", str(index)):
                 _check_parts_fit(scenario, resolved.algorithm)
-            code = fingerprint([resolved.code, model_code])
+            code = fingerprint([resolved.code, pinner.model_code(scenario.model.name)])
             for seed in scenario.seeds:
                 changes = {
                     "algorithms": [resolved.entry],

@@ -1,5 +1,6 @@
 """Writing into a scenario all that its names stand for today, so that its key covers that too."""
 
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
@@ -42,8 +43,9 @@ class Pinner:
         """A checksum of a user's function as it was loaded, with the values that its file has read or imported."""
         if not (reference := split_reference(name)):
             return None
-        with seeded_globals(0):
+        with seeded_globals(0), suppress(InputError):  # Building the model will report that.
             return fingerprint(self._inputs.code(reference[0]).get(reference[1]))
+        return None
 
     def _with_links(self, scenario: Scenario, document: Document) -> Scenario:
         fleet = list(scenario.fleet)
@@ -98,7 +100,9 @@ def _pickled(name: str, document: Document) -> bytes:
     try:
         return bytes(cloudpickle.dumps(document.objects[name]))
     except Exception as error:
-        raise InputError(f"it cannot be sent to a worker: {describe(error)}") from None
+        raise InputError(
+            f"it cannot be sent to a worker, so give a function that makes it: {describe(error)}"
+        ) from None
 
 
 def _with_kernels(scenario: Scenario, document: Document) -> Scenario:

@@ -59,7 +59,7 @@ class NotesOnce(Progress):
             show(message)
 
 
-class Relay:
+class Relay(Observer):
     """Passes a run's events on to its recorder, and its standing to the display."""
 
     def __init__(
@@ -84,6 +84,9 @@ class Relay:
 
     def task_scored(self, score: TaskScore) -> None:
         self._recorder.task_scored(score)
+
+    def time_passed(self, now_s: float) -> None:
+        self._advance(now_s, 0)
 
     def _advance(self, time_s: float, version: int) -> None:
         standing, stop = self._standing, self._stop

@@ -5,7 +5,11 @@ and on what that depends on. The numbers are the same in every replay, so checkp
 """
 
 from collections.abc import Callable, Iterable
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Self, TypeVar
+
+from simfl.randomness import torch_seed
+from simfl.training.sealed import Sealed
+from simfl.usercode.capture import capture
 
 T = TypeVar("T")
 
@@ -39,12 +43,16 @@ class Lazy(Generic[T]):
         self.graph = graph
         self.node = node
 
+    def __deepcopy__(self, memo: object) -> Self:
+        return self  # It never changes, and a copy would take the whole graph along.
+
 
 class Graph:
     """The timeline's view of the numerics. This base computes nothing, which is how `plan` runs.
 
     Functions must be pure, and return tensors and plain data (in dicts with text keys, lists and
-    tuples). Lazy values among their arguments, also inside such containers, arrive computed.
+    tuples). Lazy values among their arguments, also inside such containers, arrive computed. A user's function
+    and its arguments are copied as they are at the call, since it may run much later.
     """
 
     def __init__(self) -> None:
@@ -52,15 +60,18 @@ class Graph:
         """Whether the timeline went on with a stand-in for a trained value."""
         self.upcoming: Callable[[], Iterable[Lazy[Any]]] = tuple
         """What will probably be read next, soonest first. Idle workers make a start on it."""
+        self.seed = 0
+        """The run's. It keys what a user's function draws from the global generators."""
+        self._sealed_count = 0
         self._nothing = Node(-1, tuple, (), on_worker=False)
 
     def compute(self, function: Callable[..., T], *arguments: Any) -> Lazy[T]:
         """Light arithmetic, such as an aggregate."""
-        return Lazy(self, self._add(function, arguments, on_worker=False))
+        return Lazy(self, self._add(*self._as_of_now(function, arguments), on_worker=False))
 
     def delegate(self, function: Callable[..., T], *arguments: Any) -> Lazy[T]:
         """Heavy work. `function` runs on a worker, and takes that worker's `Workspace` first."""
-        return Lazy(self, self._add(function, arguments, on_worker=True))
+        return Lazy(self, self._add(*self._as_of_now(function, arguments), on_worker=True))
 
     def read(self, value: Lazy[T], default: T, decides_timing: bool = True) -> T:
         """Wait for a small value of plain data. A plan gets `default`, and is approximate if that decides timing."""
@@ -76,6 +87,15 @@ class Graph:
 
     def start(self, value: Lazy[Any]) -> None:
         """Begin to compute a value that is sure to be needed."""
+
+    def _as_of_now(
+        self, function: Callable[..., T], arguments: tuple[Any, ...]
+    ) -> tuple[Callable[..., T], tuple[Any, ...]]:
+        if str(getattr(function, "__module__", None)).partition(".")[0] in ("simfl", "operator"):
+            return function, arguments
+        self._sealed_count += 1
+        function, arguments = capture((function, arguments), immutable=(Lazy, Graph))
+        return Sealed(function, torch_seed(self.seed, "function", self._sealed_count)), arguments
 
     def _add(self, function: Callable[..., Any], arguments: tuple[Any, ...], on_worker: bool) -> Node:
         return self._nothing

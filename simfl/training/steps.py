@@ -1,6 +1,7 @@
 """One local training step. Workers run this code, and the clock counts its operators."""
 
 from collections.abc import Callable, Mapping
+from copy import copy
 from dataclasses import dataclass, field
 from itertools import cycle
 from typing import Any, Protocol, Self
@@ -110,6 +111,7 @@ class Stepper:
 
     def __init__(self, model: ResidentModel, recipe: Recipe, references: Mapping[str, Tensors], state: Tensors) -> None:
         self._recipe = recipe
+        self._objective = copy(recipe.objective)  # What it caches must reach neither the recipe nor other jobs.
         self._references = references
         self._parameters = model.prepare(recipe.frozen)
         self.state = state
@@ -135,7 +137,7 @@ class Stepper:
         step = Step(
             self._models[None].forward, self._parameters, self._references, *given, self._models, recipe.features_layer
         )
-        loss = recipe.objective.loss(step) if recipe.objective else step.cross_entropy()
+        loss = self._objective.loss(step) if self._objective else step.cross_entropy()
         if not isinstance(loss, Tensor) or loss.numel() != 1:
             raise InputError(f"{type(recipe.objective).__name__}.loss must return a tensor of one value.")
         return loss

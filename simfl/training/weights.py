@@ -1,8 +1,9 @@
 """Model weights as the timeline and the algorithms hold them: immutable, lazy, and of known size."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from numbers import Real
 from typing import Any, Protocol
 
 import torch
@@ -10,7 +11,8 @@ import torch
 from simfl.errors import RunError
 from simfl.training import arithmetic
 from simfl.training.arithmetic import Tensors
-from simfl.training.lazy import Lazy
+from simfl.training.lazy import Lazy, leaves
+from simfl.training.statistics import Origin, Statistics, convex, shares_in_sum
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,7 +21,7 @@ class Layout:
 
     sizes_bytes: Mapping[str, int]
     statistics: frozenset[str]
-    """The entries that are buffers, such as batch-norm's running variance. They are only ever averaged."""
+    """The entries that no optimiser trains, such as batch-norm's running variance. They are only ever averaged."""
 
     def size_bytes(self, without: frozenset[str] = frozenset()) -> int:
         return self._total_bytes - sum(self.sizes_bytes.get(name, 0) for name in without)
@@ -49,49 +51,64 @@ def _shares(updates: Sequence[Contribution]) -> list[float]:
 class Weights(Lazy[Tensors]):
     """A mapping from `state_dict` names to tensors. Every method returns new weights."""
 
-    __slots__ = ("layout", "statistics_from")
+    __slots__ = ("is_from_reply", "layout", "statistics")
 
-    def __init__(self, tensors: Lazy[Tensors], layout: Layout) -> None:
+    __array_ufunc__ = None  # So that a NumPy number on the left leaves the product to us.
+
+    def __init__(self, tensors: Lazy[Tensors], layout: Layout, statistics: Statistics | None = None) -> None:
         super().__init__(tensors.graph, tensors.node)
         self.layout = layout
-        self.statistics_from = object()
-        """Weights that share this are known to have the same statistics."""
+        self.statistics = statistics or Statistics()
+        self.is_from_reply = False
+        """Whether a model that a job was sent in mid-job has gone into them."""
 
     def mix(self, other: "Weights", share: float) -> "Weights":
         """(1 - share) w + share w_other."""
-        return self.apply(arithmetic.blend, [other], [share])
+        return self._blended([other], [share])
 
     def blend(self, updates: Sequence[Contribution]) -> "Weights":
         """(1 - sum p_i) w + sum p_i w_i, where p_i is each update's weight."""
-        return self.apply(arithmetic.blend, [u.model for u in updates], _shares(updates))
+        return self._blended([u.model for u in updates], _shares(updates))
 
     def add_deltas(self, updates: Sequence[Contribution]) -> "Weights":
-        """w + sum p_i (w_i - the model that job i started from)."""
+        """w + sum p_i delta_i."""
         ends, starts = [u.model for u in updates], [u.start_model for u in updates]
-        return self.apply(arithmetic.add_deltas, ends, starts, _shares(updates), self.layout.statistics)
+        known = replace(self.statistics, origin=Origin.LEFT_OUT if self.statistics.is_unsettled else Origin.CHOSEN)
+        return self._derived(known, arithmetic.add_deltas, self, ends, starts, _shares(updates), self.layout.statistics)
 
-    def __add__(self, other: "Weights") -> "Weights":
-        return self.each(torch.add, other)
+    def __add__(self, other: "Weights | float") -> "Weights":
+        return self._combined(torch.add, other, 1)
 
-    def __sub__(self, other: "Weights") -> "Weights":
-        return self.each(torch.sub, other)
+    __radd__ = __add__  # For sum().
+
+    def __sub__(self, other: "Weights | float") -> "Weights":
+        return self._combined(torch.sub, other, -1)
+
+    def __rsub__(self, number: float) -> "Weights":
+        return -self + number
+
+    def __neg__(self) -> "Weights":
+        return self * -1
 
     def __mul__(self, factor: float) -> "Weights":
-        return self.each(torch.mul, factor)
+        return self._scaled(torch.mul, factor, 1)
 
     __rmul__ = __mul__
 
     def __truediv__(self, divisor: float) -> "Weights":
-        return self.each(torch.div, divisor)
-
-    def __radd__(self, start: float) -> "Weights":
-        return self.each(torch.add, start)  # For sum().
+        return self._scaled(torch.div, divisor, -1)
 
     def each(self, function: Callable[..., torch.Tensor], *others: "Weights | float") -> "Weights":
-        """function(tensor, *the others' of that name) for each parameter. Like +, - and *, it leaves the
-        statistics as they are."""
-        result = self.apply(arithmetic.each, function, self.layout.statistics, *others)
-        result.statistics_from = self.statistics_from
+        """function(tensor, *the others' of that name) for each parameter, with the variables that it sees now."""
+        operands = [self, *(other for other in others if isinstance(other, Weights))]
+        result = self._derived(
+            self.statistics, partial(arithmetic.each, function), self, self.layout.statistics, *others
+        )
+        if len(operands) > 1:  # Nobody can tell how the function would have their statistics combined.
+            model = max(operands, key=lambda each: each.statistics.say)
+            result = result if model is self else result.taking(self.layout.statistics, model)
+            is_chosen = {each.statistics.origin for each in operands if each.statistics.say} == {Origin.CHOSEN}
+            result.statistics = replace(model.statistics, origin=Origin.CHOSEN if is_chosen else Origin.LEFT_OUT)
         return result
 
     def dot(self, other: "Weights") -> Lazy[float]:
@@ -100,10 +117,18 @@ class Weights(Lazy[Tensors]):
 
     def with_statistics_of(self, updates: Sequence[Contribution], share: float = 1.0) -> "Weights":
         """These parameters, with statistics that have moved by `share` towards the mean of the updates'."""
-        if not self.layout.statistics:
+        return self.with_statistics_towards([u.model for u in updates], [share / len(updates) for _ in updates])
+
+    def with_statistics_towards(self, others: Sequence["Weights"], shares: Sequence[float]) -> "Weights":
+        if not (names := self.layout.statistics):
             return self
-        shares = [share / len(updates)] * len(updates)
-        return self.taking(self.layout.statistics, self.apply(arithmetic.blend, [u.model for u in updates], shares))
+        chosen = Statistics(origin=Origin.CHOSEN)
+        return self._derived(chosen, arithmetic.average_statistics, self, list(others), convex(shares), names)
+
+    def as_model(self, fallback: "Weights") -> "Weights":
+        """These weights as a model in its own right, with the statistics of `fallback` if their own are unsettled."""
+        settled = self.taking(self.layout.statistics, fallback) if self.statistics.is_unsettled else self
+        return Weights(settled, self.layout)
 
     def taking(self, names: frozenset[str], source: "Weights") -> "Weights":
         """These weights, with the named entries exactly those of `source`."""
@@ -118,4 +143,40 @@ class Weights(Lazy[Tensors]):
 
     def apply(self, function: Callable[..., Tensors], *arguments: Any) -> "Weights":
         """function(these tensors, *arguments), which must keep their names and not change them in place."""
-        return Weights(self.graph.compute(function, self, *arguments), self.layout)
+        origins = [each.statistics.origin for each in leaves([self, arguments]) if isinstance(each, Weights)]
+        known = Statistics(self.statistics.models, Origin.LEFT_OUT if Origin.LEFT_OUT in origins else object())
+        return self._derived(known, function, self, *arguments)
+
+    def _blended(self, others: list["Weights"], shares: list[float]) -> "Weights":
+        if not all(isinstance(other, Weights) for other in others):
+            raise RunError("weights mix with other weights, such as update.model or reply.model.")
+        operands, names = [each.statistics for each in (self, *others)], self.layout.statistics
+        if not all(isinstance(share, Real) for share in shares):  # A lazy number.
+            return self._derived(Statistics(origin=Origin.CHOSEN), arithmetic.blend, self, others, shares, names)
+        terms = list(zip(operands, [1 - sum(shares), *shares], strict=True))
+        counted = [each for each, share in terms if abs(share) > 1e-9]
+        origins = {each.origin for each in counted}
+        origin = origins.pop() if len(origins) == 1 else Origin.CHOSEN
+        origin = Origin.LEFT_OUT if any(each.is_unsettled for each in counted) else origin
+        known = Statistics(sum(each.models * share for each, share in terms), origin)
+        return self._derived(known, arithmetic.blend, self, others, shares, names)
+
+    def _combined(self, operator: Callable[..., torch.Tensor], other: "Weights | float", sign: int) -> "Weights":
+        if not isinstance(other, Weights):
+            return self.each(operator, other)
+        terms = [self.statistics, other.statistics.scaled(sign)]
+        arguments = (operator, self, other, shares_in_sum(terms), self.layout.statistics)
+        return self._derived(Statistics.of_sum(terms), arithmetic.combine, *arguments)
+
+    def _scaled(self, operator: Callable[..., torch.Tensor], number: float, power: int) -> "Weights":
+        if not isinstance(number, Real):  # Other weights, a tensor or a lazy number, whose value is not known here.
+            result = self.each(operator, number)
+            result.statistics = replace(result.statistics, origin=Origin.LEFT_OUT)
+            return result
+        known = self.statistics.scaled(float(number) ** power if number else 0)
+        return self._derived(known, arithmetic.each, operator, self, self.layout.statistics, number)
+
+    def _derived(self, statistics: Statistics, function: Callable[..., Tensors], *arguments: Any) -> "Weights":
+        result = Weights(self.graph.compute(function, *arguments), self.layout, statistics)
+        result.is_from_reply = any(isinstance(each, Weights) and each.is_from_reply for each in leaves(arguments))
+        return result

@@ -8,6 +8,7 @@ import copyreg
 import dis
 import hashlib
 import sys
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import partial
@@ -61,13 +62,13 @@ def _parts(value: Any) -> list[Any]:
         content = dense.contiguous().view(-1).view(torch.uint8).numpy()
         return [str(value.dtype), tuple(value.shape), value.requires_grad, content]
     if isinstance(value, np.ndarray):
-        content = value.tolist() if value.dtype.hasobject else hashlib.sha256(value.tobytes()).digest()
-        return [value.shape, str(value.dtype), content]
+        entries = value.tolist() if value.dtype.hasobject else hashlib.sha256(value.tobytes()).digest()
+        return [value.shape, str(value.dtype), entries]
     if isinstance(value, Mapping | set | frozenset | list | tuple):
         items = sorted(map(fingerprint, value)) if isinstance(value, set | frozenset) else list(value)
         values = list(value.values()) if isinstance(value, Mapping) else []
         extras = [type(value), getattr(value, "__dict__", None)] if is_users(type(value)) else []
-        return [*items, *values, *extras, value.default_factory if hasattr(type(value), "default_factory") else None]
+        return [*items, *values, *extras, value.default_factory if isinstance(value, defaultdict) else None]
     if isinstance(value, Source):
         return [value.digest]
     if isinstance(value, ModuleType):

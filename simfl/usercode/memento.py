@@ -71,7 +71,9 @@ class Memento:
             self._remember_tensor(name, value)
         elif isinstance(value, np.ndarray):
             if value.flags.writeable and not value.dtype.hasobject:
-                self._watch(name, value, value.copy, partial(np.copyto, value), lambda a: a.tobytes() == value.tobytes())
+                self._watch(
+                    name, value, value.copy, partial(np.copyto, value), lambda a: a.tobytes() == value.tobytes()
+                )
         elif generators.is_generator(value):
             read = partial(generators.state_of, value)
             self._watch(name, value, read, partial(generators.set_state, value), lambda state: state == read())

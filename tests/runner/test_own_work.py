@@ -14,8 +14,8 @@ import simfl
 from simfl.algorithms import Objective, ServerRule, plugins
 from simfl.console.starting import export_partition
 from simfl.runner.expand import expand
-from simfl.usercode.fingerprint import fingerprint
 from simfl.scenario.document import Document
+from simfl.usercode.fingerprint import fingerprint
 from tests.support import clients, tiny
 
 LOADER = """

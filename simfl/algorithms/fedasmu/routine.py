@@ -15,7 +15,7 @@ from simfl.engine.job import Job, Reply
 from simfl.engine.parts import Course, Routine, Update
 from simfl.engine.server import Server
 from simfl.scenario.settings import Fraction, InputFile
-from simfl.training.arithmetic import Tensors, blend
+from simfl.training.arithmetic import Tensors, as_real, blend
 from simfl.training.probes import Probe
 
 _PARTS_OF_ONE_EPOCH = 5
@@ -123,5 +123,6 @@ def _judge_merge(probe: Probe, before: Tensors, fresh: Tensors, beta: float) -> 
     """The reward, and the slope of the loss along beta."""
     merged = blend(before, [fresh], [beta]) | {name: before[name] for name in probe.frozen}
     loss, gradients = probe.loss_and_gradients(merged)
-    slope = sum(((gradient * (fresh[name] - before[name])).sum() for name, gradient in gradients.items()), 0 * loss)
+    products = (as_real(gradient) * as_real(fresh[name] - before[name]) for name, gradient in gradients.items())
+    slope = sum((product.sum() for product in products), 0 * loss)
     return [probe.loss(before) - loss, slope]

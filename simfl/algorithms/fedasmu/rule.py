@@ -52,7 +52,8 @@ class FedAsmu(ServerRule):
         if not update.lr * update.steps:
             return last.controls
         # The job's mean step, reversed, estimates the global gradient.
-        product = server.graph.read(update.delta.dot(last.direction), default=0.0, decides_timing=False)
+        change = update.model - update.received if update.received else update.delta  # The paper counts the merge in.
+        product = server.graph.read(change.dot(last.direction), default=0.0, decides_timing=False)
         loss_slope = -product / (update.lr * update.steps)
         if not abs(loss_slope) < LARGEST_CREDIBLE:
             return last.controls
