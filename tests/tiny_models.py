@@ -51,8 +51,13 @@ def diverging(input_shape, num_classes):
 
 
 class Raising(nn.Linear):
+    def __init__(self, *sides):
+        super().__init__(*sides)
+        self.register_buffer("steps", torch.tensor(0))
+
     def forward(self, inputs):
-        if self.training and inputs.any():  # The checks before a run pass zeros.
+        self.steps += self.training
+        if self.steps > 3:  # Later than the checks before a run can see.
             raise ZeroDivisionError("a fault in the user's model")
         return super().forward(inputs)
 

@@ -58,7 +58,7 @@ def _recipe(case: Case) -> Recipe:
     spec = ModelSpec(case.name, case.input_shape, CLASSES)
     if case.trained_layers is None:
         return Recipe(spec)
-    return Recipe(spec, frozen=all_but_last(find_layers(case.module, spec.blank_inputs(2)), case.trained_layers))
+    return Recipe(spec, frozen=all_but_last(find_layers(case.module, spec.stand_in_inputs(2)), case.trained_layers))
 
 
 def _step(case: Case, recipe: Recipe, device: torch.device) -> Callable[[], None]:

@@ -46,7 +46,7 @@ class ModelWork:
     def step(self, batch_size: int, head_only: bool = False, momentum: float = 0.0) -> Work:
         module = self._module
         try:
-            frozen = all_but_last(find_layers(module, self._spec.blank_inputs(2))) if head_only else frozenset()
+            frozen = all_but_last(find_layers(module, self._spec.stand_in_inputs(2))) if head_only else frozenset()
             return count_step(
                 module, Recipe(self._spec, frozen=frozen, optimiser=Optimiser(momentum=momentum)), batch_size
             )

@@ -36,7 +36,7 @@ class OperatorWatcher(TorchDispatchMode):
 
 
 class OperatorCounter(OperatorWatcher):
-    """It leaves hooks on `module`, so give it a copy."""
+    """It leaves hooks on `module`."""
 
     def __init__(self, module: nn.Module) -> None:
         super().__init__()
@@ -51,12 +51,12 @@ class OperatorCounter(OperatorWatcher):
         self._track_memory(inputs, outputs)
         name = func.overloadpacket.__name__
         if not func.is_view and name not in _FREE:  # Those move no data.
-            amounts = amounts_of(name, args, result, sum(tensor.nbytes for tensor in inputs + outputs))
+            amounts = amounts_of(name, args, result, inputs + outputs)
             self.operators.append(Operator(*self._layers.current(), amounts))
 
     def _track_memory(self, inputs: list[Tensor], outputs: list[Tensor]) -> None:
-        known = [tensor.untyped_storage() for tensor in inputs]
-        for storage in (tensor.untyped_storage() for tensor in outputs):
+        known = [tensor.untyped_storage() for tensor in inputs if tensor.layout == torch.strided]
+        for storage in (tensor.untyped_storage() for tensor in outputs if tensor.layout == torch.strided):
             if not any(storage is other for other in known):
                 known.append(storage)
                 self._live_bytes += storage.nbytes()

@@ -3,14 +3,17 @@
 import math
 from typing import Any
 
+import torch
 from torch import Tensor
 
 _MATMULS = {"mm", "bmm", "addmm", "baddbmm", "mv", "addmv"}
 
 
-def amounts_of(name: str, args: Any, result: Any, bytes_touched: int) -> dict[str, int]:
+def amounts_of(name: str, args: Any, result: Any, tensors: list[Tensor]) -> dict[str, int]:
+    """`tensors` are all that it reads or writes."""
+    bytes_touched = sum(map(_size_bytes, tensors))
     if name in _MATMULS:
-        amounts = {"matmul_flops": 2 * result.numel() * args[-2].shape[-1], "matmul_bytes": bytes_touched}
+        amounts = {"matmul_flops": _matmul_flops(args[-2], result), "matmul_bytes": sum(map(_distinct_bytes, tensors))}
     elif name == "convolution":
         inputs, weight, _, stride, _, _, transposed, _, groups = args
         amounts = _convolution(inputs if transposed else result, weight, stride, groups, 1, bytes_touched)
@@ -22,6 +25,28 @@ def amounts_of(name: str, args: Any, result: Any, bytes_touched: int) -> dict[st
         kind = "batch_norm" if "batch_norm" in name else "pooling" if "pool" in name else "other"
         amounts = {f"{kind}_bytes": bytes_touched}
     return amounts | {"operators": 1}
+
+
+def _size_bytes(tensor: Tensor) -> int:
+    if tensor.layout == torch.strided:
+        return tensor.nbytes
+    return _stored_values(tensor) * tensor.element_size() + tensor._nnz() * tensor.sparse_dim() * torch.int64.itemsize
+
+
+def _stored_values(sparse: Tensor) -> int:
+    return sparse._nnz() * math.prod(sparse.shape[sparse.sparse_dim() :])
+
+
+def _distinct_bytes(tensor: Tensor) -> int:
+    """A matrix that is broadcast over a batch is in memory only once."""
+    if tensor.layout != torch.strided or tensor.ndim != 3 or tensor.stride(0):
+        return _size_bytes(tensor)
+    return tensor.nbytes // max(1, len(tensor))
+
+
+def _matmul_flops(left: Tensor, result: Tensor) -> int:
+    density = 1 if left.layout == torch.strided else _stored_values(left) / left.numel()
+    return round(2 * result.numel() * left.shape[-1] * density) * (4 if result.is_complex() else 1)
 
 
 def _convolution(

@@ -1,8 +1,10 @@
 """Work as the clock sees it: operators, each with the physical amounts that a profile prices."""
 
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Self
 
 FLOP_TERMS = ("matmul_flops", "conv_flops", "pointwise_flops", "winograd_flops", "grouped_flops")
 BYTE_TERMS = (
@@ -46,6 +48,18 @@ class Work:
     def flops(self) -> int:
         """Of convolutions and matrix products."""
         return sum(amount for (term, _), amount in self.amounts.items() if term in FLOP_TERMS)
+
+    @classmethod
+    def mean(cls, works: Sequence[Self]) -> Self:
+        """The typical step of a model whose work depends on its samples, with the memory of the largest."""
+        totals: defaultdict[tuple[str, bool], Counter[str]] = defaultdict(Counter)
+        for operator in (operator for work in works for operator in work.operators):
+            totals[operator.layer, operator.is_backward].update(operator.amounts)
+        operators = (
+            Operator(*place, {term: round(total / len(works)) for term, total in amounts.items()})
+            for place, amounts in totals.items()
+        )
+        return cls(tuple(operators), max(work.peak_bytes for work in works))
 
     def by_layer(self) -> dict[str, "Work"]:
         layers: dict[str, list[Operator]] = {}

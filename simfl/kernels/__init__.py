@@ -2,6 +2,9 @@
 
 from importlib import import_module
 
+PYTORCH = "pytorch"
+"""The name of the path that is not tuned."""
+
 
 def why_unavailable() -> str | None:
     try:

@@ -10,40 +10,39 @@ import torch
 from torch import Tensor, nn
 
 from simfl.devices.operators import OperatorWatcher
-from simfl.kernels import winograd
+from simfl.kernels import PYTORCH, winograd
 from simfl.kernels.deferred import Deferred, as_tensor, defer_convolution
 from simfl.kernels.stages import Chain
 from simfl.models.seeding import seeded_globals
+from simfl.models.state import leaving_no_trace
 
-_PROBE_SAMPLES = 4
 _FIXED_LAYERS = (nn.Conv2d, nn.ReLU, nn.MaxPool2d, nn.Flatten, nn.Linear)
 
 
-def tuned(build: Callable[[], nn.Module], input_shape: tuple[int, ...]) -> nn.Module:
-    """The model with fused blocks, or else with Winograd's convolutions, or as it is if neither gives its answers.
+def tuned(build: Callable[[], nn.Module], inputs: Tensor) -> tuple[nn.Module, str]:
+    """The model with fused blocks, or else with Winograd's convolutions, or as it is if neither gives its answers
+    on these inputs; and the name of that path.
 
     Each candidate is built afresh, because a copy would lose hooks and share closures with its original.
     """
     reference = build()
     if not any(isinstance(layer, nn.Conv2d) for layer in reference.modules()):
-        return reference
-    inputs = torch.randn(_PROBE_SAMPLES, *input_shape, generator=torch.Generator().manual_seed(0))
+        return reference, PYTORCH
     expected = _probe(reference, inputs)
-    ways: list[Callable[[nn.Module], nn.Module | None]] = [partial(_fused, inputs=inputs), _channels_last]
-    for way in ways:
+    for way in (partial(_fused, inputs=inputs), _channels_last):
         # An error means that the model does something which this way cannot serve.
         with suppress(Exception), warnings.catch_warnings(action="ignore"):
-            candidate = way(build())
-            if candidate is not None and _agree(_probe(candidate, inputs), expected):
-                return way(build()) or build()  # Unspoilt by the probe's training step.
-    return build()
+            module = build()
+            if (path := way(module)) and _agree(_probe(module, inputs), expected):
+                return module, path
+    return reference, PYTORCH
 
 
-def _fused(module: nn.Module, inputs: Tensor) -> nn.Module | None:
+def _fused(module: nn.Module, inputs: Tensor) -> str | None:
     convolutions = [layer for layer in module.modules() if _is_plain_convolution(layer)]
     for layer in convolutions:
         layer.forward = partial(_deferred_forward, layer)
-    with _UnfusedWeights() as unfused, torch.no_grad(), seeded_globals(0):
+    with leaving_no_trace(module), _UnfusedWeights() as unfused, torch.no_grad(), seeded_globals(0):
         as_tensor(module.eval()(inputs.clone()))
     for layer in convolutions:
         if id(layer.weight) in unfused.ids:  # No pool follows it, so deferring gains nothing.
@@ -51,7 +50,7 @@ def _fused(module: nn.Module, inputs: Tensor) -> nn.Module | None:
     if not any("forward" in vars(layer) for layer in convolutions):
         return None
     module.forward = _Whole(module)
-    return module
+    return "fused"
 
 
 class _Whole:
@@ -83,14 +82,16 @@ class _Whole:
         return not is_hooked and all(slots[name] is parameter for slots, name, parameter in self._owned)
 
 
-def _channels_last(module: nn.Module) -> nn.Module:
+def _channels_last(module: nn.Module) -> str:
     """Only the activations change layout, so a loss may still view the parameters as it likes."""
+    path = "channels-last"
     for layer in module.modules():
         if isinstance(layer, nn.Conv2d):
             layer.register_forward_pre_hook(lambda _, inputs: inputs[0].contiguous(memory_format=torch.channels_last))
             if _is_plain_convolution(layer) and winograd.suits(layer):
                 layer.forward = partial(winograd.convolve, layer)  # type: ignore[method-assign]
-    return module
+                path = "winograd"
+    return path
 
 
 def _is_plain_convolution(layer: nn.Module) -> bool:
@@ -117,12 +118,12 @@ class _UnfusedWeights(OperatorWatcher):
 
 def _probe(module: nn.Module, inputs: Tensor) -> list[Tensor]:
     """The scores in both modes, and then each parameter's gradient."""
-    with seeded_globals(0):
+    with leaving_no_trace(module), seeded_globals(0):
         with torch.no_grad():
             evaluated = module.eval()(inputs.clone())
         trained = module.train()(inputs.clone())
         (trained * torch.randn(trained.shape)).sum().backward()
-    gradients = [torch.zeros_like(p) if p.grad is None else p.grad for p in module.parameters()]
+        gradients = [torch.zeros_like(p) if p.grad is None else p.grad.to_dense() for p in module.parameters()]
     return [evaluated, trained.detach(), *gradients]
 
 

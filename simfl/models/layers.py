@@ -6,6 +6,8 @@ from typing import Any
 from torch import Tensor, nn
 
 from simfl.devices.operators import OperatorWatcher
+from simfl.models.seeding import seeded_globals
+from simfl.models.state import leaving_no_trace
 
 Layers = dict[str, tuple[str, ...]]
 """The names of each layer's parameters."""
@@ -28,7 +30,7 @@ class _FirstUses(OperatorWatcher):
 def find_layers(module: nn.Module, inputs: Tensor) -> Layers:
     """A layer is a conv or dense weight, with the biases and norms that are used before the next one."""
     inputs = inputs.to(next(module.parameters()).device)
-    with _FirstUses(module) as uses:
+    with leaving_no_trace(module), seeded_globals(0), _FirstUses(module) as uses:
         module.eval()(inputs)
     layers: Layers = {}
     leading: tuple[str, ...] = ()

@@ -2,6 +2,7 @@
 
 import pickle
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from functools import partial
 from inspect import signature
@@ -20,6 +21,7 @@ from simfl.models.mlp import mlp
 from simfl.models.mobilenet import mobilenet_small
 from simfl.models.resnet import resnet
 from simfl.models.seeding import seeded_globals
+from simfl.models.state import state_of
 from simfl.models.text import TextCnn
 from simfl.scenario.settings import HUB_PREFIX
 from simfl.usercode import split_reference
@@ -70,13 +72,38 @@ class ModelSpec:
         name, is_text = self.name.removeprefix(HUB_PREFIX), self.vocabulary_size is not None
         return HubModel(name, self.checksum, self.num_classes, self.image_size, is_text)
 
-    def blank_inputs(self, count: int, device: torch.device | str | None = None) -> Tensor:
-        if self.vocabulary_size:
-            return torch.full((count, *self.input_shape), min(2, self.vocabulary_size - 1), device=device)
-        return torch.zeros(count, *self.input_shape, device=device)
+    def stand_in_inputs(self, count: int, device: str = "cpu") -> Tensor:
+        """For when there is no data. They are not zeros, which a model may take for padding."""
+        shape, generator = (count, *self.input_shape), None if device == "meta" else torch.Generator().manual_seed(0)
+        if size := self.vocabulary_size:
+            return torch.randint(min(2, size - 1), size, shape, generator=generator, device=device)
+        return torch.rand(shape, generator=generator, device=device)
 
-    def build(self, seed: int = 0, load: Callable[[HubModel], Classifier] = HubModel.load) -> nn.Module:
-        """`load` may return the same pretrained model again. Its weights are shared, and never changed."""
+    def build(
+        self, seed: int = 0, load: Callable[[HubModel], Classifier] = HubModel.load, example: Tensor | None = None
+    ) -> nn.Module:
+        """`load` may return the same pretrained model again. Its weights are shared, and never changed.
+
+        `example` holds two real samples, on which the model is checked.
+        """
+        builder = self._builder(load)
+        try:
+            with seeded_globals(seed), self.source.importable() if isinstance(self.source, Source) else nullcontext():
+                model = self._adapted(builder(self.input_shape, self.num_classes))
+                inputs = self.stand_in_inputs(2, torch.get_default_device().type) if example is None else example
+                output = _first_pass(model, inputs)
+        except InputError:
+            raise
+        except Exception as error:
+            raise InputError(f"{self.name} fails on inputs of shape {self.input_shape}: {describe(error)}") from error
+        if not isinstance(output, Tensor) or output.shape != (2, self.num_classes):
+            found = tuple(output.shape) if isinstance(output, Tensor) else type(output).__name__
+            raise InputError(f"{self.name} must map 2 samples to (2, {self.num_classes}) scores, not {found}.")
+        if not any(parameter.requires_grad for parameter in model.parameters()):
+            raise InputError(f"{self.name} has no parameter to train.")
+        return model
+
+    def _builder(self, load: Callable[[HubModel], Classifier]) -> Builder:
         with seeded_globals(0):  # A user's file may draw or reseed as it loads, which it does only once.
             builder = partial(_pretrained, load(self.hub)) if self.hub else _find_builder(self.name, self.source)
         if self.head:
@@ -88,33 +115,35 @@ class ModelSpec:
                 builder = partial(cast(Callable[..., nn.Module], builder), vocabulary_size=self.vocabulary_size)
             elif not (self.source or split_reference(self.name)):
                 raise InputError(f"this data is text, which {self.name} does not take. Use textcnn or an hf: model.")
-        with seeded_globals(seed):
-            return self._build_checked(builder)
+        return builder
 
-    def _build_checked(self, builder: Builder) -> nn.Module:
-        try:
-            model = builder(self.input_shape, self.num_classes)
-            if not isinstance(model, nn.Module):
-                raise InputError(f"{self.name} returned {type(model).__name__}, not an nn.Module.")
-            if self.activation == "swish":
-                _swap_relu_for_swish(model)
-            if self.adaptation:
-                model = self.adaptation(model, self)
-            for parameter in model.parameters() if self.hub else ():
-                if parameter.requires_grad:
-                    parameter.data = parameter.data.clone()
-            with torch.no_grad():  # Also gives lazy layers their shapes.
-                output = model.eval()(self.blank_inputs(2))
-        except InputError:
-            raise
-        except Exception as error:
-            raise InputError(f"{self.name} fails on inputs of shape {self.input_shape}: {describe(error)}") from error
-        if not isinstance(output, Tensor) or output.shape != (2, self.num_classes):
-            found = tuple(output.shape) if isinstance(output, Tensor) else type(output).__name__
-            raise InputError(f"{self.name} must map 2 samples to (2, {self.num_classes}) scores, not {found}.")
-        if not any(parameter.requires_grad for parameter in model.parameters()):
-            raise InputError(f"{self.name} has no parameter to train.")
+    def _adapted(self, model: nn.Module) -> nn.Module:
+        if not isinstance(model, nn.Module):
+            raise InputError(f"{self.name} returned {type(model).__name__}, not an nn.Module.")
+        if self.activation == "swish":
+            _swap_relu_for_swish(model)
+        if self.adaptation:
+            model = self.adaptation(model, self)
+        for parameter in model.parameters() if self.hub else ():
+            if parameter.requires_grad:
+                parameter.data = parameter.data.clone()
         return model
+
+
+def _first_pass(model: nn.Module, inputs: Tensor) -> object:
+    """It gives lazy layers their shapes, and leaves no other trace."""
+
+    def made() -> list[str]:
+        return [name for name, parameter in model.named_parameters() if not nn.parameter.is_lazy(parameter)]
+
+    before, state = made(), state_of(model.eval(), with_code=True)
+    with torch.no_grad():
+        output = model(inputs.clone())
+    has_grown = made() != before
+    for change in state.changes():
+        if isinstance(change.holder, Tensor) or not has_grown:
+            change.write(change.before)
+    return output
 
 
 def _pretrained(loaded: Classifier, input_shape: tuple[int, ...], num_classes: int) -> nn.Module:

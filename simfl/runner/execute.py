@@ -18,6 +18,7 @@ from simfl.results import folder as files
 from simfl.results.keys import input_keys
 from simfl.results.recorder import label_table, recording
 from simfl.runner.expand import Run
+from simfl.runner.isolation import isolated
 from simfl.runner.options import Options
 from simfl.runner.progress import Progress, Relay
 from simfl.runner.run_folder import begin_folder, complete_folder, record_failure
@@ -52,6 +53,7 @@ class Executor:
                 write_text(folder / name, text)
             with repeatable_torch(run.scenario.accelerator if self.pool else "cpu"):
                 outcome = self._train(run, workload, folder) if self.pool else self._plan(run, workload, folder)
+                outcome["warnings"] = [*run.warnings, *workload.warnings, *outcome["warnings"]]
         except (Exception, SystemExit) as error:
             if is_full_disk(error):  # The other runs would fail alike.
                 raise
@@ -67,7 +69,7 @@ class Executor:
 
     def _plan(self, run: Run, workload: Workload, folder: Path) -> dict[str, Any]:
         graph = Graph()
-        with recording(folder, run.algorithm.columns) as recorder:
+        with isolated(run.algorithm, run.seed), recording(folder, run.algorithm.columns) as recorder:
             relay = Relay(recorder, self.progress, run.title, run.scenario.stop, lambda: False)
             ending = Timeline(run.scenario, run.algorithm, run.profiles, run.traces, workload, graph, relay).run()
         return asdict(ending) | recorder.totals | {"approximate": graph.used_defaults}
@@ -95,14 +97,21 @@ class Executor:
         if values.saved.node_count and not cautious:
             self.progress.note(f"{run.title}: resuming from its checkpoint")
         graph = JournalledGraph(self.pool, values, self.options.checkpoint_every_s, cautious)
-        with recording(folder, run.algorithm.columns, _score_tables(run)) as recorder:
+        with (
+            isolated(run.algorithm, run.seed),
+            recording(folder, run.algorithm.columns, _score_tables(run)) as recorder,
+        ):
             relay = Relay(recorder, self.progress, run.title, run.scenario.stop, lambda: graph.is_replaying)
             timeline = Timeline(run.scenario, run.algorithm, run.profiles, run.traces, workload, graph, relay)
             ending = timeline.run()
             graph.finish()
-        _save_models(timeline.server, graph, folder)
+            _save_models(timeline.server, graph, folder)
         tasks = {"clients": run.scenario.client_count, "tasks": run.scenario.tasks.count} if run.scenario.tasks else {}
-        return asdict(ending) | recorder.totals | tasks
+        facts = {
+            "kernel_path": _kernel_path(workload, graph),
+            "commonest_class_share": workload.dataset.commonest_class_share,
+        }
+        return asdict(ending) | recorder.totals | tasks | facts
 
     def _write_host_file(self, folder: Path, elapsed_s: float) -> None:
         host = {
@@ -118,6 +127,12 @@ class Executor:
 
 def _score_tables(run: Run) -> list[str]:
     return [files.CURVE_FILE, *([files.TASKS_FILE] if run.scenario.tasks else [])]
+
+
+def _kernel_path(workload: Workload, graph: JournalledGraph) -> str:
+    """Asked of a worker, which has tried the tuned kernels on the model and may have had to do without."""
+    paths = (graph.fetch(graph.delegate(Workspace.kernel_path, setup)) for setup in workload.setups)
+    return "; ".join(dict.fromkeys(paths))
 
 
 def _save_models(server: Server, graph: JournalledGraph, folder: Path) -> None:

@@ -1,26 +1,32 @@
 """The checks that need the data and the model. They run before anything is written."""
 
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from itertools import accumulate
 from textwrap import shorten
 
 from simfl.data.sources import DataSpec
 from simfl.engine.clock import INSTANT_S
-from simfl.engine.events import Evaluation, JobRecord, TaskScore
+from simfl.engine.events import Observer
 from simfl.engine.fleet import Board
 from simfl.engine.timeline import Timeline
 from simfl.errors import InputError, describe
 from simfl.runner.expand import Run
+from simfl.runner.isolation import outside_state
 from simfl.runner.memory import check_memory
 from simfl.runner.progress import Progress
 from simfl.scenario.fleet import Device, Group
 from simfl.scenario.schedules import Schedule
-from simfl.scenario.schema import Server, Stop
+from simfl.scenario.schema import Server, Stop, Train
 from simfl.training.host import find_device
 from simfl.training.lazy import Graph
 from simfl.training.steps import Recipe
 from simfl.training.workload import Workload
 from simfl.training.workspace import Workspace
+
+_LEAST_CREDIBLE_BYTES_PER_S = 25  # Below even LoRa's slowest rate.
 
 
 def check(run: Run, workspace: Workspace, will_train: bool, progress: Progress) -> None:
@@ -37,21 +43,11 @@ def check(run: Run, workspace: Workspace, will_train: bool, progress: Progress) 
         progress.note("The data has clients of its own, but the split is IID. To keep them: 'partition: natural'")
     if is_given and (unused := len(workload.dataset.y_train) - sum(map(len, workload.shards))):
         progress.note(f"{scenario.partition.path} gives {unused} of the training samples to no client")
-    for message in workload.dataset.warnings:
-        progress.warn(message)
-    if scenario.target and (share := workload.dataset.commonest_class_share) >= scenario.target:
-        progress.warn(
-            f"Always answering the commonest class scores {share:.1%}, which meets the target of "
-            f"{scenario.target:.1%}. So reaching the target shows nothing: raise it, or balance the test set."
-        )
     plain = Recipe.of(workload.setup.model, scenario.train)
     with document.blame("model"):
-        try:
-            workload.work(plain, min(scenario.train.batch_size, len(workload.shards[0])))
-        except InputError:
-            raise
-        except Exception as error:
-            raise InputError(f"a training step fails: {describe(error)}") from error
+        _check_model(workload, plain, scenario.train)
+    for message in [*run.warnings, *workload.warnings, *_target_warnings(run, workload)]:
+        progress.warn(message)
     if scenario.train.augment and len(workload.setup.model.input_shape) != 3:
         raise document.error(("train", "augment"), "crops and flips need images, and this data holds none.")
     if will_train:
@@ -60,7 +56,7 @@ def check(run: Run, workspace: Workspace, will_train: bool, progress: Progress) 
         with document.blame("data"):
             workspace.samples(workload.setup)  # Now, so that forked workers share them.
     with document.blame("algorithms"):
-        recipes = _rehearse(run, workload) or [plain]
+        recipes = _rehearse(run, workload, progress) or [plain]
     ends = accumulate(group.count for group in scenario.fleet)
     for index, (group, end) in enumerate(zip(scenario.fleet, ends, strict=True)):
         board = Board(group, run.profiles, workload)
@@ -69,6 +65,8 @@ def check(run: Run, workspace: Workspace, will_train: bool, progress: Progress) 
         with document.blame("fleet", str(index)):
             if board.step_s(plain, batch_size) * least_slowdown <= INSTANT_S:
                 raise InputError("a job here would take no time. Raise seconds_per_sample or slowdown.")
+            for message in _link_hints(group, index, workload):
+                progress.warn(message)
             if board.memory_bytes:
                 runtime_bytes = run.profiles[group.device.name].runtime_bytes if group.device.name else 0.0
                 models = {workload.setup_of(client).model for client in range(end - group.count, end)[:1000]}
@@ -76,18 +74,54 @@ def check(run: Run, workspace: Workspace, will_train: bool, progress: Progress) 
                 check_memory(workload, own, batch_size, board.memory_bytes, runtime_bytes)
 
 
-class _Unobserved:
-    def job_ended(self, record: JobRecord) -> None:
-        pass
+def _check_model(workload: Workload, plain: Recipe, train: Train) -> None:
+    with _explaining("a training step fails"):
+        workload.work(plain, min(train.batch_size, len(workload.shards[0])))
+        workload.specimen(plain.model).layout  # noqa: B018 (finding it examines the model)
+    shards = [task.shard for tasks in workload.streams for task in tasks] or workload.shards
+    sizes = {
+        size for count in set(map(len, shards)) for size in (min(count, train.batch_size), count % train.batch_size)
+    }
+    for size in sorted(sizes - {0}):
+        if size == 1 or (size - 1) % math.ceil(size / train.accumulate) == 0:  # Its last piece has one sample.
+            advice = " Keep the batch's axis, as squeeze() does not, or change train.batch_size."
+            with _explaining("some steps here have a single sample, and such a step fails", advice):
+                workload.work(plain, size)
+            break
 
-    def evaluated(self, evaluation: Evaluation) -> None:
-        pass
 
-    def task_scored(self, score: TaskScore) -> None:
-        pass
+@contextmanager
+def _explaining(fault: str, advice: str = "") -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:
+        raise InputError(f"{fault}: {describe(error)}.{advice}") from error
 
 
-def _rehearse(run: Run, workload: Workload) -> list[Recipe]:
+def _target_warnings(run: Run, workload: Workload) -> Iterator[str]:
+    target, share = run.scenario.target, workload.dataset.commonest_class_share
+    if target and share >= target:
+        yield (
+            f"Always answering the commonest class scores {share:.1%}, which meets the target of {target:.1%}. "
+            "So reaching the target shows nothing: raise it, or balance the test set."
+        )
+
+
+def _link_hints(group: Group, index: int, workload: Workload) -> Iterator[str]:
+    """A slip in a rate's unit makes a run that seems to hang, or in which nothing arrives."""
+    size_bytes = workload.specimen(workload.setup.model).layout.size_bytes()
+    for direction, link in [("up", group.link.up), ("down", group.link.down)]:
+        rates = link.markov.states if link and link.markov else [link and link.bytes_per_s]
+        if (rate := max(each or 0 for each in rates)) and (rate < _LEAST_CREDIBLE_BYTES_PER_S):
+            yield (
+                f"fleet.{index}.link.{direction} carries {8 * rate:g} bit/s, so one transfer of the model takes "
+                f"{size_bytes / rate / 3600:.3g} h. Check the unit."
+            )
+
+
+def _rehearse(run: Run, workload: Workload, progress: Progress) -> list[Recipe]:
     """The kinds of step that the algorithm asks for, in a plan of two jobs for each architecture."""
     count, tasks = min(len(workload.setups), run.scenario.client_count), run.scenario.tasks
     alone = {
@@ -99,12 +133,20 @@ def _rehearse(run: Run, workload: Workload) -> list[Recipe]:
     scenario = run.scenario.model_copy(update=alone)
     objective = run.algorithm.objective
     schedules = [value for part in objective.members for value in vars(part).values() if isinstance(value, Schedule)]
+    outside = outside_state(run.algorithm)
     try:
         for version in {0, *(version for schedule in schedules for version in schedule.versions)}:
             algorithm = replace(run.algorithm, objective=objective.at_version(version))
-            Timeline(scenario, algorithm, run.profiles, run.traces, workload, Graph(), _Unobserved()).run()
+            Timeline(scenario, algorithm, run.profiles, run.traces, workload, Graph(), Observer()).run()
     except InputError as error:
         raise InputError(f"{run.label}: {error}") from None
     except Exception:  # The run itself reports a faulty algorithm, with its traceback.
         return []
+    finally:
+        if changes := outside.changes():
+            progress.warn(
+                f"{run.label} changes {changes[0].name}, which is no attribute of its parts. If results depend on it, "
+                "they may depend on other runs and on the cores too. Keep state in attributes that begin with _."
+            )
+        outside.restore()
     return list(workload.recipes)

@@ -1,4 +1,4 @@
-"""The work of a training step, found by running that very step on tensors that hold no data."""
+"""The work of a training step, found by running that very step and watching its operators."""
 
 import math
 from collections.abc import Callable, Iterable, Iterator
@@ -7,32 +7,49 @@ from copy import deepcopy
 from functools import partial
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from simfl.devices.operators import OperatorCounter
 from simfl.devices.work import Operator, Work
 from simfl.models.seeding import seeded_globals
+from simfl.models.state import leaving_no_trace
 from simfl.training.arithmetic import Tensors
 from simfl.training.probes import Embedding, Inspection, Probe
 from simfl.training.resident import ResidentModel
 from simfl.training.steps import Batch, Recipe, Stepper
+from simfl.usercode.memento import Memento
 
 _SMALL_STEP_VALUES = 200_000
 
 Countable = Recipe | Inspection | Embedding
 
 
-def count_step(module: nn.Module, recipe: Countable, batch_size: int) -> Work:
+def count_step(
+    module: nn.Module,
+    recipe: Countable,
+    batch_size: int,
+    example: tuple[Tensor, Tensor] | None = None,
+    rebuild: Callable[[], nn.Module] | None = None,
+    seed: int = 0,
+) -> Work:
+    """`example` holds real inputs and labels, and `rebuild` makes another such model. The module is left as it is."""
     # The meta device takes two seconds to load, so a small step is simply run. Both count the same,
     # but for recurrent layers.
     weights, inputs = sum(p.numel() for p in module.parameters()), batch_size * math.prod(recipe.model.input_shape)
     is_recurrent = any(isinstance(layer, nn.RNNBase | nn.RNNCellBase) for layer in module.modules())
     if max(weights, inputs) > _SMALL_STEP_VALUES or is_recurrent or next(module.parameters()).is_meta:
-        with suppress(RuntimeError):  # The model looks at its values, or holds a tensor that `to` does not move.
-            return _count(module, recipe, batch_size, "meta")
-    with _unfused():
-        return _count(module, recipe, batch_size, "cpu")
+        # An error means that the model looks at its values, or cannot be copied. A copy's hooks may reach the original.
+        with suppress(Exception), leaving_no_trace(module, without=module.parameters()), seeded_globals(seed):
+            copy = partial(_copy_to, module, "meta")
+            return _count(ResidentModel(copy(), copy), recipe, *_stand_ins(recipe, batch_size, "meta"))
+    with _unfused(), leaving_no_trace(module), seeded_globals(seed):
+        model = ResidentModel(module, rebuild or partial(_copy_to, module, "cpu"))
+        return _count(model, recipe, *(example or _stand_ins(recipe, batch_size, "cpu")))
+
+
+def _stand_ins(recipe: Countable, batch_size: int, device: str) -> tuple[Tensor, Tensor]:
+    return recipe.model.stand_in_inputs(batch_size, device), torch.zeros(batch_size, dtype=torch.int64, device=device)
 
 
 @contextmanager
@@ -46,10 +63,7 @@ def _unfused() -> Iterator[None]:
         yield
 
 
-def _count(module: nn.Module, recipe: Countable, batch_size: int, device: str) -> Work:
-    model = ResidentModel(_copy_to(module, device), partial(_copy_to, module, device))
-    inputs = recipe.model.blank_inputs(batch_size, device)
-    labels = torch.zeros(batch_size, dtype=torch.int64, device=device)
+def _count(model: ResidentModel, recipe: Countable, inputs: Tensor, labels: Tensor) -> Work:
     action: Callable[[], object]
     given: list[Tensors] = []
     loaded = [inputs]
@@ -64,22 +78,23 @@ def _count(module: nn.Module, recipe: Countable, batch_size: int, device: str) -
         # With the optimiser's state in place, the count is that of every step but a job's first.
         state = recipe.optimiser.zero_state(model.prepare(recipe.frozen))
         given = [state, *references.values()]
-        in_task = torch.ones(recipe.model.num_classes, dtype=torch.bool, device=device) if recipe.has_task else None
-        loaded += [recipe.model.blank_inputs(min(recipe.replayed, batch_size), device)] if recipe.replayed else []
+        in_task = torch.ones(recipe.model.num_classes, dtype=torch.bool).to(labels.device) if recipe.has_task else None
+        loaded += [inputs[: recipe.replayed].clone()] if recipe.replayed else []
         batch = Batch(inputs, labels, in_task, *loaded[1:])
         action = partial(Stepper(model, recipe, references, state).step, batch, lr=1.0)
-    with seeded_globals(0), OperatorCounter(model.module) as counter:
+    with OperatorCounter(model.module) as counter:
         action()
     loading = Operator("(input)", is_backward=False, amounts={"input_bytes": sum(each.nbytes for each in loaded)})
-    held: list[Iterable[torch.Tensor]] = [model.module.parameters(), model.module.buffers(), loaded]
+    held: list[Iterable[Tensor]] = [model.module.parameters(), model.module.buffers(), loaded]
     held += [tensors.values() for tensors in given]
-    held_bytes = sum(tensor.nbytes for tensors in held for tensor in tensors)
+    held_bytes = sum(tensor.nbytes for tensors in held for tensor in tensors if tensor.layout == torch.strided)
     return Work((loading, *counter.operators), held_bytes + counter.peak_bytes)
 
 
 def _copy_to(module: nn.Module, device: str) -> nn.Module:
     # Given to deepcopy as already copied, so that tied weights stay tied and none is copied needlessly.
-    moved: dict[int, object] = {id(buffer): buffer.to(device, copy=True) for buffer in module.buffers()}
-    for parameter in module.parameters():
-        moved[id(parameter)] = nn.Parameter(parameter.detach().to(device, copy=True), parameter.requires_grad)
+    moved: dict[int, object] = {}
+    for tensor in [*module.parameters(), *Memento({"": module}, [*module.parameters()]).tensors.values()]:
+        copy = tensor.detach().to(device, copy=True)
+        moved[id(tensor)] = nn.Parameter(copy, tensor.requires_grad) if isinstance(tensor, nn.Parameter) else copy
     return deepcopy(module, moved)

@@ -32,6 +32,8 @@ class Optimiser:
     def descend(self, parameters: Tensors, state: Tensors, lr: float) -> None:
         """Parameters without a gradient stay as they are."""
         gradients = {name: p.grad for name, p in parameters.items() if p.grad is not None}
+        if self.has_state or self.weight_decay or self.clip_norm:  # Only plain SGD takes a sparse gradient.
+            gradients = {name: each.to_dense() if each.is_sparse else each for name, each in gradients.items()}
         if self.clip_norm:
             norm = torch.stack([gradient.norm() for gradient in gradients.values()]).norm()
             scale = (self.clip_norm / (norm + 1e-6)).clamp(max=1)

@@ -1,14 +1,17 @@
 """One model that serves every client of a process in turn."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
+from functools import cached_property
 
 import torch
 from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
-from simfl.errors import InputError
+from simfl.errors import InputError, RunError
+from simfl.models.state import state_of
 from simfl.training.arithmetic import Tensors
 from simfl.training.weights import Layout
+from simfl.usercode.memento import Memento
 
 
 class ResidentModel:
@@ -17,27 +20,41 @@ class ResidentModel:
     def __init__(self, module: nn.Module, rebuild: Callable[[], nn.Module] | None = None) -> None:
         self.module = module
         self._rebuild = rebuild
-        self._twins: dict[str, ResidentModel] = {}
-        # Parameters that the model's author froze are its base: they never change, so they never travel.
+        self._copies: dict[str, ResidentModel] = {}
+        # Parameters that the model's author froze are its base. Unless `forward` changes one, they never travel.
         self.parameters: Tensors = {n: p for n, p in module.named_parameters() if p.requires_grad}
         self._batch_norms = [layer for layer in module.modules() if isinstance(layer, _BatchNorm)]
-        saved = module.state_dict()
+        self._saved = frozenset(module.state_dict())
         buffers = dict(module.named_buffers())
-        # A buffer with infinities is a constant mask, and would make every upload look diverged.
-        statistics = {n: b for n, b in buffers.items() if n in saved and _is_finite(b)}
-        self._local_buffers = {name: b.clone() for name, b in buffers.items() if name not in statistics}
-        sizes_bytes = {name: tensor.nbytes for name, tensor in (self.parameters | statistics).items()}
-        self.layout = Layout(sizes_bytes, frozenset(statistics))
+        self._statistics = [name for name, buffer in buffers.items() if name in self._saved and _can_average(buffer)]
+        self._unsaved_buffers = [name for name in buffers if name not in self._saved]
+
+    def layout(self, also: Collection[str] = ()) -> Layout:
+        """What travels. `also` names frozen parameters, which are then averaged as statistics are."""
+        own, statistics = self._own_tensors(), [*self._statistics, *sorted(also)]
+        return Layout({name: own[name].nbytes for name in [*self.parameters, *statistics]}, frozenset(statistics))
 
     def load(self, tensors: Tensors) -> None:
+        self._first_state.restore()
         own = self._own_tensors()
         with torch.no_grad():
-            for name, tensor in (self._local_buffers | tensors).items():
+            for name, tensor in tensors.items():
                 own[name].copy_(tensor)
 
-    def export(self, device: str | None = None) -> Tensors:
+    def export(self, names: Collection[str] | None = None, device: str | None = None) -> Tensors:
         own = self._own_tensors()
-        return {name: plain_copy(own[name]).to(device) for name in self.layout.sizes_bytes}
+        return {name: plain_copy(own[name]).to(device) for name in (names or self.layout().sizes_bytes)}
+
+    def changed_buffers(self, travelling: Collection[str]) -> Tensors:
+        """The unsaved buffers that have changed since `load`, which the rest of the same job needs."""
+        own, changed = self._own_tensors(), {change.name: change for change in self._first_state.changes()}
+        if lost := [name for name in changed if name in self._saved and name not in travelling]:
+            raise RunError(
+                f"training changes the model's {lost[0]}, which simfl took for a constant and does not send. "
+                "Make it a buffer with finite values, by register_buffer."
+            )
+        kept = (name for name in self._unsaved_buffers if name in changed)
+        return {name: plain_copy(own[name]) for name in kept if own[name].shape == changed[name].before.shape}
 
     def prepare(self, frozen: frozenset[str]) -> Tensors:
         """Enter training mode, and return the parameters that train."""
@@ -58,7 +75,8 @@ class ResidentModel:
         scores: Tensor = self.module(inputs)
         for layer in paused:
             layer.train()
-        return scores
+        # A model that ends in `squeeze()` drops the batch's axis too, if that has one sample.
+        return scores[None] if len(inputs) == 1 and isinstance(scores, Tensor) and scores.ndim == 1 else scores
 
     def forward_with_features(self, layer_name: str, inputs: Tensor) -> tuple[Tensor, Tensor]:
         """The scores, and what went into the named layer."""
@@ -77,18 +95,25 @@ class ResidentModel:
     def twin(self, name: str) -> "ResidentModel":
         """Another resident copy, in evaluation mode."""
         assert self._rebuild
-        if name not in self._twins:
-            self._twins[name] = ResidentModel(self._rebuild().eval())
-        return self._twins[name]
+        if name not in self._copies:
+            self._copies[name] = ResidentModel(self._rebuild().eval())
+        return self._copies[name]
+
+    @cached_property
+    def _first_state(self) -> Memento:
+        """Of all that `load` does not overwrite anyway: attributes, the frozen base and the other buffers."""
+        own = self._own_tensors()
+        return state_of(self.module, without=[own[name] for name in self.layout().sizes_bytes])
 
     def _own_tensors(self) -> Tensors:
-        # Buffers are looked up afresh, because a module may replace one instead of updating it.
-        return self.parameters | dict(self.module.named_buffers())
+        # Looked up afresh, because a module may replace a buffer instead of updating it.
+        return dict(self.module.named_parameters()) | dict(self.module.named_buffers())
 
 
 def plain_copy(tensor: Tensor) -> Tensor:
-    return tensor.detach().clone(memory_format=torch.contiguous_format)
+    return tensor.detach().to_dense().clone(memory_format=torch.contiguous_format)
 
 
-def _is_finite(tensor: Tensor) -> bool:
-    return tensor.is_meta or bool(tensor.isfinite().all())
+def _can_average(buffer: Tensor) -> bool:
+    """One with infinities is a constant mask, and would make every upload look diverged. A sparse one is a graph."""
+    return buffer.layout == torch.strided and (buffer.is_meta or bool(buffer.isfinite().all()))

@@ -5,6 +5,7 @@ import torch
 from torch import Tensor
 
 from simfl.data.dataset import Dataset
+from simfl.randomness import stream
 from simfl.scenario.schema import Augment
 
 
@@ -20,9 +21,14 @@ class Samples:
     def as_inputs(self, rows: Tensor) -> Tensor:
         """Rows as a model takes them: images are standardised per channel, the rest is left as it is."""
         if rows.dtype == torch.int64:  # Token numbers.
-            return rows
+            return rows.clone()  # A model may change its input in place.
         inputs = rows.to(torch.float32, copy=True)
         return inputs.sub_(self._moments[0]).div_(self._moments[1]) if self._moments else inputs
+
+    def example(self, count: int, draw: int = 0) -> tuple[Tensor, Tensor]:
+        """Inputs and labels for checks and prices. They are the same under every seed."""
+        rows = torch.from_numpy(stream(0, "example", draw).integers(len(self.y_train), size=count)).to(self.device)
+        return self.as_inputs(self.x_train[rows]), self.y_train[rows]
 
 
 def augmented(images: Tensor, augment: Augment, random: np.random.Generator) -> Tensor:

@@ -7,6 +7,7 @@ from simfl.data.partition import Indices
 from simfl.models.seeding import seed_globals
 from simfl.randomness import torch_seed
 from simfl.training.arithmetic import Tensors
+from simfl.training.resident import ResidentModel
 from simfl.training.workspace import Setup, Workspace
 
 _TEST_BATCH_VALUES = 200_000  # Input values per batch: small enough for the activations to stay in cache.
@@ -41,8 +42,13 @@ def _scores(
     rows = samples.x_test[chosen]
     size = 32 if setup.model.hub else max(32, _TEST_BATCH_VALUES // rows[0].numel() // 32 * 32)
     with torch.no_grad():
-        scores = torch.cat([model.forward(samples.as_inputs(batch)) for batch in rows.split(size)])
-    return scores, samples.y_test[chosen]
+        scores = torch.cat([_forward(model, samples.as_inputs(batch)) for batch in rows.split(size)])
+    return scores.to(torch.promote_types(scores.dtype, torch.float32)), samples.y_test[chosen]
+
+
+def _forward(model: ResidentModel, inputs: Tensor) -> Tensor:
+    # Some models cannot take a sample alone. Here nothing is priced, so it may as well go through twice.
+    return model.forward(inputs) if len(inputs) > 1 else model.forward(torch.cat([inputs, inputs]))[:1]
 
 
 def _among(scores: Tensor, classes: tuple[int, ...]) -> Tensor:

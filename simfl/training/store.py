@@ -142,7 +142,8 @@ class ValueStore:
     def _delete_unlisted(self) -> None:
         listed = {self._index, *map(self._path, self._on_disk)}
         for path in set(self.folder.iterdir()) - listed:
-            path.unlink()
+            if not path.is_dir():  # A folder is someone else's, such as an editor's.
+                path.unlink()
 
 
 def _read_index(path: Path) -> Checkpoint:
@@ -173,6 +174,8 @@ def from_json(encoded: Any) -> Any:
 
 def _encode(value: Any, tensors: dict[str, torch.Tensor] | None) -> Any:
     if isinstance(value, torch.Tensor) and tensors is not None:
+        if value.is_complex():  # safetensors knows few such types.
+            return {"complex": _encode(torch.view_as_real(value.resolve_conj()), tensors)}
         key = str(len(tensors))
         tensors[key] = value.clone(memory_format=torch.contiguous_format)  # safetensors refuses tied ones.
         return {"tensor": key}
@@ -191,6 +194,8 @@ def _decode(encoded: Any, file: Any) -> Any:
     match encoded:
         case {"tensor": key}:
             return file.get_tensor(key).clone()
+        case {"complex": pairs}:
+            return torch.view_as_complex(_decode(pairs, file))
         case {"dict": items}:
             return dict(_decode(items, file))
         case {"tuple": items}:

@@ -69,24 +69,29 @@ class Stretch:
 
 class Trained(TypedDict):
     model: Tensors
-    state: Tensors
+    state: dict[str, Tensors]
+    """What the job's next steps need besides: the `optimiser`'s, and the model's unsaved `buffers`."""
 
 
 def train(
     workspace: Workspace,
     stretch: Stretch,
     start: Tensors,
-    state: Tensors,
+    state: dict[str, Tensors],
     references: dict[str, Tensors],
 ) -> Trained:
     model = workspace.model(stretch.setup)
-    model.load(start)
-    stepper = Stepper(model, stretch.recipe, references, {name: v.clone() for name, v in state.items()})
+    model.load(start | state.get("buffers", {}))
+    optimiser_state = {name: tensor.clone() for name, tensor in state.get("optimiser", {}).items()}
+    stepper = Stepper(model, stretch.recipe, references, optimiser_state)
     dropout_seed = torch_seed(stretch.setup.seed, "dropout", *stretch.job_key)
     for step, batch in stretch.steps(workspace.samples(stretch.setup)):
         seed_globals(dropout_seed + step, batch.inputs.is_cuda)
         stepper.step(batch, stretch.lr)
-    return {"model": model.export(), "state": stepper.state}
+    return {
+        "model": model.export(start),
+        "state": {"optimiser": stepper.state, "buffers": model.changed_buffers(start)},
+    }
 
 
 def inspect(workspace: Workspace, setup: Setup, inspection: Inspection, batch: Indices, *arguments: Any) -> list[float]:

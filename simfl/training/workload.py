@@ -19,16 +19,16 @@ from simfl.devices.work import Work
 from simfl.errors import InputError
 from simfl.files import Inputs, decode_text
 from simfl.models.hub.classifier import Classifier
-from simfl.models.layers import Layers, find_layers
-from simfl.models.pretrained import load_pretrained
+from simfl.models.layers import Layers
 from simfl.models.zoo import Adaptation, ModelSpec
 from simfl.scenario.schema import Scenario
 from simfl.training import scoring, tasks
 from simfl.training.arithmetic import Tensors
-from simfl.training.counting import Countable, count_step
+from simfl.training.counting import Countable
 from simfl.training.lazy import Graph, Lazy
 from simfl.training.probes import Embedding
 from simfl.training.resident import ResidentModel
+from simfl.training.specimen import Specimen
 from simfl.training.steps import Recipe
 from simfl.training.weights import Layout, Weights
 from simfl.training.workspace import Setup, Workspace
@@ -62,8 +62,7 @@ class Workload:
         self.streams = make_streams(dataset, scenario.client_count, scenario.tasks, seed) if scenario.tasks else []
         self.shards = self._divide(scenario, inputs)
         self._workspace = workspace
-        self._modules: dict[ModelSpec, nn.Module] = {}
-        self._layers: dict[ModelSpec, Layers] = {}
+        self._specimens: dict[ModelSpec, Specimen] = {}
         self.recipes: dict[Recipe, None] = {}
         """Every kind of step that has been asked for so far."""
 
@@ -82,27 +81,27 @@ class Workload:
     def setup_of(self, client: int) -> Setup:
         return self.setups[client % len(self.setups)]
 
-    def _module(self, model: ModelSpec) -> nn.Module:
-        if model not in self._modules:
-            module = self._workspace.new_module(replace(self.setup, model=model))
-            if self._pretrained:
-                load_pretrained(module, self._pretrained, find_layers(module, model.blank_inputs(2)))
-            self._modules[model] = module
-        return self._modules[model]
+    def specimen(self, model: ModelSpec) -> Specimen:
+        if model not in self._specimens:
+            self._specimens[model] = Specimen.of(self._workspace, self.setup.data, model, self._pretrained)
+        return self._specimens[model]
+
+    @property
+    def warnings(self) -> list[str]:
+        """On the data and the model. A model that simfl could not train truly is refused here."""
+        return [*self.dataset.warnings, *self.specimen(self.setup.model).warnings]
 
     @property
     def layers(self) -> Layers:
         return self.layers_of(0)
 
     def layers_of(self, client: int) -> Layers:
-        if (model := self.setup_of(client).model) not in self._layers:
-            self._layers[model] = find_layers(self._module(model), model.blank_inputs(2))
-        return self._layers[model]
+        return self.specimen(self.setup_of(client).model).layers
 
     @cached_property
     def features_layer(self) -> str:
         """The layer whose input stands for a sample: the first of a pretrained model's head, or else the last."""
-        module = self._module(self.setup.model)
+        module = self.specimen(self.setup.model).module
         heads = [name for name in self.layers if isinstance(module, Classifier) and module.is_head(name)]
         return heads[0] if heads else next(reversed(self.layers))
 
@@ -115,27 +114,36 @@ class Workload:
         return rows
 
     def initial_models(self, graph: Graph) -> list[Weights]:
-        models = [ResidentModel(self._module(setup.model)) for setup in self.setups]
-        return [Weights(graph.compute(model.export, self.setup.accelerator), model.layout) for model in models]
+        models = []
+        for setup in self.setups:
+            layout = self.specimen(setup.model).layout
+            models.append(Weights(graph.compute(self._initial_tensors, setup, layout), layout))
+        return models
+
+    def _initial_tensors(self, setup: Setup, layout: Layout) -> Tensors:
+        module = self.specimen(setup.model).with_pretrained(self._workspace.new_module(setup))
+        return ResidentModel(module).export(layout.sizes_bytes, setup.accelerator)
 
     def work(self, recipe: Countable, batch_size: int) -> Work:
-        return self._workspace.keep(
-            "work", (recipe, batch_size), lambda: count_step(self._module(recipe.model), recipe, batch_size)
-        )
+        return self.specimen(recipe.model).work(recipe, batch_size)
 
     def train(
-        self, stretch: tasks.Stretch, start: Weights, state: Lazy[Tensors] | None, references: Mapping[str, Weights]
-    ) -> tuple[Weights, Lazy[Tensors] | None]:
-        """The model and the optimiser's state after the stretch."""
+        self,
+        stretch: tasks.Stretch,
+        start: Weights,
+        state: Lazy[dict[str, Tensors]] | None,
+        references: Mapping[str, Weights],
+    ) -> tuple[Weights, Lazy[dict[str, Tensors]]]:
+        """The model after the stretch, and the rest of the state from which its job would go on."""
         graph = start.graph
         self.recipes[stretch.recipe] = None
         trained = graph.delegate(tasks.train, stretch, start, state or {}, dict(references))
         model = Weights(graph.compute(itemgetter("model"), trained), start.layout)
-        return model, graph.compute(itemgetter("state"), trained) if stretch.recipe.optimiser.has_state else None
+        return model, graph.compute(itemgetter("state"), trained)
 
     def embed(self, setup: Setup, embedding: Embedding, model: Weights, batches: list[Indices]) -> Weights:
-        row = embedding.run(self._module(setup.model), setup.model.blank_inputs(1))
-        layout = Layout({"rows": row.nbytes * sum(map(len, batches))}, frozenset())
+        row_bytes = self.specimen(setup.model).row_bytes(embedding)
+        layout = Layout({"rows": row_bytes * sum(map(len, batches))}, frozenset())
         return Weights(model.graph.delegate(tasks.embed, setup, embedding, model, batches), layout)
 
     def evaluate(self, models: Sequence[Weights]) -> Lazy[list[float]]:
@@ -151,7 +159,7 @@ class Workload:
             model: [graph.delegate(scoring.score, setup, model, *bounds) for bounds in slices]
             for model, setup in setups.items()
         }
-        return graph.compute(_mean_scores, [scores[model] for model in models], count)
+        return graph.compute(_mean_scores, [scores[model] for model in models], count, self.dataset.known_test_count)
 
     def score_tasks(self, client: int, model: Weights, met: Sequence[Task]) -> Lazy[list[list[float]]]:
         """For each task: the accuracy with the task known, and the accuracy and loss with it unknown."""
@@ -168,7 +176,8 @@ def _mean_of_tasks(clients: list[list[list[float]]]) -> list[float]:
     return [fmean(task[column] for client in clients for task in client) for column in (1, 2)]
 
 
-def _mean_scores(models: list[list[tuple[int, float]]], sample_count: int) -> list[float]:
+def _mean_scores(models: list[list[tuple[int, float]]], sample_count: int, known_count: int) -> list[float]:
+    """A sample of a class that training never sees is wrong, and has no loss."""
     accuracies = [sum(right for right, _ in slices) / sample_count for slices in models]
-    losses = [sum(loss for _, loss in slices) / sample_count for slices in models]
+    losses = [sum(loss for _, loss in slices) / known_count for slices in models]
     return [fmean(accuracies), fmean(losses)]

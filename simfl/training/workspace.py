@@ -1,7 +1,7 @@
 """The data and models that stay resident in a process."""
 
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeVar
 
@@ -9,15 +9,26 @@ import torch
 
 from simfl.data.dataset import Dataset
 from simfl.data.sources import DataSpec
+from simfl.kernels import PYTORCH
 from simfl.models.hub.classifier import Classifier
 from simfl.models.hub.remembering import Memory, remember_fixed_blocks
+from simfl.models.reuse import unshared
 from simfl.models.zoo import ModelSpec
 from simfl.randomness import torch_seed
 from simfl.training.resident import ResidentModel
 from simfl.training.samples import Samples
 
 T = TypeVar("T")
-_KEPT_OF_EACH_KIND = {"dataset": 2, "samples": 2, "model": 16, "work": 1024, "pretrained": 2, "memory": 2}
+_KEPT_OF_EACH_KIND = {
+    "dataset": 2,
+    "samples": 2,
+    "model": 16,
+    "specimen": 16,
+    "work": 1024,
+    "pretrained": 2,
+    "memory": 2,
+}
+_TUNING_SAMPLES = 4
 
 
 @dataclass(frozen=True)
@@ -46,13 +57,18 @@ class Workspace:
 
     def model(self, setup: Setup) -> ResidentModel:
         """The run's model, with whatever weights were last loaded into it."""
-        build = partial(self._ready_module, setup)
-        return self.keep("model", setup, lambda: ResidentModel(build(), build))
+        return self._resident(setup)[0]
+
+    def kernel_path(self, setup: Setup) -> str:
+        """The kernels that the run's model really runs on."""
+        return self._resident(setup)[1]
 
     def new_module(self, setup: Setup) -> torch.nn.Module:
         """The run's model with its initial weights, the same in every process."""
-        seed = torch_seed(setup.seed, "initial weights")
-        return setup.model.build(seed, lambda hub: self.keep("pretrained", hub, hub.load))
+        seed, samples = torch_seed(setup.seed, "initial weights"), self.samples(replace(setup, accelerator="cpu"))
+        inputs, _ = samples.example(2)
+        build = partial(setup.model.build, seed, lambda hub: self.keep("pretrained", hub, hub.load), inputs)
+        return unshared(setup.model, build)
 
     def keep(self, kind: str, key: Hashable, make: Callable[[], T]) -> T:
         kept = self._kept[kind]
@@ -62,14 +78,21 @@ class Workspace:
             del kept[next(iter(kept))]
         return value
 
-    def _ready_module(self, setup: Setup) -> torch.nn.Module:
+    def _resident(self, setup: Setup) -> tuple[ResidentModel, str]:
+        def make() -> tuple[ResidentModel, str]:
+            module, path = self._ready_module(setup)
+            return ResidentModel(module, lambda: self._ready_module(setup)[0]), path
+
+        return self.keep("model", setup, make)
+
+    def _ready_module(self, setup: Setup) -> tuple[torch.nn.Module, str]:
         if setup.is_tuned and not (setup.model.hub or setup.model.vocabulary_size):
             from simfl.kernels.tuning import tuned  # It needs the extension, which may not have been built.
 
-            return tuned(partial(self.new_module, setup), setup.model.input_shape)
+            return tuned(partial(self.new_module, setup), self.samples(setup).example(_TUNING_SAMPLES)[0])
         module = self.new_module(setup).to(setup.accelerator)
         for part in module.modules() if setup.repeats_inputs and setup.accelerator == "cpu" else ():
             if isinstance(part, Classifier) and part.fixed_blocks:
                 memory, samples = self.keep("memory", (setup.model.hub, part.fixed_blocks), Memory), self.samples(setup)
                 remember_fixed_blocks(part, memory, samples.as_inputs(samples.x_train[:2]))
-        return module
+        return module, PYTORCH

@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 
 from simfl.cli import app
 from simfl.models.zoo import ModelSpec
-from simfl.training.counting import _count, count_step
+from simfl.training.counting import count_step
 from simfl.training.optimisers import Optimiser
 from simfl.training.steps import Recipe
 from tests.support import tiny
@@ -113,7 +113,26 @@ def test_cost_prints_one_json_object():
 @pytest.mark.parametrize("name", ["lenet5", "resnet20", tiny("noisy")])
 def test_running_a_small_step_counts_what_the_meta_device_does(name):
     spec = ModelSpec(name, (1, 28, 28), 10)
-    real, meta = (
-        _count(spec.build(), Recipe(spec, optimiser=Optimiser(momentum=0.9)), 8, device) for device in ("cpu", "meta")
-    )
+    recipe = Recipe(spec, optimiser=Optimiser(momentum=0.9))
+    real, meta = (count_step(spec.build().to(device), recipe, 8) for device in ("cpu", "meta"))
     assert real.amounts == meta.amounts
+
+
+def test_a_frozen_weight_that_is_broadcast_over_a_batch_counts_once():
+    class ByHand(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.qkv, self.out, self.up, self.down = (nn.Linear(*sides) for sides in SIDES)
+
+        def forward(self, x):
+            q, k, v = self.qkv(x).unflatten(2, (3, 4, -1)).permute(2, 0, 3, 1, 4)
+            x = x + self.out(((q @ k.mT).softmax(-1) @ v).transpose(1, 2).flatten(2))
+            return x + self.down(self.up(x).relu())
+
+    def forward_bytes(layer):
+        module = nn.Sequential(layer.requires_grad_(False), nn.Flatten(), nn.Linear(5 * 256, 2))
+        return count_step(module, Recipe(ModelSpec("", (5, 256), 2)), 32).amounts["matmul_bytes", False]
+
+    SIDES = [(256, 768), (256, 256), (256, 512), (512, 256)]
+    shipped = nn.TransformerEncoderLayer(256, 4, 512, batch_first=True)
+    assert forward_bytes(shipped) == approx(forward_bytes(ByHand()), rel=0.01)

@@ -22,6 +22,10 @@ from simfl.kernels import _native, winograd
 from simfl.kernels.tuning import _fused, tuned
 
 
+def tuned_model(build, shape):
+    return tuned(build, torch.randn(4, *shape, generator=torch.Generator().manual_seed(0)))[0]
+
+
 def outputs_and_gradients(model, inputs):
     inputs = inputs.detach().clone().requires_grad_(inputs.requires_grad)
     torch.manual_seed(0)
@@ -128,7 +132,7 @@ def changing_its_input_afterwards(self, x):
 def test_a_users_own_forward_is_fused_where_that_is_safe(native_calls, forward, calls):
     torch.manual_seed(0)
     model, inputs = Functional(forward), torch.randn(13, 1, 28, 28)
-    fast = tuned(lambda: deepcopy(model), (1, 28, 28)).train()
+    fast = tuned_model(lambda: deepcopy(model), (1, 28, 28)).train()
     native_calls.clear()
     assert_close(outputs_and_gradients(fast, inputs), outputs_and_gradients(model, inputs), rtol=1e-4, atol=1e-4)
     assert "".join(native_calls) == calls
@@ -140,7 +144,7 @@ def test_shipped_models(native_calls, name, calls):
     # Among ResNet's millions of ReLUs, rounding tips a few, and that would blur the comparison.
     spec = ModelSpec(name, (1, 28, 28), 10, activation="swish" if name == "resnet20" else None)
     model, inputs = spec.build(), torch.randn(20, 1, 28, 28)
-    fast = tuned(lambda: deepcopy(model), (1, 28, 28))
+    fast = tuned_model(lambda: deepcopy(model), (1, 28, 28))
     fast(inputs)
     native_calls.clear()
     found, expected = (tree_leaves(outputs_and_gradients(each, inputs)) for each in (fast, model))
@@ -179,7 +183,7 @@ def test_unusual_models_train_as_they_would_in_pytorch(make):
 
     plain, inputs = build(), torch.randn(5, 1, 28, 28)
     assert_close(
-        outputs_and_gradients(tuned(build, (1, 28, 28)), inputs),
+        outputs_and_gradients(tuned_model(build, (1, 28, 28)), inputs),
         outputs_and_gradients(plain, inputs),
         rtol=1e-4,
         atol=1e-4,
@@ -188,14 +192,14 @@ def test_unusual_models_train_as_they_would_in_pytorch(make):
 
 def test_a_kept_chain_gives_way_to_swapped_parameters():
     spec, inputs = ModelSpec("lenet5", (1, 28, 28), 10), torch.randn(5, 1, 28, 28)
-    fast, other = tuned(spec.build, spec.input_shape), spec.build(seed=1)
+    fast, other = tuned_model(spec.build, spec.input_shape), spec.build(seed=1)
     for _ in range(2):
         assert_close(torch.func.functional_call(fast, dict(other.named_parameters()), inputs), other(inputs))
         assert_close(fast(inputs), spec.build()(inputs))
 
 
 def test_resnet20_runs_with_channels_last_and_keeps_its_parameters_plain():
-    fast = tuned(ModelSpec("resnet20", (3, 32, 32), 10).build, (3, 32, 32))
+    fast = tuned_model(ModelSpec("resnet20", (3, 32, 32), 10).build, (3, 32, 32))
     assert fast[:4](torch.zeros(2, 3, 32, 32)).is_contiguous(memory_format=torch.channels_last)
     assert sum("forward" in vars(layer) for layer in fast.modules()) == 16  # All its 3x3 of stride 1 but the first.
     assert all(parameter.is_contiguous() for parameter in fast.parameters())
@@ -204,7 +208,7 @@ def test_resnet20_runs_with_channels_last_and_keeps_its_parameters_plain():
 def test_nan_is_not_lost_in_a_pool_or_a_relu():
     model, inputs = ModelSpec("lenet5", (1, 28, 28), 10).build(), torch.zeros(9, 1, 28, 28)
     inputs[4, 0, 13, 13] = torch.nan
-    assert tuned(lambda: deepcopy(model), (1, 28, 28))(inputs).isnan().any(dim=1).tolist() == [
+    assert tuned_model(lambda: deepcopy(model), (1, 28, 28))(inputs).isnan().any(dim=1).tolist() == [
         sample == 4 for sample in range(9)
     ]
 

@@ -1,0 +1,187 @@
+"""Finding out, before any run, whether a user's model keeps state that simfl could not follow.
+
+A job starts from the model's `state_dict` alone. So the model is trained for a few steps, several times over, to see
+whether anything else shapes its results.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import torch
+from safetensors.torch import save
+from torch import Tensor, nn
+
+from simfl.errors import InputError
+from simfl.models.seeding import seeded_globals
+from simfl.models.state import state_of
+from simfl.training.optimisers import Optimiser
+from simfl.training.resident import ResidentModel
+from simfl.usercode.generators import is_generator
+from simfl.usercode.memento import Change, have_same_bits
+
+_STEPS, _BATCH_SIZE, _LR = 3, 8, 0.01
+_LONG_RUN = 10**6
+"""A counter is also moved on as by so many trials, since a schedule may begin late."""
+
+Examples = Callable[[int, int], tuple[Tensor, Tensor]]
+"""The inputs and labels of so many real samples, for the given draw."""
+
+
+@dataclass(frozen=True)
+class Findings:
+    changing_parameters: frozenset[str] = frozenset()
+    """Those that are frozen, but which `forward` changes all the same."""
+    warnings: list[str] = field(default_factory=list)
+
+
+def examine(build: Callable[[], nn.Module], examples: Examples) -> Findings:
+    trial = _Trial(build(), examples)
+    _check_can_be_saved(trial.module)
+    if not trial.gives_the_same(_Trial(build(), examples).results):
+        difference = _first_difference(build(), build())
+        raise InputError(
+            f"it does not repeat: two models from one seed give different results{difference}. Draw from torch's "
+            "or NumPy's global generator, which simfl seeds, and not from an unseeded one or the clock."
+        )
+    _check_saved_tensors(trial)
+    _refuse_hidden_state(trial)
+    frozen = {name for name, parameter in trial.module.named_parameters() if not parameter.requires_grad}
+    changing = frozenset(name for name in frozen if trial.has_changed(name))
+    return Findings(changing, [*_unsaved_buffer_warnings(trial), *_squashing_warnings(trial)])
+
+
+class _Trial:
+    """An evaluation and a few steps, after which the model is put back as it was."""
+
+    def __init__(self, module: nn.Module, examples: Examples) -> None:
+        self.module = module
+        self._examples = examples
+        self._state = state_of(module, with_code=True)
+        self.before = _tensors(module)
+        with self._state.restoring():
+            self.results = self._run()
+            self.after = {name: tensor.clone() for name, tensor in _tensors(module).items()}
+            self.changes = self._state.changes()
+
+    def has_changed(self, name: str) -> bool:
+        before, after = self.before[name], self.after.get(name)
+        return after is None or (before.layout == torch.strided and not have_same_bits(before, after))
+
+    def gives_the_same(self, results: list[Tensor]) -> bool:
+        return all(map(have_same_bits, results, self.results))
+
+    def is_swayed_by(self, changes: list[Change], far_on: bool = False) -> bool:
+        """Whether it goes otherwise if these changes are left over from an earlier one."""
+        with self._state.restoring():
+            for change in changes:
+                change.write(_far_on(change) if far_on else change.after)
+            try:
+                return not self.gives_the_same(self._run())
+            except Exception:  # It did not fail without them.
+                return True
+
+    def _run(self) -> list[Tensor]:
+        model = ResidentModel(self.module)
+        with seeded_globals(0):
+            with torch.no_grad():
+                results = [self.module.eval()(self._examples(_BATCH_SIZE, 0)[0])]
+            for step in range(_STEPS):
+                parameters, (inputs, labels) = model.prepare(frozenset()), self._examples(_BATCH_SIZE, step)
+                results.append(scores := model.forward(inputs))
+                if not isinstance(scores, Tensor):
+                    raise InputError(f"in training it must return one tensor of scores, not {type(scores).__name__}.")
+                nn.functional.cross_entropy(scores, labels).backward()
+                with torch.no_grad():
+                    Optimiser().descend(parameters, {}, _LR)
+        return [*results, *(parameter.detach().clone() for parameter in model.parameters.values())]
+
+
+def _far_on(change: Change) -> object:
+    if type(change.after) not in (int, float):
+        return change.after
+    start = change.before if type(change.before) in (int, float) else 0  # It may have been the class's.
+    return start + _LONG_RUN * (change.after - start)
+
+
+def _tensors(module: nn.Module) -> dict[str, Tensor]:
+    return {name: tensor.detach() for name, tensor in [*module.named_parameters(), *module.named_buffers()]}
+
+
+def _check_can_be_saved(module: nn.Module) -> None:
+    for name, value in module.state_dict().items():
+        if not isinstance(value, Tensor):
+            raise InputError(f"its {name} is no tensor, so it cannot be averaged. Keep that state in a buffer.")
+        try:
+            save({name: torch.empty(1, dtype=value.dtype)})
+        except Exception:  # Its errors have no common base.
+            message = f"its {name} is {value.dtype}, which safetensors cannot save. Hold it as real numbers."
+            raise InputError(message) from None
+
+
+def _first_difference(one: nn.Module, other: nn.Module) -> str:
+    ours, theirs = (state_of(each).tensors for each in (one, other))
+    dense = (name for name, tensor in ours.items() if name in theirs and tensor.layout == torch.strided)
+    return next((f", and differ in {name}" for name in dense if not have_same_bits(ours[name], theirs[name])), "")
+
+
+def _check_saved_tensors(trial: _Trial) -> None:
+    for name in filter(trial.has_changed, trial.before.keys() & trial.module.state_dict().keys()):
+        before, after = trial.before[name], trial.after.get(name)
+        if after is None or (before.shape, before.dtype) != (after.shape, after.dtype):
+            raise InputError(
+                f"training changes the shape or type of its {name}, so clients' models could not be averaged. "
+                "Make it as it will stay, and update it in place."
+            )
+        if not before.isfinite().all():
+            raise InputError(f"its {name} starts as infinite and changes, so it cannot be averaged. Start it finite.")
+
+
+def _refuse_hidden_state(trial: _Trial) -> None:
+    tensors = [*trial.module.parameters(), *trial.module.buffers()]
+    followed = set(map(id, tensors))
+    hidden = [
+        change
+        for change in trial.changes
+        if id(change.holder) not in followed and not (change.name in trial.before and id(change.before) in followed)
+    ]
+    for far_on in (False, True):
+        if not trial.is_swayed_by(hidden, far_on):
+            continue
+        if trial.is_swayed_by([]):
+            raise InputError(
+                "its results depend on its earlier calls, through something that simfl cannot see, such as an "
+                "iterator. Keep such state in a buffer, by register_buffer."
+            )
+        culprit = next((change for change in hidden if trial.is_swayed_by([change], far_on)), hidden[0])
+        advice = (
+            "Draw from torch's global generator instead, which simfl seeds for every step."
+            if is_generator(culprit.holder)
+            else "Make it a buffer, by register_buffer, so that it travels with the weights and is averaged."
+        )
+        raise InputError(
+            f"its `forward` changes {culprit.name}, and later results depend on that. It is not in the state_dict, "
+            f"so no client would get it from the server. {advice}"
+        )
+
+
+def _unsaved_buffer_warnings(trial: _Trial) -> list[str]:
+    unsaved = dict(trial.module.named_buffers()).keys() - trial.module.state_dict().keys()
+    return [
+        f"The model's buffer {change.name} is not persistent, so it starts afresh in every job and evaluation. "
+        "Register it as persistent if it should be averaged."
+        for change in trial.changes
+        if change.name in unsaved and trial.is_swayed_by([change])
+    ]
+
+
+def _squashing_warnings(trial: _Trial) -> list[str]:
+    evaluated, trained = trial.results[:2]
+    is_softmax = any(
+        (scores >= 0).all() and ((scores.sum(1) - 1).abs() < 1e-2).all() for scores in (evaluated, trained)
+    )
+    if not (is_softmax or type(trained.grad_fn).__name__.startswith("Sigmoid")):
+        return []
+    return [
+        f"The model ends in a {'softmax' if is_softmax else 'sigmoid'}, and cross-entropy applies a softmax of its "
+        "own. That slows learning and distorts the loss. Return the raw scores."
+    ]

@@ -1,0 +1,101 @@
+"""The copy of a model on which it is checked and priced."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Self
+
+from torch import Tensor, nn
+
+from simfl.data.sources import DataSpec
+from simfl.devices.work import Work
+from simfl.models.layers import Layers, find_layers
+from simfl.models.pretrained import load_pretrained
+from simfl.models.state import leaving_no_trace
+from simfl.models.zoo import ModelSpec
+from simfl.training.counting import Countable, count_step
+from simfl.training.examination import Findings, examine
+from simfl.training.probes import Embedding
+from simfl.training.resident import ResidentModel
+from simfl.training.steps import Recipe
+from simfl.training.weights import Layout
+from simfl.training.workspace import Setup, Workspace
+
+_PRICED_BATCHES = 8
+"""Of a model whose work depends on its samples."""
+
+
+@dataclass(frozen=True)
+class Specimen:
+    """It has the initial weights of seed 0 and sees fixed samples, so what it shows holds for every run alike."""
+
+    _workspace: Workspace = field(compare=False)
+    _setup: Setup
+    _pretrained: bytes | None = field(repr=False)
+
+    @classmethod
+    def of(cls, workspace: Workspace, data: DataSpec, model: ModelSpec, pretrained: bytes | None) -> Self:
+        specimen = cls(workspace, Setup(data, model, seed=0), pretrained)
+        return workspace.keep("specimen", specimen, lambda: specimen)
+
+    @cached_property
+    def module(self) -> nn.Module:
+        return self._build()
+
+    @cached_property
+    def layers(self) -> Layers:
+        return find_layers(self.module, self._example(2)[0])
+
+    @cached_property
+    def layout(self) -> Layout:
+        return ResidentModel(self.module).layout(also=self._findings.changing_parameters)
+
+    @property
+    def warnings(self) -> list[str]:
+        varies = (
+            "The model's work differs from batch to batch. The clock charges every step the mean over "
+            f"{_PRICED_BATCHES} batches of real samples, under initial weights."
+        )
+        return [*self._findings.warnings, *([varies] if self._has_varying_work else [])]
+
+    def work(self, recipe: Countable, batch_size: int) -> Work:
+        def count() -> Work:
+            if not self._has_varying_work:
+                return self._count(recipe, batch_size, draw=0)
+            return Work.mean([self._count(recipe, batch_size, draw) for draw in range(_PRICED_BATCHES)])
+
+        return self._workspace.keep("work", (self._setup, hash(self), recipe, batch_size), count)
+
+    def row_bytes(self, embedding: Embedding) -> int:
+        """The size of what it makes of one sample."""
+
+        def measure() -> int:
+            with leaving_no_trace(self.module):
+                return embedding.run(self.module, self._example(1)[0]).nbytes
+
+        return self._workspace.keep("work", embedding, measure)
+
+    def with_pretrained(self, module: nn.Module) -> nn.Module:
+        if self._pretrained:
+            load_pretrained(module, self._pretrained, find_layers(module, self._example(2)[0]))
+        return module
+
+    @cached_property
+    def _findings(self) -> Findings:
+        """Shipped models and those of the libraries are known to keep their state where PyTorch says."""
+        return examine(self._build, self._example) if self._setup.model.source else Findings()
+
+    @cached_property
+    def _has_varying_work(self) -> bool:
+        if not self._setup.model.source:
+            return False
+        first, *others = (self._count(Recipe(self._setup.model), 2, draw).amounts for draw in range(_PRICED_BATCHES))
+        return any(amounts != first for amounts in others)
+
+    def _count(self, recipe: Countable, batch_size: int, draw: int) -> Work:
+        return count_step(self.module, recipe, batch_size, self._example(batch_size, draw), self._build, seed=draw)
+
+    def _build(self) -> nn.Module:
+        return self.with_pretrained(self._workspace.new_module(self._setup))
+
+    def _example(self, count: int, draw: int = 0) -> tuple[Tensor, Tensor]:
+        return self._workspace.samples(self._setup).example(count, draw)

@@ -1,0 +1,136 @@
+"""A user's model gives plain PyTorch's result, or is refused before any run with the cause and the way out."""
+
+import importlib
+from pathlib import Path
+
+import pytest
+import torch
+from pytest import approx
+
+import simfl
+from tests.plain import fedavg_scenario, plain_fedavg
+from tests.support import InterruptAfter, clients, toy
+
+
+def odd(name):
+    return f"{Path(__file__).with_name('odd_models.py')}:{name}"
+
+
+def plain(name):
+    return getattr(importlib.import_module("tests.models.odd_models"), name)
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["Fourier", "Teacher", "Packed", "SparseLookup", "SparseGraph", "KeepsNotes", "StartsFromData", "Unsaved"],
+)
+def test_it_gives_the_plain_loops_result(simulate, sites, name):
+    state, loss = plain_fedavg(plain(name), sites)
+    run = simulate(model=odd(name), **fedavg_scenario(sites))
+    torch.testing.assert_close(run.model, state)
+    assert run.curve["loss"].iloc[-1] == approx(loss, abs=1e-5)
+
+
+def test_sparse_gradients_go_with_any_optimiser(simulate):
+    for train in ({"optimizer": "adam"}, {"momentum": 0.9, "weight_decay": 0.01, "clip_norm": 1}):
+        losses = simulate(model=odd("SparseLookup"), train=train).curve["loss"]
+        assert losses.iloc[-1] < losses[0]
+
+
+@pytest.mark.parametrize("name", ["Fourier", "Half", "Teacher"])
+def test_it_gives_the_same_bytes_on_workers_and_after_a_kill(simulate, workers, tmp_path, name):
+    changes = {"model": odd(name), "algorithms": [{"name": "fadas", "buffer": 2, "objective": "proximal"}]}
+    with pytest.raises(KeyboardInterrupt):
+        simulate(folder=tmp_path, progress=InterruptAfter(9), checkpoint_every_s=0, **changes)
+    assert simulate(folder=tmp_path, pool=workers, **changes).files == simulate(**changes).files
+
+
+def test_an_unsaved_buffer_lasts_through_a_job_that_is_cut(simulate):
+    whole, cut = (
+        simulate(model=odd("Unsaved"), algorithms=[each]) for each in ("fedasync", {"name": toy("cut"), "at": 2})
+    )
+    torch.testing.assert_close(cut.model, whole.model, rtol=0, atol=0)
+    assert "buffer steps is not persistent" in whole.outcome["warnings"][0]
+
+
+def test_a_model_that_its_file_makes_once_is_not_shared_by_runs(scenario, sites, tmp_path):
+    study = scenario(model=odd("made_once"), **fedavg_scenario(sites) | {"seeds": [0, 1]})
+    losses = simfl.run(study, tmp_path, jobs=1).curves.groupby("seed")["loss"].last()
+    assert list(losses) == approx([plain_fedavg(plain("Base"), sites)[1]] * 2)
+
+
+def test_weight_norm_goes_with_an_objective_that_runs_other_copies(simulate, sites):
+    run = simulate(
+        model=odd("OldWeightNorm"), **fedavg_scenario(sites) | {"algorithms": [{"name": "moon", "mu": 1e-9}]}
+    )
+    torch.testing.assert_close(run.model, plain_fedavg(plain("OldWeightNorm"), sites)[0])
+
+
+def test_squeeze_survives_a_last_batch_of_one(simulate):
+    squeezed, expected = (simulate(model=odd(name), train={"batch_size": 39}) for name in ("Squeezing", "Base"))
+    torch.testing.assert_close(squeezed.model, expected.model)
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        ("Anneals", "changes hidden.temperature, .*register_buffer"),
+        ("StartsLate", "changes steps, .*register_buffer"),
+        ("CountsInClass", "changes CountsInClass.steps, .*register_buffer"),
+        ("CountsInGlobal", "changes HISTORY, .*register_buffer"),
+        ("PlainMean", "changes mean, .*register_buffer"),
+        ("OwnGenerator", "changes random, .*global generator"),
+        ("OwnIterator", "earlier calls, .*register_buffer"),
+        ("Unseeded", "does not repeat.*differ in projection.*global generator"),
+        ("Grows", "shape or type of its bank"),
+        ("Observes", "lowest starts as infinite"),
+        ("SqueezingEarly", "single sample.*odd_models.py, line.*batch_size"),
+    ],
+)
+def test_it_is_refused_before_any_run(scenario, tmp_path, name, message):
+    with pytest.raises(simfl.InputError, match=message):
+        simfl.run(scenario(model=odd(name), train={"batch_size": 39}), tmp_path / "out", jobs=1)
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_constant_that_changes_after_the_checks_fails_the_run(simulate):
+    outcome = simulate(model=odd("ChangesLate"), ok=False).outcome
+    assert outcome["status"] == "failed"
+    assert "changes the model's shift" in outcome["cause"]
+
+
+def test_a_softmax_at_the_end_gets_a_warning(scenario, simulate, tmp_path):
+    with pytest.warns(UserWarning, match="ends in a softmax"):
+        simfl.run(scenario(model=odd("Probabilities")), tmp_path, jobs=1)
+    assert "ends in a softmax" in (tmp_path / "report.html").read_text()
+    assert simulate(model=odd("Base")).outcome["warnings"] == []
+
+
+def test_a_step_is_priced_on_real_samples(simulate):
+    def job_s(name):
+        return simulate(plan=True, model=odd(name), fleet=[{"device": "raspberry-pi-4"}]).updates["compute_s"][0]
+
+    assert job_s("ExpertIfNegative") == approx(job_s("AlwaysExpert"), rel=0.05)
+    assert job_s("ExpertIfNegative") > 1.3 * job_s("Base")
+
+
+def test_work_that_follows_the_samples_is_priced_by_its_mean_and_named(simulate):
+    changes = {"plan": True, "fleet": [{"device": "raspberry-pi-4"}], "train": {"batch_size": 120}}
+    routed, full, none = (simulate(model=odd(name), **changes) for name in ("Routed", "AlwaysExpert", "Base"))
+    assert none.updates["compute_s"][0] < routed.updates["compute_s"][0] < full.updates["compute_s"][0]
+    assert "differs from batch to batch" in routed.outcome["warnings"][0]
+
+
+@pytest.mark.parametrize(
+    ("model", "kernels", "path"),
+    [
+        ("lenet5", "tuned", "fused"),
+        ("resnet8", "tuned", "winograd"),
+        ("mlp", "tuned", "pytorch"),
+        ("lenet5",) + ("pytorch",) * 2,
+    ],
+)
+def test_a_run_records_the_kernels_that_it_really_used(simulate, pictures, model, kernels, path):
+    pytest.importorskip("simfl.kernels._native")
+    changes = {"data": {"path": str(pictures)}, "fleet": clients(0.01), "stop": {"uploads": 1}}
+    assert simulate(model=model, kernels=kernels, **changes).outcome["kernel_path"] == path
