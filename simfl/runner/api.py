@@ -8,11 +8,12 @@ from typing import Any
 
 from simfl.destinations import check_folder_destination
 from simfl.errors import RunError
+from simfl.results.folder import Kind
 from simfl.results.tables import Results
 from simfl.runner.objects import open_with_objects
 from simfl.runner.options import DEFAULT_CHECKPOINT_EVERY_S, DEFAULT_MEMORY_BUDGET, Options
 from simfl.runner.progress import Progress
-from simfl.runner.study import Kind, conduct
+from simfl.runner.study import conduct
 from simfl.scenario.finding import ScenarioSource, default_folder
 
 __all__ = ["Results", "plan", "run"]

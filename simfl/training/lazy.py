@@ -51,8 +51,7 @@ class Graph:
     """The timeline's view of the numerics. This base computes nothing, which is how `plan` runs.
 
     Functions must be pure, and return tensors and plain data (in dicts with text keys, lists and
-    tuples). Lazy values among their arguments, also inside such containers, arrive computed. A user's function
-    and its arguments are copied as they are at the call, since it may run much later.
+    tuples). Lazy values among their arguments, also inside such containers, arrive computed.
     """
 
     def __init__(self) -> None:
@@ -66,12 +65,12 @@ class Graph:
         self._nothing = Node(-1, tuple, (), on_worker=False)
 
     def compute(self, function: Callable[..., T], *arguments: Any) -> Lazy[T]:
-        """Light arithmetic, such as an aggregate."""
+        """Light arithmetic, such as an aggregate. A user's function is copied as it is now, since it runs later."""
         return Lazy(self, self._add(*self._as_of_now(function, arguments), on_worker=False))
 
     def delegate(self, function: Callable[..., T], *arguments: Any) -> Lazy[T]:
         """Heavy work. `function` runs on a worker, and takes that worker's `Workspace` first."""
-        return Lazy(self, self._add(*self._as_of_now(function, arguments), on_worker=True))
+        return Lazy(self, self._add(function, arguments, on_worker=True))
 
     def read(self, value: Lazy[T], default: T, decides_timing: bool = True) -> T:
         """Wait for a small value of plain data. A plan gets `default`, and is approximate if that decides timing."""

@@ -1,4 +1,5 @@
 from copy import deepcopy
+from functools import wraps
 
 import pytest
 import torch
@@ -138,7 +139,7 @@ def test_replay_and_teacher_are_priced(vit):
 
 def test_an_upload_holds_the_generator_and_features_alone(simulate, stream, monkeypatch):
     seen = []
-    monkeypatch.setattr(rule, "lesson", lambda *uploaded: seen.append(uploaded) or lesson(*uploaded))
+    monkeypatch.setattr(rule, "lesson", wraps(lesson)(lambda *uploaded: seen.append(uploaded) or lesson(*uploaded)))
     run = simulate(**stream())
     shapes = {tuple((name, *tensor.shape) for part in uploaded for name, tensor in part.items()) for uploaded in seen}
     generator = ((WEIGHT, GENERATED, 128), (BIAS, GENERATED))
