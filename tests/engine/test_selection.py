@@ -6,6 +6,7 @@ import pytest
 from scipy.stats import chisquare
 
 import simfl
+from simfl.algorithms.fedasmu.rule import FedAsmu
 from simfl.runner.progress import Progress
 from tests.support import clients
 
@@ -59,11 +60,17 @@ def test_a_link_of_a_few_bits_a_second_gets_a_hint(scenario, tmp_path):
 
 
 def test_a_trigger_does_not_tick_while_every_idle_client_is_offline(simulate, tmp_path):
+    asked_at_s = []
+
+    class Periodic(FedAsmu):
+        def vacancies(self, server):
+            asked_at_s.append(server.env.now)
+            return super().vacancies(server)
+
     (tmp_path / "online.csv").write_text("time_s,online\n0,0\n2,1\n100,1\n")
-    fleet, rule = (
-        clients(0.01, availability=str(tmp_path / "online.csv")),
-        {"name": "fedasmu", "trigger_every": "10 us"},
+    fleet = clients(0.01, availability=str(tmp_path / "online.csv"))
+    run = simulate(
+        plan=True, fleet=fleet, algorithms=[{"name": Periodic, "trigger_every": "1 ms"}], stop={"uploads": 1}
     )
-    run = simulate(plan=True, progress=(progress := Times()), fleet=fleet, algorithms=[rule], stop={"uploads": 1})
     assert run.updates["start_s"][0] == pytest.approx(2)
-    assert len(progress.times_s) < 10  # It would be one for every thousand of 200,000 ticks.
+    assert asked_at_s and not [time_s for time_s in asked_at_s if 0 < time_s < 1.999]
