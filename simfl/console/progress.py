@@ -16,6 +16,7 @@ from simfl.runner.progress import Progress, Standing
 
 _LIVE_INTERVAL_S = 0.2
 _PLAIN_INTERVAL_S = 5.0
+_WAITING_INTERVAL_S = 15.0
 
 
 class _Display(Progress):
@@ -44,6 +45,11 @@ class _Display(Progress):
         elif now_s - self._shown_s >= self._interval_s:
             self._shown_s = now_s
             self._show(standing, now_s)
+
+    def wait_for(self, run_count: int) -> None:
+        if (now_s := time.monotonic()) - self._shown_s >= (self._interval_s if self._live else _WAITING_INTERVAL_S):
+            self._shown_s = now_s
+            self._show_line(f"Waiting for {run_count} of the runs, {duration(now_s - self._began_s)} after the start")
 
     def end_run(self, title: str, outcome: dict[str, Any], is_copy: bool = False) -> None:
         was_watched = self._latest.pop(title, None) is not None
@@ -84,12 +90,13 @@ class _Display(Progress):
         return f", about {duration(max(1, left_s))} left"
 
     def _show(self, standing: Standing, now_s: float) -> None:
-        done = self._runs_done()
         line = f"{standing.title}: {duration(standing.time_s)} simulated, accuracy {percent(standing.accuracy)}"
-        line += self._time_left(now_s)
+        self._show_line(line + self._time_left(now_s))
+
+    def _show_line(self, line: str) -> None:
         if self._live:
             row = Table.grid(padding=(0, 1))
-            row.add_row(ProgressBar(total=self._to_do, completed=done, width=12), Text(line))
+            row.add_row(ProgressBar(total=self._to_do, completed=self._runs_done(), width=12), Text(line))
             self._live.update(row, refresh=True)
         else:
             self.note(line)

@@ -114,6 +114,7 @@ class _Watch:
     def as_completed(self, pending: set[Future[Any]]) -> Iterator[Future[Any]]:
         while pending:
             self._check_workers()
+            self._progress.wait_for(len(pending))
             ended, pending = wait(pending, _WATCH_INTERVAL_S, FIRST_COMPLETED)
             is_connected = self._client.status == "running"
             yield from (each for each in ended if is_connected or not (each.cancelled() or each.exception()))

@@ -31,8 +31,6 @@ from simfl.training.store import DamagedCheckpoint, ValueStore, discard_checkpoi
 from simfl.training.workload import Workload
 from simfl.training.workspace import Workspace
 
-__all__ = ["Executor", "begin_folder", "complete_folder", "record_failure"]
-
 
 @dataclass(frozen=True)
 class Executor:

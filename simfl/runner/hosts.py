@@ -5,16 +5,18 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Protocol
 
-from simfl.runner.execute import Executor, record_failure
+from simfl.runner.execute import Executor
 from simfl.runner.expand import Run
 from simfl.runner.options import Options
 from simfl.runner.progress import Progress
+from simfl.runner.run_folder import record_failure
 from simfl.training.pool import InProcess, Pool, WorkerDied
 from simfl.training.workspace import Workspace
 
 Outcomes = Iterator[tuple[Path, dict[str, Any]]]
 
 _RUNS_PER_CORE = 4
+_WATCH_INTERVAL_S = 1.0
 
 
 class Host(Protocol):
@@ -43,6 +45,8 @@ class LocalHost:
             while len(waiting) > leave and pool.idle_count:
                 path = waiting.popleft()
                 pool.submit(path, execute_alone, (runs[path], path, self._executor.options))
+            while not pool.can_collect(_WATCH_INTERVAL_S):
+                self._executor.progress.wait_for(pool.size - pool.idle_count)
             try:
                 yield pool.collect()
             except WorkerDied as death:

@@ -12,7 +12,7 @@ from simfl.devices.links import load_link
 from simfl.errors import InputError, describe
 from simfl.files import Inputs
 from simfl.kernels import why_unavailable
-from simfl.models.hub.finding import checksum, locate
+from simfl.models.hub.finding import checksum, locate, matches
 from simfl.models.pretrained import download
 from simfl.models.seeding import seeded_globals
 from simfl.scenario.document import Document
@@ -75,8 +75,8 @@ class Pinner:
         if not model.name.startswith(HUB_PREFIX):
             return scenario
         with document.blame("model"):
-            found = self._model_checksum(model.name.removeprefix(HUB_PREFIX))
-        if model.checksum not in (None, found):
+            found = self._model_checksum(name := model.name.removeprefix(HUB_PREFIX))
+        if model.checksum and model.checksum != found and not matches(locate(name), model.checksum):
             raise document.error(("model", "checksum"), f"the model's files have changed: theirs is {found}.")
         return scenario.model_copy(update={"model": model.model_copy(update={"checksum": found})})
 

@@ -29,6 +29,9 @@ class Progress:
     def advance(self, standing: Standing) -> None:
         pass
 
+    def wait_for(self, run_count: int) -> None:
+        """So many runs are with other processes, which tell nothing until each ends."""
+
     def end_run(self, title: str, outcome: dict[str, Any], is_copy: bool = False) -> None:
         pass
 

@@ -32,6 +32,9 @@ class Pool(Protocol):
     def submit(self, ticket: Any, function: Callable[..., Any], arguments: tuple[Any, ...]) -> None:
         """Give a task to the worker that has the fewest."""
 
+    def can_collect(self, within_s: float) -> bool:
+        """Whether `collect` would go ahead at once, after waiting at most so long for that."""
+
     def collect(self) -> tuple[Any, Any]:
         """Wait for any started task, and return its ticket and value."""
 
@@ -71,6 +74,9 @@ class InProcess:
     def submit(self, ticket: Any, function: Callable[..., Any], arguments: tuple[Any, ...]) -> None:
         self._task = (ticket, function, arguments)
 
+    def can_collect(self, within_s: float) -> bool:
+        return True
+
     def collect(self) -> tuple[Any, Any]:
         assert self._task
         ticket, function, arguments = self._task
@@ -102,8 +108,11 @@ class Processes:
             self._workers.append(Worker(self._workspace))
         min(self._workers, key=lambda worker: len(worker.tasks)).give(ticket, (function, arguments))
 
+    def can_collect(self, within_s: float) -> bool:
+        return bool(wait(list(self._busy()), within_s))
+
     def collect(self) -> tuple[Any, Any]:
-        busy: dict[Any, Worker] = {worker.tasks[0][1].connection: worker for worker in self._workers if worker.tasks}
+        busy = self._busy()
         worker = busy[wait(list(busy))[0]]
         ticket, channel = worker.tasks[0]
         try:
@@ -124,3 +133,7 @@ class Processes:
     def close(self) -> None:
         while self._workers:
             self._workers.pop().stop()
+
+    def _busy(self) -> dict[Any, Worker]:
+        """By the connection on which each will answer next."""
+        return {worker.tasks[0][1].connection: worker for worker in self._workers if worker.tasks}
