@@ -106,8 +106,8 @@ def report(
         if not is_result_folder(out := folders[0]):
             raise InputError(f"{out} is not a simfl result folder: it has no {INDEX_FILE}.")
         with locked(out, lambda: print(f"Waiting for another command to finish with {out}", file=sys.stderr)):
-            if mend_index(out):
-                print(f"{out / INDEX_FILE} was damaged or missing, and is written anew", file=sys.stderr)
+            if note := mend_index(out):
+                print(note, file=sys.stderr)
             results = write_report(out, target, baseline)
     print_results(results)
     print(f"The report is in {out}")
@@ -282,7 +282,8 @@ def main() -> None:
     try:
         app()
     except OSError as error:
-        sys.exit(f"error: {error.filename}: {error.strerror}." if error.filename else f"error: {error}")
+        path = error.filename2 or error.filename  # Where a scratch file is renamed, the user knows only the second.
+        sys.exit(f"error: {path}: {error.strerror}." if path else f"error: {error}")
     except (InputError, RunError) as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)

@@ -60,5 +60,6 @@ def like_a_quantity(dataset: Dataset) -> tuple[str, ...]:
     return (
         f"The label has {len(values):,} different numbers from {values[0]:.9g} to {values[-1]:.9g}, "
         "and looks like a quantity. simfl takes each number as a class, so a near miss counts as wrong. "
-        "If it is a quantity, group its values into a few ranges.",
+        "If it is a quantity, group its values into a few ranges. "
+        f"If they are classes, set data.classes to {len(values)}, which ends this warning.",
     )

@@ -6,6 +6,8 @@ from functools import partial
 from pathlib import Path
 from typing import Self
 
+import numpy as np
+
 from simfl.data import text
 from simfl.data.classes import like_a_quantity
 from simfl.data.dataset import Dataset
@@ -60,7 +62,11 @@ def load_dataset(data: Data, hub_name: str | None = None) -> Dataset:
             f"the data has changed, or is random: its checksum is {dataset.checksum}, not {data.checksum}."
         )
     dataset = _tokenised(dataset, data, hub_name)
-    return replace(dataset, warnings=dataset.warnings + like_a_quantity(dataset))
+    if data.classes is None:
+        return replace(dataset, warnings=dataset.warnings + like_a_quantity(dataset))
+    if data.classes != (count := len(np.unique(dataset.y_train))):
+        raise InputError(f"'classes' is {data.classes}, but the training set has {count}. Correct it or the labels.")
+    return dataset
 
 
 def _tokenised(dataset: Dataset, data: Data, hub_name: str | None) -> Dataset:

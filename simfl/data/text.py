@@ -11,6 +11,7 @@ import numpy as np
 
 from simfl.data.dataset import Dataset
 from simfl.errors import InputError, describe
+from simfl.models.hub.finding import advice_if_incomplete
 from simfl.scenario.data import Data
 
 _DEFAULT_TOKENS, _DEFAULT_VOCABULARY = 128, 20_000
@@ -42,11 +43,11 @@ def with_tokenizer(dataset: Dataset, data: Data, folder: Path) -> Dataset:
     try:
         tokenizer: Any = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
     except Exception as error:
-        raise InputError(f"this data is text, and the model has no tokenizer: {describe(error)[:200]}") from None
+        cause = advice_if_incomplete(folder) or describe(error)[:200]
+        raise InputError(f"this data is text, and the model has no tokenizer: {cause}") from None
     if tokenizer.pad_token_id is None or len(tokenizer) <= len(tokenizer.all_special_ids):
-        raise InputError(
-            "the model's tokenizer has no vocabulary, or cannot pad. Choose an encoder such as DistilBERT."
-        )
+        advice = advice_if_incomplete(folder) or "Choose an encoder such as DistilBERT."
+        raise InputError(f"the model's tokenizer has no vocabulary, or cannot pad. {advice}")
     most = data.max_tokens or min(_DEFAULT_TOKENS, tokenizer.model_max_length)
     if most > tokenizer.model_max_length:
         raise InputError(f"the model takes {tokenizer.model_max_length} tokens. Lower max_tokens.")

@@ -31,6 +31,7 @@ def render_documents(results: Results, pictures: Sequence[tuple[Chart, bytes]], 
     values = {
         "results": results,
         "sheets": summary_sheets(results),
+        "paper_sheets": summary_sheets(results, for_paper=True),
         "pictures": [(chart, b64encode(png).decode()) for chart, png in pictures],
         "troubles": [_trouble_row(results, run) for run in unwell],
         "devices": results.devices.to_numpy().tolist(),

@@ -1,5 +1,6 @@
 """Any character as ASCII that pdflatex sets with no package, in any font encoding."""
 
+import re
 import unicodedata
 
 
@@ -13,6 +14,7 @@ _CHARACTERS = (
     | {mark: f"{{{mark}}}" for mark in "[]*"}  # At the start of a row, they would be read as options of \\.
     | {'"': r"\texttt{\char34}", "\N{MINUS SIGN}": r"\ensuremath{-}", "°": r"\ensuremath{^\circ}"}
     | {"\N{HYPHEN}": "-", "\N{GREEK SMALL LETTER OMICRON}": r"\ensuremath{o}", "\N{PRIME}": r"\ensuremath{'}"}
+    | {"\N{FRACTION SLASH}": "/"}
     | _commands(_TEXT, "\\^~`", "textbackslash textasciicircum textasciitilde textasciigrave")
     | _commands(
         _TEXT,
@@ -54,6 +56,8 @@ def latex_character(character: str) -> str:
             written = f"{_ACCENTS[mark]}{{{written}}}"
         return written
     if (plain := unicodedata.normalize("NFKC", character)) != character:  # Such as a superscript or a ligature.
+        if fraction := re.fullmatch(r"(\d+)\N{FRACTION SLASH}(\d+)", plain):  # With a slash, 1½ would read 11/2.
+            return rf"\ensuremath{{\frac{{{fraction[1]}}}{{{fraction[2]}}}}}"
         script = _SCRIPTS.get(unicodedata.decomposition(character).partition(" ")[0], "")
         return f"{script}{{{''.join(map(latex_character, plain))}}}"
     return f"{{[}}U+{ord(character):04X}{{]}}"

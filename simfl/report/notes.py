@@ -17,16 +17,19 @@ def divergence_note(results: Results) -> str:
     return f"{len(diverged)} of {len(results.runs)} runs diverged: {names}."
 
 
-def warnings(results: Results) -> list[str]:
-    """Each distinct one once, with the algorithms that it concerns unless it concerns all."""
+def warnings(results: Results, with_inputs: bool = True) -> list[str]:
+    """Each distinct one once, with the algorithms that it concerns unless it concerns all.
+
+    Those on the inputs (the data, the model and the parts) are advice to the author, and not for a paper's readers.
+    """
     paths_by_sentence: defaultdict[str, set[str]] = defaultdict(set)
     for path, target in zip(results.runs["path"], results.runs["target"], strict=True):
         outcome = results.records[path].outcome
-        for sentence in outcome.get("warnings", []):
+        for sentence in outcome.get("warnings", []) if with_inputs else []:
             paths_by_sentence[sentence].add(path)
         if target <= (share := outcome.get("commonest_class_share") or 0):
             sentence = f"Always answering the commonest class scores {share:.1%}, which meets the target of "
-            paths_by_sentence[f"{sentence}{100 * target:g}%."].add(path)
+            paths_by_sentence[f"{sentence}{target:.1%}."].add(path)
     found = [f"Warning{_concerned(results, paths)}: {sentence}" for sentence, paths in paths_by_sentence.items()]
     if note := divergence_note(results):
         advice = "Their test loss exploded, or uploads were not finite, so their accuracies mean little."

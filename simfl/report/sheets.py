@@ -1,6 +1,7 @@
 """The summary as people read it. The terminal, Markdown, LaTeX and HTML all show these same cells."""
 
 import math
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -10,7 +11,7 @@ from simfl.report.escaping import one_line
 from simfl.report.notes import warnings
 from simfl.report.units import TIME, Unit, unit_for
 from simfl.results.continual import MEASURES
-from simfl.results.settings import short_names
+from simfl.results.settings import setting_name, short_names
 from simfl.results.tables import Results
 
 _Row = Mapping[Any, Any]
@@ -27,11 +28,12 @@ class Sheet:
     warnings: list[str] = field(default_factory=list)
 
 
-def summary_sheets(results: Results) -> list[Sheet]:
+def summary_sheets(results: Results, for_paper: bool = False) -> list[Sheet]:
     """The first has the warnings, and the last is the one on staleness."""
     first = _plan_sheet(results) if results.is_plan else _time_sheet(results)
     tasks = [_tasks_sheet(results)] if MEASURES[0] in results.summary else []
-    return [replace(first, warnings=[*map(one_line, warnings(results))]), *tasks, _staleness_sheet(results)]
+    shown = warnings(results, with_inputs=not for_paper)
+    return [replace(first, warnings=[*map(one_line, shown)]), *tasks, _staleness_sheet(results)]
 
 
 def early_stop_note(results: Results) -> str:
@@ -62,7 +64,7 @@ def _time_sheet(results: Results) -> Sheet:
             columns["speed-up"] = lambda row: _speedup(row) if row["algorithm"] != results.baseline else "baseline"
             columns["faster in"] = lambda row: _wins(row) if row["algorithm"] != results.baseline else MISSING
             notes.append(f"Speed-ups are against {results.baseline}, paired by seed.")
-    columns |= {"final accuracy": lambda row: _percent(row["final_accuracy"]), "trouble": _trouble}
+    columns |= {"final accuracy": lambda row: _percent(row["final_accuracy"]), "trouble": _troubles(results)}
     goal = f"{100 * targets[0]:g}% accuracy" if len(targets) == 1 else "the target"
     return _sheet(results, f"Simulated time to {goal}" if len(targets) else "Accuracy", columns, notes)
 
@@ -75,7 +77,7 @@ def _plan_sheet(results: Results) -> Sheet:
         "versions": lambda row: _count(row["versions"]),
         "applied": lambda row: _count(row["applied"]),
         "timing": lambda row: "approximate" if row["approximate"] else "exact" if row["end_s"] >= 0 else MISSING,
-        "trouble": _trouble,
+        "trouble": _troubles(results),
     }
     notes = ["Means over seeds, in simulated time. Exact: a run has these very jobs, if its uploads are finite."]
     if summary["approximate"].any():
@@ -91,7 +93,7 @@ def _tasks_sheet(results: Results) -> Sheet:
     }
     columns[f"time ({unit.name})"] = lambda row: _number(row["end_s"] / unit.size)
     columns["moved (MB)"] = lambda row: _number((row["bytes_down"] + row["bytes_up"]) / 1e6)
-    columns["trouble"] = _trouble
+    columns["trouble"] = _troubles(results)
     notes = [
         "After the last task, with the task known and unknown. Forgetting is the best earlier accuracy less the last."
     ]
@@ -152,9 +154,19 @@ def _wins(row: _Row) -> str:
     return f"{row['faster']} of {row['paired']}" if row["paired"] else MISSING
 
 
-def _trouble(row: _Row) -> str:
-    counts = {status: row[f"{status}_runs"] for status in ("failed", "stalled", "unfinished", "diverged")}
-    return ", ".join(f"{count} {status}" for status, count in counts.items() if count) or MISSING
+def _troubles(results: Results) -> Callable[[_Row], str]:
+    """Each run is counted once, also if it both stalled and diverged."""
+    counts: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    for run in results.runs.to_dict("records"):
+        kinds = [run["status"]] * (run["status"] != "done") + ["diverged"] * bool(run["diverged"])
+        if kinds:
+            counts[setting_name(run, results.swept_keys)][" and ".join(kinds)] += 1
+
+    def cell(row: _Row) -> str:
+        own = counts[setting_name(row, results.swept_keys)]
+        return ", ".join(f"{count} {kind}" for kind, count in sorted(own.items())) or MISSING
+
+    return cell
 
 
 def _twin(name: str, swept_keys: list[str]) -> str:

@@ -78,6 +78,8 @@ class Index:
     def read(cls, folder: Path) -> Self:
         if not is_result_folder(folder):
             raise InputError(f"{folder} is not a simfl result folder: it has no {INDEX_FILE}.")
+        if (folder / INDEX_FILE).is_dir():
+            raise InputError(f"{folder / INDEX_FILE} is a folder, where simfl keeps a file. Move it away, and repeat.")
         try:
             content = json.loads((folder / INDEX_FILE).read_bytes())
             version = content.pop("format_version")
@@ -86,7 +88,7 @@ class Index:
                 if not index.runs or (version > 1 and not is_intact(content)):
                     raise ValueError
                 return index
-        except (FileNotFoundError, IsADirectoryError, ValueError, KeyError, TypeError, AttributeError):
+        except (FileNotFoundError, ValueError, KeyError, TypeError, AttributeError):
             raise DamagedIndex(folder) from None
         raise InputError(
             f"{folder} has format version {version}, and this simfl reads up to {FORMAT_VERSION}. Upgrade simfl."

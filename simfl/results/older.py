@@ -52,8 +52,8 @@ def keep_reportable(folder: Path, older: list[Path]) -> list[Path]:
     return list(kept)
 
 
-def mend_index(folder: Path) -> bool:
-    """Write a damaged simfl.json anew if its runs are of simfl 0.1, as no `simfl run` can. Returns whether it did."""
+def mend_index(folder: Path) -> str | None:
+    """Write a damaged simfl.json anew if its runs are of simfl 0.1, as no `simfl run` can. Says what it did."""
     try:
         Index.read(folder)
     except DamagedIndex:
@@ -61,9 +61,16 @@ def mend_index(folder: Path) -> bool:
         paths = run_folders(home, ("run",)) or run_folders(home)
         older = [path for path in paths if numerics_revision(path) == 1]
         if older and (older == paths or home != folder):
-            (_index_from_tables(folder) or _index_of_each(older, folder)).write(folder)
-            return True
-    return False
+            note = f"{folder / INDEX_FILE} was damaged or missing, and is written anew."
+            if not (index := _index_from_tables(folder)):
+                index = _index_of_each(older, folder)
+                note += (
+                    " The last report's tables are not whole either, so any swept keys and the baseline are lost, and "
+                    "each run is listed by its folder, as a setting of its own. Its scenario.yaml has its settings."
+                )
+            index.write(folder)
+            return note
+    return None
 
 
 def _subfolders(folder: Path, revision: int) -> Iterator[Path]:

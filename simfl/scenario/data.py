@@ -3,13 +3,31 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, PositiveFloat, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    PositiveFloat,
+    ValidationError,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
+    model_validator,
+)
 
+from simfl.errors import InputError
 from simfl.scenario.settings import Count, FileOrFolder, Folder, InputFile, NameOrCode, SettingError, Settings
+
+
+def _one_complaint(value: Any, check: ValidatorFunctionWrapHandler) -> Any:
+    """Pydantic would make one for each member of the union."""
+    try:
+        return check(value)
+    except ValidationError:
+        raise InputError(f"should be drop, mean, median or a number, not {repr(value)[:200]}.") from None
+
 
 Column = Annotated[str, BeforeValidator(lambda name: str(name) if type(name) is int else name)]
 Columns = Annotated[list[Column], BeforeValidator(lambda names: [names] if isinstance(names, str) else names)]
-Missing = Literal["drop", "mean", "median"] | float
+Missing = Annotated[Literal["drop", "mean", "median"] | float, WrapValidator(_one_complaint)]
 Spelling = Literal["exact", "loose"]
 
 
@@ -23,6 +41,7 @@ class Data(Settings):
     cache: Folder | None = None
     test_path: FileOrFolder | None = None
     test_share: float | None = Field(None, gt=0, lt=1)
+    classes: Count | None = None
     label: Column | None = None
     client: Column | None = None
     text: Column | None = None

@@ -5,6 +5,8 @@ import shutil
 import weakref
 from collections import OrderedDict
 from dataclasses import asdict, dataclass, field
+from itertools import count
+from os.path import lexists
 from pathlib import Path
 from typing import Any, NamedTuple
 from zlib import crc32
@@ -62,6 +64,10 @@ class ValueStore:
         self._watches: dict[int, weakref.ref[Node]] = {}
         self._departed: list[int] = []
         self._index = folder / _INDEX_FILE
+        if obstacle := _obstacle(folder):
+            places = (folder.with_name(f"{obstacle.name}.kept-{number}") for number in count(1))
+            kept = obstacle.rename(next(place for place in places if not lexists(place)))
+            raise DamagedCheckpoint(f"something else had the name {obstacle.name}, and is kept as {kept}")
         folder.mkdir(parents=True, exist_ok=True)
         try:
             saved = _read_index(self._index) if self._index.exists() else Checkpoint()
@@ -146,6 +152,13 @@ class ValueStore:
                 path.unlink()
 
 
+def _obstacle(folder: Path) -> Path | None:
+    """A file in place of the folder, or a folder in place of its index. Neither is simfl's to delete."""
+    if lexists(folder) and not folder.is_dir():
+        return folder
+    return folder / _INDEX_FILE if (folder / _INDEX_FILE).is_dir() else None
+
+
 def _read_index(path: Path) -> Checkpoint:
     checksum, content = json.loads(path.read_bytes())
     if checksum != crc32(json.dumps(content).encode()):
@@ -158,7 +171,7 @@ def save_tensors(path: Path, tensors: dict[str, torch.Tensor]) -> None:
 
 
 def discard_checkpoint(folder: Path) -> None:
-    if folder.exists():
+    if folder.exists() and not _obstacle(folder):
         (folder / _INDEX_FILE).unlink(missing_ok=True)  # First: a kill must not leave it without its values.
         shutil.rmtree(folder)
 

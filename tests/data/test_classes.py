@@ -83,6 +83,15 @@ def test_a_count_from_zero_beside_a_few_features_looks_like_a_quantity(tmp_path)
     assert "looks like a quantity" in warning
 
 
+@pytest.mark.parametrize("save", [as_npz, as_function, as_table, as_leaf, as_images])
+def test_giving_the_number_of_classes_says_that_they_are_no_quantity(tmp_path, save):
+    source = save(tmp_path, [*range(100, 130)] * 2, [100])
+    assert "set data.classes to 30" in load_dataset(Data(**source)).warnings[0]
+    assert load_dataset(Data(**source, classes=30)).warnings == ()
+    with pytest.raises(InputError, match="'classes' is 29, but the training set has 30"):
+        load_dataset(Data(**source, classes=29))
+
+
 def test_a_label_that_pandas_gives_as_nan_is_no_class(tmp_path):
     (tmp_path / "load.py").write_text(
         "import pandas\ndef load(): return {'x_train': [[0]] * 30, 'y_train': pandas.Series(['a', 'b', None] * 10)}\n"

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from pytest import approx
 
+import simfl
 from simfl.data.sources import load_dataset
 from simfl.data.split_files import format_split, parse_split
 from simfl.errors import InputError
@@ -171,6 +172,63 @@ def test_a_partitions_sample_numbers_count_the_rows_that_were_dropped(load, tmp_
     assert list(first) == list(np.flatnonzero(dataset.origins < 16))
 
 
+@pytest.mark.parametrize("cell", ["NA", "-", "<NA>"])
+def test_a_gap_among_numbered_categories_or_clients_is_no_name(load, cell):
+    rows = f"k,client,label 1,1,a {cell},1,b 2,{cell},a 2,2,b"
+    dropped = load(rows, categories="k", missing="drop")
+    assert (dropped.columns, list(dropped.owners)) == (("k=1", "k=2"), [0, 1])
+    assert "k=(missing)" in load(rows, categories="k", missing="mean").columns
+    kept = load(rows, categories="k")
+    assert len(kept.y_train) == 4
+    assert says(kept, f"column k, '{cell}' is taken as a name.*set data.missing")
+
+
+@pytest.mark.parametrize(
+    ("other", "settings", "is_missing"),
+    [
+        ("lo", {"missing": "drop"}, True),
+        ("lo", {}, False),
+        ("lo", {"missing": "drop", "spelling": "exact"}, False),
+        ("EU", {"missing": "drop"}, False),
+    ],
+)
+def test_na_among_names_is_never_read_in_silence(load, other, settings, is_missing):
+    dataset = load(f"x,label 1,hi 2,{other} 3,NA", **settings)
+    assert dataset.num_classes == len(dataset.y_train) == (2 if is_missing else 3)
+    assert says(dataset, f"'NA' is taken as {'missing' if is_missing else 'a name'}")
+
+
+def test_na_is_the_same_in_both_files(load):
+    assert len(load("k,label EU,a NA,b", "k,label NA,b", categories="k", missing="drop").y_test) == 1
+
+
+@pytest.mark.parametrize(("other", "is_joined"), [("01", False), ("+1", False), ("1.", True)])
+def test_loose_spelling_is_offered_only_where_it_joins(load, other, is_joined):
+    rows = f"k,label 1,a {other},b"
+    [warning] = load(rows, categories="k").warnings
+    assert ("loose" in warning, "exact, which ends this warning" in warning) == (is_joined, True)
+    loose = load(rows, categories="k", spelling="loose")
+    assert (len(loose.columns), loose.warnings) == ((1, ()) if is_joined else (2, (warning,)))
+    assert not load(rows, categories="k", spelling="exact").warnings
+
+
+def test_symbols_do_not_look_alike(load):
+    assert not load("k,label 0,a .,b +,a", categories="k").warnings
+
+
+def test_test_labels_with_a_full_stop_get_advice_that_works(load):
+    files = ("x,label 1,<=9K 2,>9K", "x,label 1,>9K. 2,<=9K.")
+    with pytest.raises(InputError, match=r"both '>9K' and '>9K\.'.*data.spelling to loose"):
+        load(*files)
+    dataset = load(*files, spelling="loose")
+    assert (list(dataset.y_train), list(dataset.y_test), dataset.warnings) == ([0, 1], [1, 0], ())
+
+
+def test_an_unknown_way_with_gaps_gets_one_sentence(scenario, tmp_path):
+    with pytest.raises(InputError, match=r"^[^\n]*missing: should be drop, mean, median or a number, not 'avg'\.$"):
+        simfl.plan(scenario(), tmp_path, overrides={"data.missing": "avg"})
+
+
 def test_an_empty_text_can_be_dropped(load):
     assert list(load("text,label good,a ,a bad,b", missing="drop").y_train) == [0, 1]
 
@@ -180,7 +238,10 @@ def test_a_quantity_is_seen_in_the_numbers_that_numpy_saves(load):
 
 
 def test_categories_beside_a_text_are_not_ignored_in_silence(load):
-    assert says(load("text,k,label good,u,a bad,v,b", categories=["k"]), "Only the column text is used")
+    assert says(
+        load("text,k,label good,u,a bad,v,b", categories=["k"]), "only the column text.* list text under data.ignore"
+    )
+    assert load("text,k,label good,u,a bad,v,b", categories="k", ignore="text").columns == ("k=u", "k=v")
 
 
 LONG = ["x;y;label", '1;1;"a\n"', "", *(f"{n};{n},5;{'ab'[n % 2]}" for n in range(12_000))]

@@ -7,6 +7,7 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlsplit
 
+import numpy as np
 import pytest
 from huggingface_hub import constants, hf_hub_download
 
@@ -101,9 +102,10 @@ def test_a_text_model_gets_its_tokenizer_and_a_sharded_one_every_shard(hub, stud
     shards = {f"model-{number}.safetensors": bytes([number]) for number in (1, 2)}
     index = {"model.safetensors.index.json": json.dumps({"weight_map": dict(zip("ab", shards, strict=True))}).encode()}
     tokenizer = {"tokenizer.json": b"{}", "tokenizer_config.json": b"{ }", "vocab.txt": b"word"}
+    tokenizer["special_tokens_map.json"] = b"{  }"
     hub.files = {"config.json": b'{"vocab_size": 1}'} | index | shards | tokenizer
     keys = set()
-    for lacking in ([], tokenizer, ["vocab.txt"], ["tokenizer.json"], ["model-2.safetensors"]):
+    for lacking in ([], tokenizer, *([name] for name in tokenizer), ["model-2.safetensors"]):
         fill_cache(hub.files.keys() - set(lacking))
         keys.add(key(study()))
     assert len(keys) == 1
@@ -112,7 +114,7 @@ def test_a_text_model_gets_its_tokenizer_and_a_sharded_one_every_shard(hub, stud
     assert key(study()) not in keys
 
 
-def test_offline_a_cache_serves_if_it_can_and_else_the_error_says_what_to_fetch(hub, study, monkeypatch):
+def test_offline_a_cache_serves_if_it_can_and_else_the_error_says_what_to_fetch(hub, study, monkeypatch, tmp_path):
     def offline_key(cached):
         fill_cache(cached)
         with monkeypatch.context() as patch:
@@ -121,7 +123,30 @@ def test_offline_a_cache_serves_if_it_can_and_else_the_error_says_what_to_fetch(
 
     assert key(study()) == offline_key([*AS_AUTOMODEL_LEAVES_IT, "preprocessor_config.json"])
     with pytest.raises(simfl.InputError, match=f"(?s)download failed.*hf download {NAME}"):
-        offline_key(AS_AUTOMODEL_LEAVES_IT)
+        offline_key(["config.json"])
+    fill_cache(AS_AUTOMODEL_LEAVES_IT)
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    with pytest.raises(simfl.InputError, match=f"(?s)no preprocessor_config.*download failed.*hf download {NAME}"):
+        simfl.plan(study(), out=tmp_path / "out")
+
+
+@pytest.mark.parametrize("others", [[], ["tokenizer_config.json"]])
+def test_offline_only_text_needs_a_tokenizer(hub, scenario, monkeypatch, tmp_path, others):
+    from transformers import BertConfig, BertModel
+
+    sizes = {"hidden_size": 4, "num_hidden_layers": 1, "num_attention_heads": 1, "intermediate_size": 4}
+    BertModel(BertConfig(vocab_size=8, **sizes)).save_pretrained(tmp_path / "bert")
+    hub.files = {file.name: file.read_bytes() for file in (tmp_path / "bert").iterdir()} | dict.fromkeys(others, b"{}")
+    fill_cache(hub.files)
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+
+    def plan(inputs, **settings):
+        data = {"x_train": np.array(inputs * 20), "y_train": np.arange(40) % 2} | settings
+        return simfl.plan(scenario(data=data, model=f"hf:{NAME}"), out=tmp_path / "out")
+
+    assert list(plan([[5, 7], [6, 7]], tokens="numbers").runs.status) == ["done"]
+    with pytest.raises(simfl.InputError, match=f"(?s)does not hold all.*hf download {NAME}"):
+        plan(["good", "bad"])
 
 
 @pytest.mark.parametrize("absent_then", [[], ["notes.txt"], EXTRAS])

@@ -136,3 +136,24 @@ def test_another_programs_folder_is_not_taken_for_a_damaged_one(study, tmp_path,
     with pytest.raises(simfl.InputError, match=r"not a simfl result folder.*Use another -o"):
         simfl.run(study, tmp_path)
     assert files_of(tmp_path) == before
+
+
+def test_what_has_taken_a_checkpoints_name_is_kept_and_the_run_goes_on(study, sound, folder):
+    notes = {"checkpoint": "checkpoint.kept-1", "checkpoint/checkpoint.json/note": "checkpoint.json.kept-1/note"}
+    runs = [folder / path for path in sound.runs.path]
+    for run, name in zip(runs, [*notes, "checkpoint"], strict=False):
+        (run / name).parent.mkdir(parents=True, exist_ok=True)
+        (run / name).write_text("mine")
+    for run in runs[:2]:
+        (run / "run.json").unlink()
+    assert list(simfl.run(study, folder, jobs=1).runs.final_accuracy) == list(sound.runs.final_accuracy)
+    for run, name in zip(runs, [*notes.values(), "checkpoint"], strict=False):
+        assert (run / name).read_text() == "mine"
+
+
+def test_a_folder_in_place_of_the_index_is_named(study, folder, command):
+    (folder / "simfl.json").unlink()
+    (folder / "simfl.json").mkdir()
+    assert f"{folder / 'simfl.json'} is a folder" in command("report", folder)[1]
+    with pytest.raises(simfl.InputError, match=r"simfl\.json is a folder.*Move it away"):
+        simfl.run(study, folder, jobs=1)

@@ -54,8 +54,14 @@ def test_report_mends_an_older_index_from_the_tables(folder, command):
     before = files_of(folder)
     (folder / "simfl.json").write_text('{"format_version": 1, "ki')
     status, printed = command("report", folder)
-    assert (status, "written anew" in printed) == (0, True)
+    assert (status, "written anew" in printed, "are lost" in printed) == (0, True, False)
     assert files_of(folder) | {"simfl.json": 0} == before | {"simfl.json": 0}
+
+
+def test_mending_without_the_tables_says_what_is_lost(folder, command):
+    (folder / "simfl.json").unlink()
+    status, printed = command("report", folder)
+    assert (status, "swept keys and the baseline are lost" in printed) == (0, True)
 
 
 @pytest.mark.parametrize("name", ["curve.csv", "updates.csv", "labels.csv", "inputs.json", "model.safetensors"])

@@ -10,14 +10,55 @@ from numpy.typing import NDArray
 from simfl.data.classes import some_of
 from simfl.data.formats.cells import NO_VALUE, Cells, missing_cell
 from simfl.errors import InputError
-from simfl.scenario.data import Missing
+from simfl.scenario.data import Data, Missing
+from simfl.scenario.spelling import NUMBER
 
 _MISSING_CATEGORY = "(missing)"
+_NA = {"NA", "<NA>"}  # As R and pandas write a missing value.
 
 
-def usable_rows(cells: Cells, missing: Missing | None) -> tuple[Cells, NDArray[np.int64], list[str]]:
+def signs_of_gaps(files: list[Cells], data: Data) -> tuple[dict[str, set[str]], list[str]]:
+    """The cells that stand for no value in each column of names, alike in all files, and warnings on doubtful ones."""
+    signs, warnings = {}, []
+    for column in files[0].roles.of_names:
+        distinct = {cell for file in files for cell in set(file.words.get(column, ()))}
+        signs[column], doubts = _signs(distinct, column, column == files[0].roles.label, data)
+        warnings += doubts
+    return signs, warnings
+
+
+def _signs(distinct: set[str], column: str, is_label: bool, data: Data) -> tuple[set[str], list[str]]:
+    signs = set(filter(NO_VALUE.fullmatch, distinct))
+    doubtful = {cell for cell in distinct if cell.lower() in ("na", "<na>", "n.a.", "-")}
+    others = distinct - signs - doubtful
+    is_set = data.missing is not None
+    if not is_set and not is_label:  # Many published tables have it as a category.
+        signs.discard("?")
+    advice = "leave those cells empty" + ("" if is_set else " and set data.missing")
+    if others and all(re.fullmatch(NUMBER, cell) for cell in others):
+        are_class_numbers = is_label and all(re.fullmatch(r"-?\d+([.,]0+)?", cell) for cell in others)
+        if is_set or (are_class_numbers and {cell.lower() for cell in doubtful} <= {"na", "-"}):
+            return signs | doubtful, []
+        advice = "set data.missing"
+    else:
+        doubtful -= {"Na", "-"}  # Among names, these are sodium and a sign.
+        has_codes = any(re.fullmatch("[A-Z]{2,4}", cell) for cell in others)  # Beside EU, NA is North America.
+        if doubtful and doubtful <= _NA and not has_codes and data.spelling != "exact":
+            if is_set:
+                way_out = "If it is a name, set data.spelling to exact."
+                return signs | doubtful, [f"In the column {column}, {min(doubtful)!r} is taken as missing. {way_out}"]
+            advice = "set data.missing"
+    return signs, [
+        f"In the column {column}, {cell!r} is taken as a name. If it stands for a missing value, {advice}."
+        for cell in sorted(doubtful)
+    ]
+
+
+def usable_rows(
+    cells: Cells, signs: dict[str, set[str]], missing: Missing | None
+) -> tuple[Cells, NDArray[np.int64], list[str]]:
     """The rows that stay, their places among all rows, and a report. Numbers are left as NaN."""
-    roles, gaps = cells.roles, {name: _gaps(cells, name, missing) for name in cells.roles.of_names}
+    roles, gaps = cells.roles, {name: _is_among(cells.words[name], signs[name]) for name in cells.roles.of_names}
     needed = (roles.label, roles.client)
     if missing is None:
         for name, is_gap in gaps.items():
@@ -60,17 +101,8 @@ def fill_values(training_rows: NDArray[Any], features: list[str], missing: Missi
     return dict(zip(features, values.tolist(), strict=True))
 
 
-def _gaps(cells: Cells, column: str, missing: Missing | None) -> NDArray[np.bool_]:
-    written, is_label = cells.words[column].tolist(), column == cells.roles.label
-    distinct = set(written)
-    gaps = set(filter(NO_VALUE.fullmatch, distinct))
-    if missing is None and not is_label:  # Many published tables have it as a category.
-        gaps.discard("?")
-    if is_label:
-        words = {cell for cell in distinct - gaps if not re.fullmatch(r"-?\d+([.,]0+)?", cell)}
-        if {cell.lower() for cell in words} <= {"na", "-"}:  # Among names, these may be names too.
-            gaps |= words
-    return np.fromiter(map(gaps.__contains__, written), bool, len(written))
+def _is_among(written: NDArray[Any], signs: set[str]) -> NDArray[np.bool_]:
+    return np.fromiter(map(signs.__contains__, written.tolist()), bool, len(written))
 
 
 def _counts(gaps: dict[str, NDArray[np.bool_]]) -> str:

@@ -26,42 +26,51 @@ def names_of(files: list[Cells], column: str, spelling: Spelling | None) -> tupl
     by_cell = {cell: names[written] for cell, written in tidy.items()}
     if is_label and spelling != "exact":
         _check_labels(files, by_cell)
-    return as_texts(list(map(by_cell.__getitem__, cells))), [] if spelling else _warnings(column, names)
+    return as_texts(list(map(by_cell.__getitem__, cells))), _warnings(column, names, spelling)
 
 
 def _chosen_names(spellings: list[str], is_label: bool, spelling: Spelling | None) -> dict[str, str]:
     if spelling == "exact":
         return {each: each for each in spellings}
-    groups = _grouped(spellings, _loose)
-    is_loose = spelling == "loose" or (is_label and len(groups) > 1)  # A single class would leave nothing to learn.
+    if spelling == "loose":
+        return {each: _loose(each) for each in spellings}
+    groups = _grouped(spellings, _folded)
+    is_joined = is_label and len(groups) > 1  # A single class would leave nothing to learn.
     return {
-        each: name if is_loose or len(group) == 1 else _whole(each) for name, group in groups.items() for each in group
+        each: name if is_joined or len(group) == 1 else _whole(each) for name, group in groups.items() for each in group
     }
 
 
-def _warnings(column: str, names: dict[str, str]) -> list[str]:
-    warnings = []
-    if joined := _listed(_grouped(names, names.__getitem__)):
+def _warnings(column: str, names: dict[str, str], spelling: Spelling | None) -> list[str]:
+    if spelling == "exact":
+        return []
+    warnings, by_name = [], _grouped(names, names.__getitem__)
+    if not spelling and (joined := _listed(by_name.values())):
         warnings.append(
             f"In the column {column}, these spellings are taken as the same: {joined}. "
             "If they differ, set data.spelling to exact."
         )
-    if parted := _listed(_grouped(dict.fromkeys(names.values()), lambda name: _loose(name).lstrip("+0").rstrip("."))):
-        warnings.append(
-            f"In the column {column}, these spellings are kept apart: {parted}. "
-            "If they are the same, spell them alike, or set data.spelling to loose, which ignores case."
-        )
+    alike = _grouped((group[0] for group in by_name.values()), _without_padding).values()
+    for can_join, other_way in [(True, ", or set data.spelling to loose"), (False, "")]:
+        if parted := _listed(group for group in alike if (len(set(map(_loose, group))) == 1) == can_join):
+            warnings.append(
+                f"In the column {column}, these spellings are kept apart: {parted}. If they are the same, spell them "
+                f"alike{other_way}. If they differ, set data.spelling to exact, which ends this warning."
+            )
     return warnings
 
 
 def _check_labels(files: list[Cells], by_cell: dict[str, str]) -> None:
     """Refuse what is far more likely a quantity or a slip than a class."""
-    column, classes = files[0].roles.label, set(by_cell.values())
+    column, written = files[0].roles.label, {name: cell for cell, name in reversed(by_cell.items())}
     for cell, name in by_cell.items():
         if re.fullmatch(r"[-+]?\d*[.,]\d*[1-9]\d*", name):
             fault = f"{column} is {cell!r}. simfl classifies, so a label is a name or a whole number."
-        elif name.endswith(".") and name[:-1] in classes:
-            fault = f"the labels have both {name[:-1]!r} and {name!r}. If they are the same, spell them alike."
+        elif name.endswith(".") and name[:-1] in written:
+            fault = (
+                f"the labels have both {written[name[:-1]]!r} and {cell!r}. "
+                "If they are the same, set data.spelling to loose, which ignores a final full stop."
+            )
         else:
             continue
         file = next(file for file in files if cell in file.words[column])
@@ -69,7 +78,16 @@ def _check_labels(files: list[Cells], by_cell: dict[str, str]) -> None:
         raise file.error(file.words[column].tolist().index(cell), f"{fault} {way_out}")
 
 
+def _without_padding(written: str) -> str:
+    """01 and +1 look like 1, but may be codes of their own, so no spelling joins them."""
+    return re.sub(r"^\+?0*(?=\d)", "", _loose(written))
+
+
 def _loose(written: str) -> str:
+    return _folded(re.sub(r"(?<=[^.])\.$", "", written))
+
+
+def _folded(written: str) -> str:
     """Without case, but for single letters, which are often classes in both."""
     plain = unicodedata.normalize("NFKC", written)
     return _whole(plain.casefold() if len(plain) > 1 else plain)
@@ -87,5 +105,5 @@ def _grouped(spellings: Iterable[str], key: Callable[[str], str]) -> dict[str, l
     return groups
 
 
-def _listed(groups: dict[str, list[str]]) -> str:
-    return some_of([" and ".join(map(repr, group)) for group in groups.values() if len(group) > 1])
+def _listed(groups: Iterable[list[str]]) -> str:
+    return some_of([" and ".join(map(repr, group)) for group in groups if len(group) > 1])

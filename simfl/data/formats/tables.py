@@ -10,7 +10,7 @@ from simfl import limits
 from simfl.data.classes import some_of
 from simfl.data.dataset import Dataset
 from simfl.data.formats.cells import Cells, read_cells
-from simfl.data.formats.gaps import fill_values, usable_rows
+from simfl.data.formats.gaps import fill_values, signs_of_gaps, usable_rows
 from simfl.data.formats.names import names_of
 from simfl.data.labelled import Labelled, assemble, hold_out, naming, numbered
 from simfl.errors import InputError
@@ -34,10 +34,14 @@ def load_table(data: Data) -> Dataset:
     roles, source_count = whole[0].roles, len(whole[0].lines)
     if (roles.features, roles.text) != (whole[-1].roles.features, whole[-1].roles.text):
         raise InputError(f"{data.test_path} must have the same columns as {data.path}, in the same order.")
-    files, places, reports = map(list, zip(*(usable_rows(cells, data.missing) for cells in whole), strict=True))
-    warnings = [warning for report in reports for warning in report]
+    signs, warnings = signs_of_gaps(whole, data)
+    files, places, reports = map(list, zip(*(usable_rows(cells, signs, data.missing) for cells in whole), strict=True))
+    warnings += [warning for report in reports for warning in report]
     if roles.text and data.categories:
-        warnings.append(f"Only the column {roles.text} is used. To use data.categories, put it under data.ignore.")
+        warnings.append(
+            f"The model is given only the column {roles.text}, so data.categories does nothing. "
+            f"To train on the other columns instead, list {roles.text} under data.ignore."
+        )
     names = {}
     for column in roles.of_names:
         sources = files if column in whole[-1].roles.of_names else files[:1]

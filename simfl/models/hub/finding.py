@@ -17,6 +17,8 @@ _PATTERNS = ["*.json", "*.safetensors", "*.txt", "*.model"]
 _CONFIG, _WEIGHTS, _SHARD_INDEX = "config.json", "model.safetensors", "model.safetensors.index.json"
 _TOKENIZER, _TOKENIZER_CONFIG = "tokenizer.json", "tokenizer_config.json"
 _SETTINGS = [_CONFIG, PREPROCESSOR_FILE, _TOKENIZER, _TOKENIZER_CONFIG, "special_tokens_map.json", "added_tokens.json"]
+_ADAPTER = ["adapter_config.json", "adapter_model.safetensors"]
+_USUAL_VOCABULARY = ["vocab.txt", "vocab.json", "merges.txt", "dict.txt"]
 _VOCABULARY = ["*vocab*.json", "*vocab*.txt", "merges.txt", "dict.txt", "*.model"]
 _MOST_SELECTIONS_TRIED = 4096
 _HUB_TIMEOUT_S = 10
@@ -28,21 +30,13 @@ def locate(name: str) -> Path:
         if not _has_weights(Path(name)):
             raise InputError(f"{name} must hold config.json and model.safetensors. Pickled weights are not read.")
         return Path(name)
-    from huggingface_hub import HfApi, snapshot_download
-
-    cached = None
-    with suppress(Exception):  # Its errors have no common base.
-        if _has_weights(found := Path(snapshot_download(name, allow_patterns=_SETTINGS, local_files_only=True))):
-            cached = found
-    if cached and _has_usual_preprocessing(cached):
+    cached = _cached(name)
+    if cached and not _unknown_files(cached):
         return cached
-    revision = cached.name if cached else None  # Its commit, so that the rest fits the weights that are there.
     try:
-        folder = Path(snapshot_download(name, allow_patterns=_PATTERNS, revision=revision))
-        if not (_has_weights(folder) and _has_usual_preprocessing(folder)):
-            HfApi().model_info(name, timeout=_HUB_TIMEOUT_S)  # Fails offline, where a download just gives the cache.
-    except Exception as error:
-        if cached and any((cached / file).is_file() for file in (PREPROCESSOR_FILE, _TOKENIZER_CONFIG, _TOKENIZER)):
+        folder = _download(name, cached)
+    except Exception as error:  # The hub's errors have no common base.
+        if cached:  # It may well be enough. Whoever misses a file adds `advice_if_incomplete`.
             return cached
         raise InputError(
             f"{name} is no folder, the Hugging Face cache does not hold all of it, and its download failed "
@@ -51,9 +45,54 @@ def locate(name: str) -> Path:
     return locate(str(folder.resolve()))
 
 
+def advice_if_incomplete(folder: Path) -> str:
+    """For a model that lacks a file: what to do if the hub may have it, and otherwise nothing."""
+    kind, _, name = folder.parent.parent.name.partition("--")
+    if (kind, folder.parent.name) != ("models", "snapshots") or not _unknown_files(folder):
+        return ""
+    name = name.replace("--", "/")
+    return f"The Hugging Face cache does not hold all of {name}, and its download failed.\n{_how_to_fetch(name)}"
+
+
+def _cached(name: str) -> Path | None:
+    """The cache's folder for the model, if it has the weights."""
+    from huggingface_hub import try_to_load_from_cache
+
+    with suppress(ValueError, OSError):  # The download will report a faulty name.
+        if isinstance(config := try_to_load_from_cache(name, _CONFIG), str) and _has_weights(Path(config).parent):
+            return Path(config).parent.resolve()
+    return None
+
+
+def _download(name: str, cached: Path | None) -> Path:
+    from huggingface_hub import HfApi, snapshot_download
+
+    revision = cached.name if cached else None  # Its commit, so that the rest fits the weights that are there.
+    # This fails offline, where a download would just give the cache.
+    listing = HfApi().model_info(name, revision=revision or "main", timeout=_HUB_TIMEOUT_S).siblings or []
+    patterns = [*_SETTINGS, *_ADAPTER, *_VOCABULARY] if cached else _PATTERNS
+    folder = Path(snapshot_download(name, allow_patterns=patterns, revision=revision))
+    with suppress(OSError):  # With a read-only cache, the hub is asked again.
+        for file in set(_unknown_files(folder)) - {each.rfilename for each in listing}:
+            _absences(folder).mkdir(parents=True, exist_ok=True)
+            (_absences(folder) / file).touch()
+    return folder
+
+
+def _unknown_files(snapshot: Path) -> list[str]:
+    """Those that would count in the key, and that the cache neither holds nor knows the model to lack."""
+    files = [*_SETTINGS, *_ADAPTER, *([] if (snapshot / _TOKENIZER).is_file() else _USUAL_VOCABULARY)]
+    return [file for file in files if not (snapshot / file).is_file() and not (_absences(snapshot) / file).exists()]
+
+
+def _absences(snapshot: Path) -> Path:
+    """Where the hub's cache notes the files that a commit lacks."""
+    return snapshot.parent.parent / ".no_exist" / snapshot.name
+
+
 def files_read(folder: Path) -> list[Path]:
     """Those that decide a result. Which others a cache holds depends on the program that has filled it."""
-    patterns = [*_SETTINGS, "adapter_config.json", "adapter_model.safetensors"]
+    patterns = [*_SETTINGS, *_ADAPTER]
     patterns += [_WEIGHTS] if (folder / _WEIGHTS).is_file() else [_SHARD_INDEX, "*.safetensors"]
     patterns += [] if (folder / _TOKENIZER).is_file() else _VOCABULARY
     return _matching(folder, patterns)
@@ -87,17 +126,6 @@ def _has_weights(folder: Path) -> bool:
         set() if (folder / _WEIGHTS).is_file() else set(_read(folder / _SHARD_INDEX).get("weight_map", {}).values())
     )
     return all((folder / file).is_file() for file in (_CONFIG, *shards)) and any(folder.glob("*.safetensors"))
-
-
-def _has_usual_preprocessing(folder: Path) -> bool:
-    """If not, only the hub knows whether a file is missing."""
-    config = _read(folder / _CONFIG)
-    if "pretrained_cfg" in config:  # timm keeps it there.
-        return True
-    takes_text = "vocab_size" in config or "text_config" in config
-    usual = [_TOKENIZER, _TOKENIZER_CONFIG] if takes_text else []
-    usual += [PREPROCESSOR_FILE] if "vision_config" in config or not takes_text else []
-    return all((folder / file).is_file() for file in usual)
 
 
 def _read(path: Path) -> dict[str, Any]:

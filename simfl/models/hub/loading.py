@@ -13,7 +13,7 @@ import torch
 
 from simfl.errors import InputError, describe
 from simfl.models.hub.classifier import Classifier
-from simfl.models.hub.finding import checksum, locate, matches
+from simfl.models.hub.finding import advice_if_incomplete, checksum, locate, matches
 from simfl.models.hub.preprocessing import Masking, Preprocessing
 from simfl.models.seeding import seeded_globals
 
@@ -41,7 +41,8 @@ class HubModel:
         except InputError:
             raise
         except Exception as error:
-            raise InputError(f"{self.name} cannot be loaded: {describe(error)[:300]}") from error
+            fault = f"{self.name} cannot be loaded: {describe(error)[:300]}"
+            raise InputError(f"{fault}\n{advice_if_incomplete(folder)}".strip()) from error
 
     def _from_timm(self, folder: Path) -> Classifier:
         try:

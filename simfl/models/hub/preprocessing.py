@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from simfl.errors import InputError
-from simfl.models.hub.finding import PREPROCESSOR_FILE
+from simfl.models.hub.finding import PREPROCESSOR_FILE, advice_if_incomplete
 
 _PILLOW_BICUBIC = 3
 
@@ -36,7 +36,8 @@ class Preprocessing(nn.Module):
     def of_transformers(cls, folder: Path, size: int | None) -> Self:
         path = folder / PREPROCESSOR_FILE
         if not path.is_file():
-            raise InputError(f"{folder} has no {path.name}, so it is no model for images, or its folder is not whole.")
+            advice = advice_if_incomplete(folder) or "So it is no model for images, or its folder is not whole."
+            raise InputError(f"{folder} has no {path.name}. {advice}")
         settings = json.loads(path.read_bytes())
         own_size, crop_share = _side(settings["size"]), settings.get("crop_pct")
         if settings.get("do_center_crop") and "crop_size" in settings:
