@@ -33,7 +33,8 @@ def plain_fedavg(make, sites, **sgd):
     for _ in range(ROUNDS):
         ends = []
         for client in data["client_train"].unique():
-            own, model = data["client_train"] == client, model_with(state).train()
+            own, model = data["client_train"] == client, model_with(state)
+            model.train()
             optimiser = torch.optim.SGD([each for each in model.parameters() if each.requires_grad], lr=LR, **sgd)
             for _ in range(EPOCHS):
                 optimiser.zero_grad()
@@ -41,8 +42,10 @@ def plain_fedavg(make, sites, **sgd):
                 optimiser.step()
             ends.append((own.double().mean().item(), model.state_dict()))
         state = {name: _mean([(share, end[name]) for share, end in ends]) for name in state}
+    model = model_with(state)
+    model.eval()
     with torch.no_grad():
-        return state, cross_entropy(model_with(state).eval()(data["x_test"]).float(), data["y_test"]).item()
+        return state, cross_entropy(model(data["x_test"]).float(), data["y_test"]).item()
 
 
 def _mean(terms):

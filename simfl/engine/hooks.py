@@ -1,6 +1,6 @@
 """Refusing a part's method that looks like a hook, but would never be called."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from difflib import get_close_matches
 from inspect import iscoroutinefunction, isgeneratorfunction, unwrap
 from types import FunctionType
@@ -21,22 +21,24 @@ def check_hooks(algorithm: Algorithm) -> None:
     called = {name for function in functions for name in names_in(function.__code__) if name != function.__name__}
     for part in algorithm.parts:
         hooks = [hook for kind in _KINDS if isinstance(part, kind) for hook in _hooks(kind)]
-        for name, method in _own_methods(part):
+        methods, validators = dict(_own_methods(part)), type(part).__pydantic_decorators__
+        exempt = {*called, *validators.model_validators, *validators.field_validators}
+        for name, method in methods.items():
             title = f"{type(part).__name__}.{name}"
-            if name not in hooks and name not in called and (advice := _advice(name, hooks)):
+            if name not in hooks and name not in exempt and (advice := _advice(name, hooks, methods)):
                 raise InputError(f"{title} would never be called. {advice}")
             if name in hooks and (iscoroutinefunction(method) or (name != "run" and isgeneratorfunction(method))):
                 raise InputError(f"{title} would never run. Only a routine's `run` may yield, and none may be async.")
         for name in sorted(type(part).model_fields.keys() - called - {*_FLAGS}):
-            if nearest := get_close_matches(name, [flag for flag in _FLAGS if hasattr(part, flag)], 1, _NEAR_MISS):
+            if nearest := get_close_matches(name, [flag for flag in _FLAGS if hasattr(part, flag)], 1, 0.9):
                 raise InputError(f"{type(part).__name__}.{name} is never read. Did you mean {nearest[0]!r}?")
 
 
-def _advice(name: str, hooks: list[str]) -> str | None:
+def _advice(name: str, hooks: list[str], defined: Collection[str]) -> str | None:
     """None for a name that nobody would take for a hook."""
     if owner := next((kind for kind in _KINDS if name in _hooks(kind)), None):
         return f"It is a hook of {owner.__name__}, so move it to one."
-    if nearest := get_close_matches(name.lower(), hooks, 1, _NEAR_MISS):
+    if nearest := get_close_matches(name.lower(), [hook for hook in hooks if hook not in defined], 1, _NEAR_MISS):
         return f"Did you mean {nearest[0]!r}? If it is a helper, begin its name with _."
     if name.startswith(("on_", "before_", "after_")):
         return f"The hooks here are: {', '.join(hooks)}."
@@ -51,11 +53,11 @@ def _hooks(kind: type[Part]) -> list[str]:
 
 
 def _own_methods(part: Part) -> Iterator[tuple[str, FunctionType]]:
-    """Those that the engine's base classes do not define. Private ones have no name here, since none is a hook."""
+    """Those that the engine's base classes do not define. Private ones and properties come without a name."""
     inherited = {base for kind in _KINDS for base in kind.__mro__}
     for kind in (kind for kind in type(part).__mro__ if kind not in inherited):
         for name, member in vars(kind).items():
-            member = member.fget if isinstance(member, property) else member
+            name, member = ("", member.fget) if isinstance(member, property) else (name, member)
             member = member.__func__ if isinstance(member, staticmethod | classmethod) else member
             if isinstance(member, FunctionType) and isinstance(function := unwrap(member), FunctionType):
                 yield "" if name.startswith("_") else name, function

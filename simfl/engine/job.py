@@ -201,9 +201,7 @@ class Job:
         if not isinstance(other, Weights):
             raise InputError(f"job.merge takes weights, such as reply.model, not {type(other).__name__}.")
         other = self._server.holdings.whole(self.client.number, other, self.model)
-        merged = self.model.mix(other, share).taking(self.frozen, self.model)
-        merged.is_from_reply = True  # Whatever it is from, it is not the work of this job's steps.
-        self.model = merged
+        self.model = self.model.mix(other, share).taking(self.frozen, self.model)
 
     @property
     def trained_change(self) -> Weights:

@@ -15,6 +15,7 @@ from simfl.errors import InputError
 from simfl.scenario.settings import Settings
 from simfl.training.arithmetic import Tensors
 from simfl.training.weights import UNSET, Weights
+from simfl.usercode.reach import names_reached
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -27,6 +28,11 @@ if TYPE_CHECKING:
 
 Course = Generator[Event, Any, None]
 _ON_WORKER = "on a worker"
+_STATEFUL_HOOKS = ("on_start", "on_dispatch", "on_arrival", "on_version", "on_trained", "references", "replay")
+_NO_STATE = (
+    "but it runs on a worker, which keeps no state. Keep state in the other hooks, and give the loss what it needs "
+    "as settings or through `references`."
+)
 
 
 @dataclass(eq=False)
@@ -156,16 +162,34 @@ class Objective(Part):
     def settings_alone(self) -> Objective:
         """What goes to the workers. Its state stays behind, since `loss` could only see a stale copy."""
         copy = self.model_construct(**{name: getattr(self, name) for name in type(self).model_fields})
-        object.__setattr__(copy, "__pydantic_private__", {_ON_WORKER: True})
+        object.__setattr__(copy, "__pydantic_private__", {_ON_WORKER: set()})
         return copy
 
+    def __getattr__(self, name: str) -> Any:
+        try:
+            return super().__getattr__(name)  # type: ignore[misc]
+        except AttributeError:
+            if not name.startswith("_") or name.startswith("__") or (missed := self._missed_on_worker()) is None:
+                raise
+            missed.add(name)
+            raise AttributeError(f"{type(self).__name__}.loss reads self.{name}, {_NO_STATE}") from None
+
     def __setattr__(self, name: str, value: Any) -> None:
-        if _ON_WORKER in (self.__pydantic_private__ or ()):
-            raise InputError(
-                f"{type(self).__name__}.loss sets self.{name}, but it runs on a worker, which keeps no state. "
-                "Keep state in the hooks, and pass weights to the loss through `references`."
-            )
+        """On a worker, `loss` may cache something, but nothing may count on what it sets."""
+        if (missed := self._missed_on_worker()) is not None:
+            is_carried_on = name in missed and name in vars(self)
+            if (
+                is_carried_on
+                or name in self.__private_attributes__
+                or name in names_reached(type(self), _STATEFUL_HOOKS)
+            ):
+                raise InputError(f"{type(self).__name__}.loss sets self.{name}, {_NO_STATE}")
         super().__setattr__(name, value)
+
+    def _missed_on_worker(self) -> set[str] | None:
+        """The state that `loss` has looked for in vain. None if this is not a worker's copy."""
+        missed: set[str] | None = (getattr(self, "__pydantic_private__", None) or {}).get(_ON_WORKER)
+        return missed
 
     def references(self, job: Job) -> dict[str, Weights]:
         """The fixed weights that `loss` needs. Asked once for each job."""

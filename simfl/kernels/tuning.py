@@ -13,6 +13,7 @@ from simfl.devices.operators import OperatorWatcher
 from simfl.kernels import PYTORCH, winograd
 from simfl.kernels.deferred import Deferred, as_tensor, defer_convolution
 from simfl.kernels.stages import Chain
+from simfl.models.modes import in_mode
 from simfl.models.seeding import seeded_globals
 from simfl.models.state import leaving_no_trace
 
@@ -43,7 +44,7 @@ def _fused(module: nn.Module, inputs: Tensor) -> str | None:
     for layer in convolutions:
         layer.forward = partial(_deferred_forward, layer)
     with leaving_no_trace(module), _UnfusedWeights() as unfused, torch.no_grad(), seeded_globals(0):
-        as_tensor(module.eval()(inputs.clone()))
+        as_tensor(in_mode(module, training=False)(inputs.clone()))
     for layer in convolutions:
         if id(layer.weight) in unfused.ids:  # No pool follows it, so deferring gains nothing.
             del layer.forward
@@ -120,8 +121,8 @@ def _probe(module: nn.Module, inputs: Tensor) -> list[Tensor]:
     """The scores in both modes, and then each parameter's gradient."""
     with leaving_no_trace(module), seeded_globals(0):
         with torch.no_grad():
-            evaluated = module.eval()(inputs.clone())
-        trained = module.train()(inputs.clone())
+            evaluated = in_mode(module, training=False)(inputs.clone())
+        trained = in_mode(module, training=True)(inputs.clone())
         (trained * torch.randn(trained.shape)).sum().backward()
         gradients = [torch.zeros_like(p) if p.grad is None else p.grad.to_dense() for p in module.parameters()]
     return [evaluated, trained.detach(), *gradients]

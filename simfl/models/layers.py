@@ -6,6 +6,7 @@ from typing import Any
 from torch import Tensor, nn
 
 from simfl.devices.operators import OperatorWatcher
+from simfl.models.modes import in_mode
 from simfl.models.seeding import seeded_globals
 from simfl.models.state import leaving_no_trace
 
@@ -31,7 +32,7 @@ def find_layers(module: nn.Module, inputs: Tensor) -> Layers:
     """A layer is a conv or dense weight, with the biases and norms that are used before the next one."""
     inputs = inputs.to(next(module.parameters()).device)
     with leaving_no_trace(module), seeded_globals(0), _FirstUses(module) as uses:
-        module.eval()(inputs)
+        in_mode(module, training=False)(inputs)
     layers: Layers = {}
     leading: tuple[str, ...] = ()
     for name, parameter in uses.used.items():

@@ -21,7 +21,7 @@ from simfl.models.mlp import mlp
 from simfl.models.mobilenet import mobilenet_small
 from simfl.models.resnet import resnet
 from simfl.models.seeding import seeded_globals
-from simfl.models.state import state_of
+from simfl.models.state import first_pass
 from simfl.models.text import TextCnn
 from simfl.scenario.settings import HUB_PREFIX
 from simfl.usercode import split_reference
@@ -91,7 +91,7 @@ class ModelSpec:
             with seeded_globals(seed), self.source.importable() if isinstance(self.source, Source) else nullcontext():
                 model = self._adapted(builder(self.input_shape, self.num_classes))
                 inputs = self.stand_in_inputs(2, torch.get_default_device().type) if example is None else example
-                output = _first_pass(model, inputs)
+                output = first_pass(model, inputs)
         except InputError:
             raise
         except Exception as error:
@@ -128,22 +128,6 @@ class ModelSpec:
             if parameter.requires_grad:
                 parameter.data = parameter.data.clone()
         return model
-
-
-def _first_pass(model: nn.Module, inputs: Tensor) -> object:
-    """It gives lazy layers their shapes, and leaves no other trace."""
-
-    def made() -> list[str]:
-        return [name for name, parameter in model.named_parameters() if not nn.parameter.is_lazy(parameter)]
-
-    before, state = made(), state_of(model.eval(), with_code=True)
-    with torch.no_grad():
-        output = model(inputs.clone())
-    has_grown = made() != before
-    for change in state.changes():
-        if isinstance(change.holder, Tensor) or not has_grown:
-            change.write(change.before)
-    return output
 
 
 def _pretrained(loaded: Classifier, input_shape: tuple[int, ...], num_classes: int) -> nn.Module:

@@ -12,7 +12,7 @@ from simfl.usercode.source import PACKAGE_NAME
 
 def outside_state(algorithm: Algorithm) -> Memento:
     """What the parts' code holds outside the parts themselves, of which each run has its own copy."""
-    return Memento({type(part).__name__: type(part) for part in algorithm.parts}, with_code=True)
+    return Memento({type(part).__name__: type(part) for part in algorithm.parts})
 
 
 @contextmanager
@@ -21,5 +21,5 @@ def isolated(algorithm: Algorithm, seed: int) -> Iterator[None]:
     in_files = {
         type(part).__name__: type(part) for part in algorithm.parts if PACKAGE_NAME.match(type(part).__module__)
     }
-    with Memento(in_files, with_code=True).restoring(), seeded_globals(torch_seed(seed, "parts")):
+    with Memento(in_files).restoring(), seeded_globals(torch_seed(seed, "parts")):
         yield

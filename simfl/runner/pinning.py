@@ -5,6 +5,7 @@ from functools import cache
 from pathlib import Path
 
 import cloudpickle
+from torch import nn
 
 from simfl import limits
 from simfl.data.sources import DataSpec, load_untokenised
@@ -97,8 +98,12 @@ class Pinner:
 def _pickled(name: str, document: Document) -> bytes:
     if name not in document.objects:
         raise InputError("a program gave this model as an object. Run that program again.")
+    given = document.objects[name]
+    for key, parameter in given.named_parameters() if isinstance(given, nn.Module) else ():
+        if parameter._backward_hooks or parameter._post_accumulate_grad_hooks:
+            raise InputError(f"{key} has a gradient hook, which no copy keeps. Give a function that makes the model.")
     try:
-        return bytes(cloudpickle.dumps(document.objects[name]))
+        return bytes(cloudpickle.dumps(given))
     except Exception as error:
         raise InputError(
             f"it cannot be sent to a worker, so give a function that makes it: {describe(error)}"

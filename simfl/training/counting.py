@@ -13,7 +13,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from simfl.devices.operators import OperatorCounter
 from simfl.devices.work import Operator, Work
 from simfl.models.seeding import seeded_globals
-from simfl.models.state import leaving_no_trace
+from simfl.models.state import leaving_no_trace, uncompiled
 from simfl.training.arithmetic import Tensors
 from simfl.training.probes import Embedding, Inspection, Probe
 from simfl.training.resident import ResidentModel
@@ -82,7 +82,7 @@ def _count(model: ResidentModel, recipe: Countable, inputs: Tensor, labels: Tens
         loaded += [inputs[: recipe.replayed].clone()] if recipe.replayed else []
         batch = Batch(inputs, labels, in_task, *loaded[1:])
         action = partial(Stepper(model, recipe, references, state).step, batch, lr=1.0)
-    with OperatorCounter(model.module) as counter:
+    with uncompiled(), OperatorCounter(model.module) as counter:
         action()
     loading = Operator("(input)", is_backward=False, amounts={"input_bytes": sum(each.nbytes for each in loaded)})
     held: list[Iterable[Tensor]] = [model.module.parameters(), model.module.buffers(), loaded]

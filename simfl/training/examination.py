@@ -4,7 +4,7 @@ A job starts from the model's `state_dict` alone. So the model is trained for a 
 whether anything else shapes its results.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 import torch
@@ -12,8 +12,9 @@ from safetensors.torch import save
 from torch import Tensor, nn
 
 from simfl.errors import InputError
+from simfl.models.modes import in_mode
 from simfl.models.seeding import seeded_globals
-from simfl.models.state import state_of
+from simfl.models.state import leaving_no_trace, state_of, uncompiled
 from simfl.training.optimisers import Optimiser
 from simfl.training.resident import ResidentModel
 from simfl.usercode.generators import is_generator
@@ -37,6 +38,7 @@ class Findings:
 def examine(build: Callable[[], nn.Module], examples: Examples) -> Findings:
     trial = _Trial(build(), examples)
     _check_can_be_saved(trial.module)
+    _refuse_iterators(trial)
     if not trial.gives_the_same(_Trial(build(), examples).results):
         difference = _first_difference(build(), build())
         raise InputError(
@@ -56,12 +58,14 @@ class _Trial:
     def __init__(self, module: nn.Module, examples: Examples) -> None:
         self.module = module
         self._examples = examples
-        self._state = state_of(module, with_code=True)
+        self._state = state_of(module)
         self.before = _tensors(module)
-        with self._state.restoring():
-            self.results = self._run()
+        with leaving_no_trace(module):
+            self._run(variant=1)  # Other samples and draws, or what is made from the first ones would not show.
             self.after = {name: tensor.clone() for name, tensor in _tensors(module).items()}
             self.changes = self._state.changes()
+        with leaving_no_trace(module):
+            self.results = self._run()
 
     def has_changed(self, name: str) -> bool:
         before, after = self.before[name], self.after.get(name)
@@ -72,7 +76,7 @@ class _Trial:
 
     def is_swayed_by(self, changes: list[Change], far_on: bool = False) -> bool:
         """Whether it goes otherwise if these changes are left over from an earlier one."""
-        with self._state.restoring():
+        with leaving_no_trace(self.module):
             for change in changes:
                 change.write(_far_on(change) if far_on else change.after)
             try:
@@ -80,13 +84,14 @@ class _Trial:
             except Exception:  # It did not fail without them.
                 return True
 
-    def _run(self) -> list[Tensor]:
+    def _run(self, variant: int = 0) -> list[Tensor]:
         model = ResidentModel(self.module)
-        with seeded_globals(0):
+        with seeded_globals(variant), uncompiled():
             with torch.no_grad():
-                results = [self.module.eval()(self._examples(_BATCH_SIZE, 0)[0])]
+                results = [in_mode(self.module, training=False)(self._examples(_BATCH_SIZE, _STEPS * variant)[0])]
             for step in range(_STEPS):
-                parameters, (inputs, labels) = model.prepare(frozenset()), self._examples(_BATCH_SIZE, step)
+                parameters = model.prepare(frozenset())
+                inputs, labels = self._examples(_BATCH_SIZE, _STEPS * variant + step)
                 results.append(scores := model.forward(inputs))
                 if not isinstance(scores, Tensor):
                     raise InputError(f"in training it must return one tensor of scores, not {type(scores).__name__}.")
@@ -97,6 +102,8 @@ class _Trial:
 
 
 def _far_on(change: Change) -> object:
+    if isinstance(change.holder, Tensor) and change.before.shape == change.after.shape == ():
+        return change.before + _LONG_RUN * (change.after.long() - change.before.long())
     if type(change.after) not in (int, float):
         return change.after
     start = change.before if type(change.before) in (int, float) else 0  # It may have been the class's.
@@ -136,21 +143,31 @@ def _check_saved_tensors(trial: _Trial) -> None:
             raise InputError(f"its {name} starts as infinite and changes, so it cannot be averaged. Start it finite.")
 
 
+def _refuse_iterators(trial: _Trial) -> None:
+    for change in trial.changes:
+        if isinstance(change.holder, Iterator):
+            raise InputError(
+                f"its `forward` advances the iterator {change.name}, which cannot be reset for each job. "
+                "Count in a buffer, made by register_buffer."
+            )
+
+
 def _refuse_hidden_state(trial: _Trial) -> None:
-    tensors = [*trial.module.parameters(), *trial.module.buffers()]
-    followed = set(map(id, tensors))
-    hidden = [
-        change
-        for change in trial.changes
-        if id(change.holder) not in followed and not (change.name in trial.before and id(change.before) in followed)
-    ]
+    saved = [tensor for tensor in trial.before.values() if tensor.layout == torch.strided]
+    storages = {tensor.untyped_storage().data_ptr() for tensor in saved}  # An attribute may be a view of one.
+
+    def is_followed(change: Change) -> bool:
+        is_view = isinstance(change.holder, Tensor) and change.holder.untyped_storage().data_ptr() in storages
+        return is_view or change.name in trial.before
+
+    hidden = [change for change in trial.changes if not is_followed(change)]
     for far_on in (False, True):
         if not trial.is_swayed_by(hidden, far_on):
             continue
         if trial.is_swayed_by([]):
             raise InputError(
-                "its results depend on its earlier calls, through something that simfl cannot see, such as an "
-                "iterator. Keep such state in a buffer, by register_buffer."
+                "its results depend on its earlier calls, through something that simfl cannot see. "
+                "Keep such state in a buffer, by register_buffer."
             )
         culprit = next((change for change in hidden if trial.is_swayed_by([change], far_on)), hidden[0])
         advice = (

@@ -9,7 +9,7 @@ from typing import Any, Generic, Self, TypeVar
 
 from simfl.randomness import torch_seed
 from simfl.training.sealed import Sealed
-from simfl.usercode.capture import capture
+from simfl.usercode.capture import Captured, capture
 
 T = TypeVar("T")
 
@@ -93,8 +93,11 @@ class Graph:
         if str(getattr(function, "__module__", None)).partition(".")[0] in ("simfl", "operator"):
             return function, arguments
         self._sealed_count += 1
-        function, arguments = capture((function, arguments), immutable=(Lazy, Graph))
-        return Sealed(function, torch_seed(self.seed, "function", self._sealed_count)), arguments
+        call = capture((function, arguments), immutable=(Lazy, Graph))
+        sealed = Sealed(
+            Captured(call.value[0], call.class_attributes), torch_seed(self.seed, "function", self._sealed_count)
+        )
+        return sealed, call.value[1]
 
     def _add(self, function: Callable[..., Any], arguments: tuple[Any, ...], on_worker: bool) -> Node:
         return self._nothing

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from simfl.models.modes import in_mode
 from simfl.models.zoo import ModelSpec
 from simfl.training.arithmetic import Tensors
 from simfl.training.resident import ResidentModel
@@ -21,7 +22,6 @@ class Probe:
         self._inputs = inputs
         self._labels = labels
         self.frozen = frozen
-        model.module.eval()
 
     def loss(self, tensors: Tensors) -> Tensor:
         with torch.no_grad():
@@ -35,6 +35,7 @@ class Probe:
 
     def _loss(self, tensors: Tensors) -> Tensor:
         self._model.load(tensors)
+        self._model.module.eval()
         return torch.nn.functional.cross_entropy(self._model.forward(self._inputs), self._labels)
 
 
@@ -51,7 +52,7 @@ class Embedding:
 
     def run(self, module: nn.Module, inputs: Tensor) -> Tensor:
         with torch.no_grad():
-            return self.function(module.eval(), inputs)
+            return self.function(in_mode(module, training=False), inputs)
 
 
 @dataclass(frozen=True)

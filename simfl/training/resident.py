@@ -1,6 +1,7 @@
 """One model that serves every client of a process in turn."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
 from functools import cached_property
 
 import torch
@@ -15,7 +16,7 @@ from simfl.usercode.memento import Memento
 
 
 class ResidentModel:
-    """`load` and `prepare` reset all that one client could leave behind for the next."""
+    """`holding` and `prepare` reset all that one client could leave behind for the next."""
 
     def __init__(self, module: nn.Module, rebuild: Callable[[], nn.Module] | None = None) -> None:
         self.module = module
@@ -23,6 +24,7 @@ class ResidentModel:
         self._copies: dict[str, ResidentModel] = {}
         # Parameters that the model's author froze are its base. Unless `forward` changes one, they never travel.
         self.parameters: Tensors = {n: p for n, p in module.named_parameters() if p.requires_grad}
+        self._base = {name: each for name, each in module.named_parameters() if not each.requires_grad}
         self._batch_norms = [layer for layer in module.modules() if isinstance(layer, _BatchNorm)]
         self._saved = frozenset(module.state_dict())
         buffers = dict(module.named_buffers())
@@ -34,8 +36,19 @@ class ResidentModel:
         own, statistics = self._own_tensors(), [*self._statistics, *sorted(also)]
         return Layout({name: own[name].nbytes for name in [*self.parameters, *statistics]}, frozenset(statistics))
 
+    @contextmanager
+    def holding(self, tensors: Tensors) -> Iterator[None]:
+        """Its class and its globals are shared with other copies, so those are put back at once afterwards."""
+        with self._first_state.restoring():
+            self._copy_in(tensors)
+            yield
+
     def load(self, tensors: Tensors) -> None:
+        """Make it a new model with these weights. Set its mode afterwards, since some models then derive others."""
         self._first_state.restore()
+        self._copy_in(tensors)
+
+    def _copy_in(self, tensors: Tensors) -> None:
         own = self._own_tensors()
         with torch.no_grad():
             for name, tensor in tensors.items():
@@ -46,23 +59,26 @@ class ResidentModel:
         return {name: plain_copy(own[name]).to(device) for name in (names or self.layout().sizes_bytes)}
 
     def changed_buffers(self, travelling: Collection[str]) -> Tensors:
-        """The unsaved buffers that have changed since `load`, which the rest of the same job needs."""
+        """The unsaved buffers that have changed since it was loaded, which the rest of the same job needs."""
         own, changed = self._own_tensors(), {change.name: change for change in self._first_state.changes()}
         if lost := [name for name in changed if name in self._saved and name not in travelling]:
             raise RunError(
                 f"training changes the model's {lost[0]}, which simfl took for a constant and does not send. "
                 "Make it a buffer with finite values, by register_buffer."
             )
+        if unfrozen := [name for name, parameter in self._base.items() if parameter.grad is not None]:
+            for parameter in self._base.values():
+                parameter.requires_grad_(False).grad = None
+            raise RunError(f"the model unfreezes its {unfrozen[0]}, which simfl does not train. Return it trainable.")
         kept = (name for name in self._unsaved_buffers if name in changed)
         return {name: plain_copy(own[name]) for name in kept if own[name].shape == changed[name].before.shape}
 
     def prepare(self, frozen: frozenset[str]) -> Tensors:
         """Enter training mode, and return the parameters that train."""
-        self.module.train()
         for name, parameter in self.parameters.items():
-            parameter.requires_grad_(name not in frozen)
-            parameter.grad = None
-        return {name: parameter for name, parameter in self.parameters.items() if name not in frozen}
+            parameter.requires_grad_(name not in frozen).grad = None
+        self.module.train()  # A model may freeze more in its own `train`, as is usual for batch-norm.
+        return {name: each for name, each in self.parameters.items() if each.requires_grad and name not in frozen}
 
     def forward(self, inputs: Tensor) -> Tensor:
         # One sample has no batch statistics, so it is normalised with the running ones. If a norm keeps none,
@@ -93,10 +109,10 @@ class ResidentModel:
         return scores, seen[-1].flatten(1)[: len(inputs)]
 
     def twin(self, name: str) -> "ResidentModel":
-        """Another resident copy, in evaluation mode."""
+        """Another resident copy."""
         assert self._rebuild
         if name not in self._copies:
-            self._copies[name] = ResidentModel(self._rebuild().eval())
+            self._copies[name] = ResidentModel(self._rebuild())
         return self._copies[name]
 
     @cached_property

@@ -36,12 +36,11 @@ def _scores(
     workspace: Workspace, setup: Setup, tensors: Tensors, chosen: slice | Indices, key: int
 ) -> tuple[Tensor, Tensor]:
     samples, model = workspace.samples(setup), workspace.model(setup)
-    model.load(tensors)
-    model.module.eval()
     seed_globals(torch_seed(setup.seed, "evaluation", key), samples.x_test.is_cuda)
     rows = samples.x_test[chosen]
     size = 32 if setup.model.hub else max(32, _TEST_BATCH_VALUES // rows[0].numel() // 32 * 32)
-    with torch.no_grad():
+    with model.holding(tensors), torch.no_grad():
+        model.module.eval()
         scores = torch.cat([_forward(model, samples.as_inputs(batch)) for batch in rows.split(size)])
     return scores.to(torch.promote_types(scores.dtype, torch.float32)), samples.y_test[chosen]
 

@@ -26,6 +26,8 @@ class Statistics:
     """The sum of the factors of the models in it: 1 for a model, and 0 for a difference."""
     origin: object = field(default_factory=object)
     """An `Origin`, or else a token that weights with the very same statistics share."""
+    is_rescaled: bool = False
+    """Whether a function has been applied to the parameters, which may have changed their factor unseen."""
 
     @property
     def say(self) -> float:
@@ -48,7 +50,9 @@ class Statistics:
             return cls(models, Origin.CHOSEN)
         if any(term.origin is Origin.LEFT_OUT or term.models < -_ROUNDING for term in terms):
             return cls(models, Origin.LEFT_OUT)
-        return cls(models, kept.pop()) if len(kept) == 1 else cls(models)
+        if len(kept) > 1 and any(term.is_rescaled for term in terms):
+            return cls(models, Origin.LEFT_OUT)
+        return cls(models, kept.pop(), any(term.is_rescaled for term in terms)) if len(kept) == 1 else cls(models)
 
 
 def shares_in_sum(terms: Sequence[Statistics]) -> list[float]:

@@ -1,7 +1,6 @@
 """One local training step. Workers run this code, and the clock counts its operators."""
 
 from collections.abc import Callable, Mapping
-from copy import copy
 from dataclasses import dataclass, field
 from itertools import cycle
 from typing import Any, Protocol, Self
@@ -73,6 +72,8 @@ class Step:
 class Loss(Protocol):
     def loss(self, step: Step) -> Tensor: ...
 
+    def settings_alone(self) -> "Loss": ...
+
 
 @dataclass(frozen=True)
 class Recipe:
@@ -111,7 +112,8 @@ class Stepper:
 
     def __init__(self, model: ResidentModel, recipe: Recipe, references: Mapping[str, Tensors], state: Tensors) -> None:
         self._recipe = recipe
-        self._objective = copy(recipe.objective)  # What it caches must reach neither the recipe nor other jobs.
+        # A copy, since what it caches must reach neither the recipe nor other jobs.
+        self._objective = recipe.objective and recipe.objective.settings_alone()
         self._references = references
         self._parameters = model.prepare(recipe.frozen)
         self.state = state
@@ -119,6 +121,7 @@ class Stepper:
         for name in recipe.references_to_run:
             self._models[name] = model.twin(name)
             self._models[name].load(references[name])
+            self._models[name].module.eval()
 
     def step(self, batch: Batch, lr: float) -> None:
         if self._recipe.accumulate == 1:

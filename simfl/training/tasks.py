@@ -81,33 +81,31 @@ def train(
     references: dict[str, Tensors],
 ) -> Trained:
     model = workspace.model(stretch.setup)
-    model.load(start | state.get("buffers", {}))
     optimiser_state = {name: tensor.clone() for name, tensor in state.get("optimiser", {}).items()}
-    stepper = Stepper(model, stretch.recipe, references, optimiser_state)
     dropout_seed = torch_seed(stretch.setup.seed, "dropout", *stretch.job_key)
-    for step, batch in stretch.steps(workspace.samples(stretch.setup)):
-        seed_globals(dropout_seed + step, batch.inputs.is_cuda)
-        stepper.step(batch, stretch.lr)
-    return {
-        "model": model.export(start),
-        "state": {"optimiser": stepper.state, "buffers": model.changed_buffers(start)},
-    }
+    with model.holding(start | state.get("buffers", {})):
+        stepper = Stepper(model, stretch.recipe, references, optimiser_state)
+        for step, batch in stretch.steps(workspace.samples(stretch.setup)):
+            seed_globals(dropout_seed + step, batch.inputs.is_cuda)
+            stepper.step(batch, stretch.lr)
+        buffers = model.changed_buffers(start)
+        return {"model": model.export(start), "state": {"optimiser": stepper.state, "buffers": buffers}}
 
 
 def inspect(workspace: Workspace, setup: Setup, inspection: Inspection, batch: Indices, *arguments: Any) -> list[float]:
     samples = workspace.samples(setup)
     rows = torch.from_numpy(batch).to(samples.device)
     seed_globals(torch_seed(setup.seed, "probe"), rows.is_cuda)
-    probe = Probe(
-        workspace.model(setup), inspection.frozen, samples.as_inputs(samples.x_train[rows]), samples.y_train[rows]
-    )
-    return [float(value.detach()) for value in inspection.function(probe, *arguments)]
+    with (model := workspace.model(setup)).holding({}):
+        probe = Probe(model, inspection.frozen, samples.as_inputs(samples.x_train[rows]), samples.y_train[rows])
+        return [float(value.detach()) for value in inspection.function(probe, *arguments)]
 
 
 def embed(
     workspace: Workspace, setup: Setup, embedding: Embedding, tensors: Tensors, batches: list[Indices]
 ) -> Tensors:
     samples, model = workspace.samples(setup), workspace.model(setup)
-    model.load(tensors)
     seed_globals(torch_seed(setup.seed, "probe"), samples.x_train.is_cuda)
-    return {"rows": torch.cat([embedding.run(model.module, samples.as_inputs(samples.x_train[b])) for b in batches])}
+    with model.holding(tensors):
+        rows = [embedding.run(model.module, samples.as_inputs(samples.x_train[batch])) for batch in batches]
+    return {"rows": torch.cat(rows)}

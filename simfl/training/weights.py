@@ -101,9 +101,8 @@ class Weights(Lazy[Tensors]):
     def each(self, function: Callable[..., torch.Tensor], *others: "Weights | float") -> "Weights":
         """function(tensor, *the others' of that name) for each parameter, with the variables that it sees now."""
         operands = [self, *(other for other in others if isinstance(other, Weights))]
-        result = self._derived(
-            self.statistics, partial(arithmetic.each, function), self, self.layout.statistics, *others
-        )
+        known = replace(self.statistics, is_rescaled=True)
+        result = self._derived(known, partial(arithmetic.each, function), self, self.layout.statistics, *others)
         if len(operands) > 1:  # Nobody can tell how the function would have their statistics combined.
             model = max(operands, key=lambda each: each.statistics.say)
             result = result if model is self else result.taking(self.layout.statistics, model)
@@ -162,6 +161,8 @@ class Weights(Lazy[Tensors]):
         return self._derived(known, arithmetic.blend, self, others, shares, names)
 
     def _combined(self, operator: Callable[..., torch.Tensor], other: "Weights | float", sign: int) -> "Weights":
+        if isinstance(other, Real):
+            return self._derived(self.statistics, arithmetic.each, operator, self, self.layout.statistics, other)
         if not isinstance(other, Weights):
             return self.each(operator, other)
         terms = [self.statistics, other.statistics.scaled(sign)]

@@ -9,7 +9,7 @@ import dis
 import hashlib
 import sys
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import ItemsView, Iterator, KeysView, Mapping, ValuesView
 from contextlib import suppress
 from functools import partial
 from importlib import import_module
@@ -24,6 +24,7 @@ import torch
 from pydantic import BaseModel
 
 from simfl.errors import is_library
+from simfl.usercode.memento import bytes_of
 from simfl.usercode.reach import cells_of, globals_of, is_importable, is_users, names_in
 from simfl.usercode.source import PACKAGE_NAME, Source
 
@@ -58,8 +59,8 @@ def _parts(value: Any) -> list[Any]:
     if isinstance(value, torch.nn.UninitializedParameter | torch.nn.UninitializedBuffer):
         return []
     if isinstance(value, torch.Tensor):
-        dense = value.detach().cpu().to_dense().resolve_conj()
-        content = dense.contiguous().view(-1).view(torch.uint8).numpy()
+        plain = value.dequantize() if value.is_quantized else value
+        content = None if value.is_meta else bytes_of(plain.cpu().to_dense()).numpy()
         return [str(value.dtype), tuple(value.shape), value.requires_grad, content]
     if isinstance(value, np.ndarray):
         entries = value.tolist() if value.dtype.hasobject else hashlib.sha256(value.tobytes()).digest()
@@ -69,8 +70,10 @@ def _parts(value: Any) -> list[Any]:
         values = list(value.values()) if isinstance(value, Mapping) else []
         extras = [type(value), getattr(value, "__dict__", None)] if is_users(type(value)) else []
         return [*items, *values, *extras, value.default_factory if isinstance(value, defaultdict) else None]
+    if isinstance(value, KeysView | ValuesView | ItemsView | memoryview):
+        return [value.tobytes()] if isinstance(value, memoryview) else list(value)
     if isinstance(value, Source):
-        return [value.digest]
+        return []  # Its texts are in the key already, and which file's it is depends on the order of loading.
     if isinstance(value, ModuleType):
         members = {name: member for name, member in vars(value).items() if not name.startswith("__")}
         return [members] if is_users(value) else [value.__name__]

@@ -2,7 +2,7 @@
 
 import ast
 import sys
-from collections.abc import Collection
+from collections.abc import Mapping
 from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
@@ -22,7 +22,9 @@ def imported_neighbours(text: bytes, folder: Path) -> dict[str, list[Path]]:
     names = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
     for node in (node for node in nodes if isinstance(node, ast.ImportFrom)):
         names += [node.module] if node.module else [alias.name for alias in node.names]
-    if any(map(_imports_by_value, nodes)):  # It could name any of them.
+    if any(
+        _imports_by_value(node) or getattr(node, "id", None) == "__import__" for node in nodes
+    ):  # It could name any of them.
         names += [path.relative_to(folder).parts[0] for path in (*folder.glob("*.py"), *folder.glob("*/*.py"))]
     found = {}
     for name in sorted({name.partition(".")[0] for name in names} - {""}):
@@ -32,33 +34,33 @@ def imported_neighbours(text: bytes, folder: Path) -> dict[str, list[Path]]:
     return found
 
 
-def redirected(text: bytes, file: Path, neighbours: Collection[str], package: str) -> ast.Module:
-    """The text's syntax tree, with each of those neighbours imported from `package`."""
-    return ast.fix_missing_locations(_Redirection(neighbours, package).visit(ast.parse(text, file)))  # type: ignore[no-any-return]
+def redirected(text: bytes, file: Path, packages: Mapping[str, str]) -> ast.Module:
+    """The text's syntax tree, with each of those neighbours imported from its package."""
+    tree: ast.Module = _Redirection(packages).visit(ast.parse(text, file))
+    return ast.fix_missing_locations(tree)
 
 
 class _Redirection(ast.NodeTransformer):
-    def __init__(self, neighbours: Collection[str], package: str) -> None:
-        self._neighbours = neighbours
-        self._package = package
+    def __init__(self, packages: Mapping[str, str]) -> None:
+        self._packages = packages
 
     def visit_Import(self, node: ast.Import) -> list[ast.stmt]:
         aliases = []
         for alias in node.names:
             first = alias.name.partition(".")[0]
-            if first not in self._neighbours:
+            if not (package := self._packages.get(first)):
                 aliases.append(alias)
                 continue
-            aliases.append(ast.alias(f"{self._package}.{alias.name}", alias.asname or first))
+            aliases.append(ast.alias(f"{package}.{alias.name}", alias.asname or first))
             if not alias.asname:  # `import a.b` binds a.
-                aliases.append(ast.alias(f"{self._package}.{first}", first))
+                aliases.append(ast.alias(f"{package}.{first}", first))
         return [node] if aliases == node.names else self._after_opening(node, ast.Import(aliases))
 
     def visit_ImportFrom(self, node: ast.ImportFrom) -> list[ast.stmt]:
         if node.level:
             return self._after_opening(node, node)
-        if node.module and node.module.partition(".")[0] in self._neighbours:
-            return self._after_opening(node, ast.ImportFrom(f"{self._package}.{node.module}", node.names, 0))
+        if package := self._packages.get(str(node.module).partition(".")[0]):
+            return self._after_opening(node, ast.ImportFrom(f"{package}.{node.module}", node.names, 0))
         return [node]
 
     def visit_Call(self, node: ast.Call) -> ast.Call:

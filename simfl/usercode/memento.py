@@ -5,8 +5,10 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
-from operator import is_
-from types import CellType, FunctionType, MethodType, ModuleType, SimpleNamespace
+from inspect import getgeneratorstate, isgenerator
+from io import IOBase
+from operator import is_, length_hint
+from types import FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -15,10 +17,11 @@ from pydantic import BaseModel
 from torch import Tensor, nn
 
 from simfl.usercode import generators
-from simfl.usercode.reach import cells_of, is_users, names_in
+from simfl.usercode.reach import PLAIN_TYPES, cells_of, is_users, names_in, slots_of
 
-_ABSENT = object()
-_MODE = "training"  # Whoever runs a module sets this first.
+ABSENT = object()
+_LARGE = 10_000
+"""A container of more items, such as a vocabulary, counts as unchanged for as long as its length is."""
 _MEMBER_TABLES = ("_modules", "_parameters", "_buffers")
 
 
@@ -37,17 +40,18 @@ _Watch = Callable[[], Iterable[Change]]
 
 
 class Memento:
-    """It looks into containers, tensors, generators, modules and the user's own objects, but no library's."""
+    """It looks into containers, tensors, generators and modules, and into the user's own objects and code, with its
+    class attributes, globals and closures. It does not look into a library's other objects."""
 
-    def __init__(self, roots: Mapping[str, object], skipped: Collection[object] = (), with_code: bool = False) -> None:
-        """`with_code` adds what the user's classes and functions hold: class attributes, globals and closures."""
+    def __init__(self, roots: Mapping[str, object], skipped: Collection[object] = (), most_items: int = _LARGE) -> None:
+        """Of a container, it looks into the last `most_items` items alone."""
+        self._most_items = most_items
         self.tensors: dict[str, Tensor] = {}
         self._watches: list[_Watch] = []
-        self._with_code = with_code
         seen, waiting = {id(each): each for each in skipped}, deque(roots.items())
         while waiting:
             name, value = waiting.popleft()
-            if not (value is None or isinstance(value, int | float | str) or id(value) in seen):
+            if type(value) not in PLAIN_TYPES and id(value) not in seen:
                 seen[id(value)] = value
                 waiting += self._remember(name, value)
 
@@ -79,18 +83,25 @@ class Memento:
             self._watch(name, value, read, partial(generators.set_state, value), lambda state: state == read())
         elif isinstance(value, dict):
             self._watch_entries(lambda _: name, value)
-            return [(f"{name}[{key!r}]", item) for key, item in value.items()]
+            return self._items(name, value.items())
         elif isinstance(value, list | deque | set | tuple | frozenset):
             if not isinstance(value, tuple | frozenset):
                 self._watch(name, value, partial(list, value), partial(_refill, value), partial(_are_same, value))
-            return [(f"{name}[{index}]", item) for index, item in enumerate(value)]
+            return self._items(name, enumerate(value))
         elif isinstance(value, type | FunctionType | MethodType | ModuleType | staticmethod | classmethod | property):
-            return self._remember_code(name, value) if self._with_code else ()
+            return self._remember_code(name, value)
         elif isinstance(value, partial):
             return [(name, value.func), (name, value.args), (name, value.keywords)]
+        elif isinstance(value, Iterator) and not (isinstance(value, IOBase) or is_users(type(value))):
+            position = partial(_position, value)  # It cannot be put back, only seen to have moved.
+            self._watch(name, value, position, lambda _: None, lambda before: before == position())
         elif isinstance(value, nn.Module | SimpleNamespace) or is_users(type(value)):
             return [*self._remember_attributes(name, value), (name, type(value))]
         return ()
+
+    def _items(self, name: str, items: Iterable[tuple[object, object]]) -> list[tuple[str, object]]:
+        last = deque(items, maxlen=self._most_items)
+        return [(f"{name}[{key!r}]", item) for key, item in last if type(item) not in PLAIN_TYPES]
 
     def _remember_tensor(self, name: str, tensor: Tensor) -> None:
         if nn.parameter.is_lazy(tensor):
@@ -106,8 +117,18 @@ class Memento:
         tables = [*(own[key] for key in inner), own]
         tables += [value.__pydantic_private__ or {}] if isinstance(value, BaseModel) else []
         for table in tables:
-            self._watch_entries(lambda key: f"{prefix}{key}", table, _MODE if isinstance(value, nn.Module) else None)
+            self._watch_entries(lambda key: f"{prefix}{key}", table)
             yield from ((f"{prefix}{key}", item) for key, item in table.items() if key not in inner)
+        if isinstance(value, torch.jit.ScriptModule):  # Its members are kept in C++.
+            members = (
+                *value.named_children(),
+                *value.named_parameters(recurse=False),
+                *value.named_buffers(recurse=False),
+            )
+            yield from ((f"{prefix}{key}", item) for key, item in members)
+        for key in slots_of(value):
+            self._watch_attribute(f"{prefix}{key}", value, key)
+            yield f"{prefix}{key}", getattr(value, key)
 
     def _remember_code(self, name: str, value: Any) -> Iterator[tuple[str, object]]:
         if isinstance(value, MethodType | staticmethod | classmethod):
@@ -116,7 +137,7 @@ class Memento:
             yield name, value.fget
         elif isinstance(value, FunctionType):
             for variable, cell in cells_of(value).items():
-                self._watch_cell(variable, cell)
+                self._watch_attribute(variable, cell, "cell_contents")
                 yield variable, cell.cell_contents
             if is_users(value):
                 yield from ((value.__name__, each) for each in (value.__defaults__, vars(value)))
@@ -130,31 +151,31 @@ class Memento:
     def _remember_names(
         self, prefix: str, space: Mapping[str, Any], names: list[str], put: Callable[[Any, str, Any], None]
     ) -> Iterator[tuple[str, object]]:
-        saved = {key: space.get(key, _ABSENT) for key in names if not key.startswith("__simfl")}
+        saved = {key: space.get(key, ABSENT) for key in names if not key.startswith("__simfl")}
 
         def watch() -> Iterator[Change]:
             for key, before in saved.items():
-                if (after := space.get(key, _ABSENT)) is not before:
+                if (after := space.get(key, ABSENT)) is not before:
                     yield Change(f"{prefix}{key}", space, before, after, partial(put, space, key))
 
         self._watches.append(watch)
         return ((f"{prefix}{key}", item) for key, item in saved.items())
 
-    def _watch_cell(self, name: str, cell: CellType) -> None:
-        read, write = partial(getattr, cell, "cell_contents"), partial(setattr, cell, "cell_contents")
-        self._watch(name, cell, read, write, lambda before: before is read())
+    def _watch_attribute(self, name: str, holder: object, key: str) -> None:
+        read = partial(getattr, holder, key, ABSENT)
+        self._watch(name, holder, read, partial(object.__setattr__, holder, key), lambda before: before is read())
 
-    def _watch_entries(self, name_of: Callable[[Any], str], table: dict[Any, Any], ignored: str | None = None) -> None:
+    def _watch_entries(self, name_of: Callable[[Any], str], table: dict[Any, Any]) -> None:
         saved = dict(table)
 
         def watch() -> Iterable[Change]:
-            if _are_same(table.values(), saved.values()) and _are_same(table, saved):
+            if not (table or saved) or (_are_same(table.values(), saved.values()) and _are_same(table, saved)):
                 return ()
-            pairs = ((key, saved.get(key, _ABSENT), table.get(key, _ABSENT)) for key in saved | table)
+            pairs = ((key, saved.get(key, ABSENT), table.get(key, ABSENT)) for key in saved | table)
             return [
                 Change(name_of(key), table, before, after, partial(_put, table, key))
                 for key, before, after in pairs
-                if before is not after and (ignored is None or key != ignored)
+                if before is not after
             ]
 
         self._watches.append(watch)
@@ -175,15 +196,24 @@ def have_same_bits(one: Tensor, other: Tensor) -> bool:
     """Unlike `torch.equal`, this holds for NaN too."""
     if (one.shape, one.dtype, one.device) != (other.shape, other.dtype, other.device):
         return False
-    return torch.equal(one, other) or torch.equal(*(t.detach().reshape(-1).view(torch.uint8) for t in (one, other)))
+    return torch.equal(one, other) or torch.equal(bytes_of(one), bytes_of(other))
+
+
+def bytes_of(tensor: Tensor) -> Tensor:
+    packed = torch.empty(tensor.shape, dtype=tensor.dtype, device=tensor.device).copy_(tensor.detach())
+    return packed.view(-1).view(torch.uint8)
+
+
+def _position(iterator: Iterator[Any]) -> object:
+    return repr(iterator), length_hint(iterator), isgenerator(iterator) and getgeneratorstate(iterator)
 
 
 def _are_same(one: Collection[object], other: Collection[object]) -> bool:
-    return len(one) == len(other) and all(map(is_, one, other))
+    return len(one) == len(other) and (len(one) > _LARGE or all(map(is_, one, other)))
 
 
 def _put(table: Any, key: object, value: object) -> None:
-    if value is _ABSENT:
+    if value is ABSENT:
         table.pop(key, None)
     else:
         table[key] = value

@@ -1,12 +1,16 @@
 """What a piece of code is made of, and whose it is."""
 
 import sys
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import reduce
-from types import CellType, CodeType, FunctionType, ModuleType
+from inspect import unwrap
+from types import CellType, CodeType, FunctionType, MemberDescriptorType, ModuleType
 from typing import Any
 
 from simfl.errors import is_library
+
+PLAIN_TYPES = frozenset({type(None), bool, int, float, str, bytes})
 
 
 def is_users(value: type | FunctionType | ModuleType) -> bool:
@@ -34,6 +38,16 @@ def names_in(code: CodeType) -> list[str]:
     return list(dict.fromkeys([*code.co_names, *inner]))
 
 
+def names_reached(kind: type, methods: Iterable[str]) -> list[str]:
+    """All that those methods of a class mention, themselves or through its other methods."""
+    names = list(methods)
+    for name in names:
+        for member in (vars(base).get(name) for base in kind.__mro__ if is_users(base)):
+            if isinstance(function := getattr(member, "fget", member), FunctionType):
+                names += [each for each in names_in(unwrap(function).__code__) if each not in names]
+    return names
+
+
 def globals_of(function: FunctionType) -> dict[str, Any]:
     return {name: function.__globals__[name] for name in names_in(function.__code__) if name in function.__globals__}
 
@@ -42,6 +56,12 @@ def cells_of(function: FunctionType) -> dict[str, CellType]:
     """The variables of enclosing functions that it uses, and that have a value."""
     cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
     return {name: cell for name, cell in cells if _is_filled(cell)}
+
+
+def slots_of(value: object) -> list[str]:
+    """The attributes that an object of the user's keeps outside a `__dict__`, and that have a value."""
+    members = (item for kind in type(value).__mro__ if is_users(kind) for item in vars(kind).items())
+    return [name for name, member in members if isinstance(member, MemberDescriptorType) and hasattr(value, name)]
 
 
 def _is_filled(cell: CellType) -> bool:

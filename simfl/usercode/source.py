@@ -3,13 +3,14 @@
 import hashlib
 import re
 import sys
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from importlib import import_module
-from importlib.abc import Loader, MetaPathFinder
-from importlib.machinery import ModuleSpec
+from importlib.abc import MetaPathFinder
+from importlib.machinery import ModuleSpec, SourceFileLoader
 from pathlib import Path
 from types import ModuleType
 from typing import Any, Self
@@ -20,14 +21,15 @@ from simfl.errors import InputError, describe, is_library, unknown_name
 from simfl.usercode.imports import SOURCE_NAME, imported_neighbours, redirected
 
 PACKAGE_NAME = re.compile(r"simfl_user_[0-9a-f]{16}")
-"""Of the package that holds one source's modules."""
+"""Of the packages that hold users' modules."""
 
 
 @dataclass(frozen=True)
 class Source:
     """The texts as they were at one moment, so that a later edit cannot slip into a run, and a cluster needs no files.
 
-    Its modules form a package of their own, so two folders may each have a `helper.py`.
+    Each module is loaded inside a package that is named after its folder and its texts. So two folders may each have
+    a `helper.py`, while two files of one folder share theirs.
     """
 
     path: Path
@@ -35,29 +37,38 @@ class Source:
     """Of the texts, wherever they lie."""
     texts: Mapping[str, bytes] = field(compare=False, repr=False)
     """By their paths from the file's folder."""
-    neighbours: frozenset[str] = field(compare=False, repr=False)
+    packages: Mapping[str, str] = field(compare=False, repr=False)
+    """The package of each module beside it, and under the empty name its own."""
 
     @classmethod
     def read(cls, path: Path) -> Self:
         if not path.is_file():
             raise InputError(f"there is no file {path}.")
-        files, texts, neighbours = [path], {}, set[str]()
-        for file in files:
-            texts[file.relative_to(path.parent).as_posix()] = text = file.read_bytes()
-            for name, found in imported_neighbours(text, path.parent).items():
-                neighbours.add(name)
-                files += [each for each in found if each not in files]
-        return cls(path, hashlib.sha256(ascii(texts).encode()).hexdigest(), texts, frozenset(neighbours))
+        folder, read = path.parent, cache(Path.read_bytes)
+        imported = cache(lambda file: imported_neighbours(read(file), folder))
+
+        def with_imports(files: list[Path]) -> dict[str, bytes]:
+            files = list(files)
+            for file in files:
+                files += [each for found in imported(file).values() for each in found if each not in files]
+            return {file.relative_to(folder).as_posix(): read(file) for file in sorted(files)}
+
+        texts = with_imports([path])
+        modules = {"": [path]} | {name: found for file in texts for name, found in imported(folder / file).items()}
+        packages = {name: f"simfl_user_{_hash(folder, with_imports(files))[:16]}" for name, files in modules.items()}
+        return cls(path, _hash(path.name, texts), texts, packages)
 
     @cached_property
-    def package(self) -> str:
-        return f"simfl_user_{hashlib.sha256(ascii((self.path, self.digest)).encode()).hexdigest()[:16]}"
+    def own_name(self) -> str:
+        """As another file would import it, if one could."""
+        stem = self.path.stem
+        return stem if stem.isidentifier() and f"{stem}/__init__.py" not in self.texts else f"__{_hash(stem)[:8]}__"
 
     def get(self, name: str) -> Any:
         """What the file defines under that name. The file runs when it is first asked."""
         try:
             with self.importable():
-                module = self.module(f"{self.package}.__main__")
+                module = self.module(f"{self.packages['']}.{self.own_name}")
         except (Exception, SystemExit) as error:
             raise InputError(f"{self.path} failed to load: {describe(error)}") from error
         if not hasattr(module, name):
@@ -72,39 +83,55 @@ class Source:
     def full_name(self, name: str) -> str:
         """What `name` means to an import in these texts."""
         self.open()
-        return f"{self.package}.{name}" if name.partition(".")[0] in self.neighbours else name
+        package = name.partition(".")[0] and self.packages.get(name.partition(".")[0])
+        return f"{package}.{name}" if package else name
 
     def open(self) -> None:
-        if self.package not in sys.modules:
-            sys.meta_path.insert(0, _Importer(self))
-            cloudpickle.register_pickle_by_value(import_module(self.package))
+        if not any(isinstance(each, _Finder) and each.source == self for each in sys.meta_path):
+            sys.meta_path.insert(0, _Finder(self))
+        for package in self.packages.values():
+            if package not in sys.modules:
+                cloudpickle.register_pickle_by_value(import_module(package))
 
     def close(self) -> None:
         """Forget its modules, so that they run anew when they are next asked for."""
-        sys.meta_path[:] = [each for each in sys.meta_path if not (isinstance(each, _Importer) and each.source == self)]
-        for name in [name for name in sys.modules if name.partition(".")[0] == self.package]:
+        sys.meta_path[:] = [each for each in sys.meta_path if not (isinstance(each, _Finder) and each.source == self)]
+        for name in [name for name in sys.modules if name.partition(".")[0] in self.packages.values()]:
             del sys.modules[name]
 
     @contextmanager
     def importable(self) -> Iterator[None]:
         """Let libraries such as pickle import from the folder by plain names, for the block alone."""
-        folder, known = self.path.parent, set(sys.modules)
+        folder, known, searched = self.path.parent, set(sys.modules), Counter(sys.path)
         sys.path.append(str(folder))
         try:
             yield
         finally:
             if str(folder) in sys.path:
                 del sys.path[-1 - sys.path[::-1].index(str(folder))]
+            own = [
+                folder,
+                *(Path(each).resolve() for each in Counter(sys.path) - searched),
+            ]  # The file may have added some.
             for name in [name for name in sys.modules.keys() - known if not PACKAGE_NAME.match(name)]:
                 file = vars(sys.modules[name]).get("__file__") if isinstance(sys.modules[name], ModuleType) else None
-                if file and file.endswith(".py") and Path(file).is_relative_to(folder) and not is_library(file):
+                if (
+                    file
+                    and file.endswith(".py")
+                    and not is_library(file)
+                    and set(own) & {*Path(file).resolve().parents}
+                ):
                     del sys.modules[name]
 
 
 def close_sources() -> None:
     """So that each study of a notebook runs the files again, and they see today's surroundings."""
-    for importer in [each for each in sys.meta_path if isinstance(each, _Importer)]:
-        importer.source.close()
+    for finder in [each for each in sys.meta_path if isinstance(each, _Finder)]:
+        finder.source.close()
+
+
+def _hash(*content: object) -> str:
+    return hashlib.sha256(ascii(content).encode()).hexdigest()
 
 
 class _Module(ModuleType):
@@ -112,30 +139,39 @@ class _Module(ModuleType):
         return vars(self)[SOURCE_NAME].module, (self.__name__,)
 
 
-class _Importer(MetaPathFinder, Loader):
+class _Finder(MetaPathFinder):
     def __init__(self, source: Source) -> None:
         self.source = source
 
     def find_spec(self, fullname: str, path: object = None, target: object = None) -> ModuleSpec | None:
         source, (package, *inner) = self.source, fullname.split(".")
-        if package != source.package:
+        if package not in source.packages.values():
             return None
-        candidates = ["/".join([*inner, "__init__.py"]), f"{'/'.join(inner)}.py"] if inner else []
-        file = source.path.name if inner == ["__main__"] else next(filter(source.texts.__contains__, candidates), None)
-        if inner and not file and not any(name.startswith(f"{'/'.join(inner)}/") for name in source.texts):
+        place = "/".join(inner)
+        candidates = [source.path.name] if place == source.own_name else [f"{place}/__init__.py", f"{place}.py"]
+        file = next(filter(source.texts.__contains__, candidates), None)
+        if inner and not file and not any(name.startswith(f"{place}/") for name in source.texts):
             return None
-        spec = ModuleSpec(fullname, self, origin=file and str(source.path.parent / file), loader_state=file)
+        origin = source.path.parent / (file or Path(place, "__init__.py"))
+        spec = ModuleSpec(fullname, _Loader(fullname, origin, source, file), origin=str(origin))
         spec.has_location = bool(file)
-        if not file or file.endswith("/__init__.py"):
-            spec.submodule_search_locations = [str(source.path.parent.joinpath(*inner))]
+        if origin.name == "__init__.py" and file != source.path.name:
+            spec.submodule_search_locations = [str(origin.parent)]
         return spec
+
+
+class _Loader(SourceFileLoader):
+    """It runs the kept text, and inherits the way to a package's data files."""
+
+    def __init__(self, name: str, origin: Path, source: Source, file: str | None) -> None:
+        super().__init__(name, str(origin))
+        self._source, self._file = source, file
 
     def create_module(self, spec: ModuleSpec) -> ModuleType:
         return _Module(spec.name)
 
     def exec_module(self, module: ModuleType) -> None:
-        source = vars(module)[SOURCE_NAME] = self.source
-        if module.__spec__ and (name := module.__spec__.loader_state):
-            file = source.path.parent / name
-            tree = redirected(source.texts[name], file, source.neighbours, source.package)
-            exec(compile(tree, file, "exec", dont_inherit=True), vars(module))
+        source = vars(module)[SOURCE_NAME] = self._source
+        if self._file:
+            tree = redirected(source.texts[self._file], Path(self.path), source.packages)
+            exec(compile(tree, self.path, "exec", dont_inherit=True), vars(module))

@@ -51,6 +51,31 @@ def through_a_changing_tensor(model, updates):
     return model
 
 
+class Shares:
+    latest = 0.0
+
+    def __init__(self):
+        self.all = []
+
+    def scaled(self, tensor):
+        return tensor * self.all[-1]
+
+
+def through_a_helper(model, updates):
+    shares = Shares()
+    for update in updates:
+        shares.all.append(update.weight)
+        model = model + update.delta.each(lambda tensor: shares.scaled(tensor))
+    return model
+
+
+def through_a_class_attribute(model, updates):
+    for update in updates:
+        Shares.latest = update.weight
+        model = model + update.delta.each(lambda tensor: tensor * Shares.latest)
+    return model
+
+
 def step(updates):
     return sum(update.delta * update.weight for update in updates)
 
@@ -58,6 +83,9 @@ def step(updates):
 FEDAVG_AS_WRITTEN = {
     "a loop variable": through_a_loop_variable,
     "a changing tensor": through_a_changing_tensor,
+    "a helper": through_a_helper,
+    "a class attribute": through_a_class_attribute,
+    "a mean of rescaled models": lambda _, updates: sum(u.model.each(torch.mul, 3 * u.weight) for u in updates) / 3,
     "model + step": lambda model, updates: model + step(updates),
     "step + model": lambda model, updates: step(updates) + model,
     "model - gradient": lambda model, updates: model - sum((model - u.model) * u.weight for u in updates),
@@ -208,6 +236,16 @@ def test_a_delta_leaves_out_what_was_merged_in(simulate, by_hand):
     assert_close(model(Merges, uploads=4), model(Routine, uploads=3))
 
 
+def test_a_merge_with_the_jobs_own_start_is_part_of_its_delta(simulate):
+    class Shrinks(Routine):
+        def run(self, job):
+            yield job.train()
+            job.merge(job.start_model, 0.5)
+
+    rule = {"name": "fedbuff", "buffer": 1}
+    assert_close(*(simulate(algorithms=[rule | each]).model for each in ({"routine": Shrinks}, {"server_lr": 0.5})))
+
+
 def test_a_version_is_not_downloaded_twice(simulate):
     class AsksTwice(Routine):
         columns = ("replies",)
@@ -273,6 +311,9 @@ class KeepsLoss(Objective):
         self._latest = step.cross_entropy()
         return self._latest
 
+    def on_trained(self, job):
+        job.state["loss"] = self._latest
+
 
 class OwnStart(Objective):
     def references(self, job):
@@ -295,6 +336,24 @@ def test_what_would_be_ignored_is_refused_before_any_run(scenario, tmp_path, alg
     with pytest.raises(simfl.InputError, match=message):
         simfl.run(scenario(algorithms=[algorithm]), tmp_path / "out", jobs=1)
     assert not (tmp_path / "out").exists()
+
+
+def test_a_loss_may_cache_but_not_count(simulate):
+    class Caches(Objective):
+        def loss(self, step):
+            if not hasattr(self, "_criterion"):
+                self._criterion = torch.nn.CrossEntropyLoss()
+            self._scores = step.model(step.inputs)
+            return self._criterion(self._scores, step.labels)
+
+    class Counts(Objective):
+        def loss(self, step):
+            self._steps = getattr(self, "_steps", 0) + 1
+            return step.cross_entropy() / self._steps
+
+    cached, counted = (simulate(algorithms=[{"name": "fedasync", "objective": x}], ok=False) for x in (Caches, Counts))
+    assert_close(cached.model, simulate().model)
+    assert "Counts.loss sets self._steps, but it runs on a worker" in counted.outcome["cause"]
 
 
 def test_a_helper_may_have_any_name(simulate):

@@ -64,7 +64,8 @@ def networks(draw):
 @settings(max_examples=300)
 def test_outputs_and_gradients_equal_pytorchs_for_any_shapes_and_frozen_set(network):
     model, inputs = network
-    assert _fused(fused := deepcopy(model), inputs) == "fused"
+    fused = deepcopy(model)
+    assert _fused(fused, inputs) == "fused"
     assert_close(outputs_and_gradients(fused, inputs), outputs_and_gradients(model, inputs), rtol=0, atol=0)
 
 

@@ -108,6 +108,56 @@ class Unsaved(Base):
         return super().forward(x / (1 + self.steps))
 
 
+class Folds(Base):
+    """Like many, its `train` returns nothing."""
+
+    folded = None
+
+    def train(self, mode=True):
+        if mode or self.folded is None:
+            self.folded = None if mode else self.out.weight.detach() / 2
+        self.hidden.requires_grad_(False)
+        super().train(mode)
+
+    def forward(self, x):
+        return self.hidden(x) @ (self.out.weight / 2 if self.training else self.folded).T
+
+
+class OldSpectralNorm(Base):
+    def setup(self):
+        nn.utils.spectral_norm(self.hidden)
+
+
+def traced(*_):
+    with warnings.catch_warnings(action="ignore"):
+        return torch.jit.trace(Base(), torch.ones(2, 4))
+
+
+class DrawsLazily(Base):
+    projection = None
+
+    def forward(self, x):
+        self.projection = torch.randn(4, 4) if self.projection is None else self.projection
+        return super().forward(x @ self.projection)
+
+
+class LazyNorm(Base):
+    def setup(self):
+        self.norm = nn.LazyBatchNorm1d(affine=False)
+
+    def forward(self, x):
+        return super().forward(self.norm(x))
+
+
+TALLY = [0]
+
+
+class TalliesInGlobal(Base):
+    def forward(self, x):
+        TALLY[0] += self.training
+        return super().forward(x * 2 if TALLY[0] == 30 else x)
+
+
 _MADE_ONCE = Base()
 
 
@@ -165,6 +215,14 @@ class CountsInGlobal(Base):
     def forward(self, x):
         HISTORY.append(len(x))
         return super().forward(x + len(HISTORY))
+
+
+class TakesFirstMean(Base):
+    mean = None
+
+    def forward(self, x):
+        self.mean = x.mean(0) if self.mean is None else self.mean
+        return super().forward(x - self.mean)
 
 
 class PlainMean(Base):

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 import torch
 from pytest import approx
+from torch.testing import assert_close
 
 import simfl
 from tests.plain import fedavg_scenario, plain_fedavg
@@ -22,13 +23,46 @@ def plain(name):
 
 @pytest.mark.parametrize(
     "name",
-    ["Fourier", "Teacher", "Packed", "SparseLookup", "SparseGraph", "KeepsNotes", "StartsFromData", "Unsaved"],
+    [
+        "Folds",
+        "OldSpectralNorm",
+        "traced",
+        "Fourier",
+        "Teacher",
+        "Packed",
+        "SparseLookup",
+        "SparseGraph",
+        "KeepsNotes",
+        "StartsFromData",
+        "Unsaved",
+    ],
 )
 def test_it_gives_the_plain_loops_result(simulate, sites, name):
     state, loss = plain_fedavg(plain(name), sites)
     run = simulate(model=odd(name), **fedavg_scenario(sites))
-    torch.testing.assert_close(run.model, state)
+    assert_close(run.model, state)
     assert run.curve["loss"].iloc[-1] == approx(loss, abs=1e-5)
+
+
+@pytest.mark.parametrize("name", ["DrawsLazily", "LazyNorm"])
+def test_what_the_first_pass_makes_lazily_stays(simulate, sites, name):
+    def make():
+        model = plain(name)().eval()
+        model(torch.ones(2, 4))
+        return model
+
+    assert_close(simulate(model=odd(name), **fedavg_scenario(sites)).model, plain_fedavg(make, sites)[0])
+
+
+def test_a_global_that_the_checks_do_not_see_through_is_reset_for_every_job(simulate):
+    assert_close(simulate(model=odd("TalliesInGlobal")).model, simulate(model=odd("Base")).model)
+
+
+def test_a_module_whose_gradient_hook_would_be_lost_is_refused(simulate):
+    model = torch.nn.Linear(4, 2)
+    model.weight.register_hook(torch.zeros_like)
+    with pytest.raises(simfl.InputError, match=r"weight has a gradient hook.*Give a function"):
+        simulate(model=model)
 
 
 def test_sparse_gradients_go_with_any_optimiser(simulate):
@@ -49,7 +83,7 @@ def test_an_unsaved_buffer_lasts_through_a_job_that_is_cut(simulate):
     whole, cut = (
         simulate(model=odd("Unsaved"), algorithms=[each]) for each in ("fedasync", {"name": toy("cut"), "at": 2})
     )
-    torch.testing.assert_close(cut.model, whole.model, rtol=0, atol=0)
+    assert_close(cut.model, whole.model, rtol=0, atol=0)
     assert "buffer steps is not persistent" in whole.outcome["warnings"][0]
 
 
@@ -63,12 +97,12 @@ def test_weight_norm_goes_with_an_objective_that_runs_other_copies(simulate, sit
     run = simulate(
         model=odd("OldWeightNorm"), **fedavg_scenario(sites) | {"algorithms": [{"name": "moon", "mu": 1e-9}]}
     )
-    torch.testing.assert_close(run.model, plain_fedavg(plain("OldWeightNorm"), sites)[0])
+    assert_close(run.model, plain_fedavg(plain("OldWeightNorm"), sites)[0])
 
 
 def test_squeeze_survives_a_last_batch_of_one(simulate):
     squeezed, expected = (simulate(model=odd(name), train={"batch_size": 39}) for name in ("Squeezing", "Base"))
-    torch.testing.assert_close(squeezed.model, expected.model)
+    assert_close(squeezed.model, expected.model)
 
 
 @pytest.mark.parametrize(
@@ -78,9 +112,10 @@ def test_squeeze_survives_a_last_batch_of_one(simulate):
         ("StartsLate", "changes steps, .*register_buffer"),
         ("CountsInClass", "changes CountsInClass.steps, .*register_buffer"),
         ("CountsInGlobal", "changes HISTORY, .*register_buffer"),
+        ("TakesFirstMean", "changes mean, .*register_buffer"),
         ("PlainMean", "changes mean, .*register_buffer"),
         ("OwnGenerator", "changes random, .*global generator"),
-        ("OwnIterator", "earlier calls, .*register_buffer"),
+        ("OwnIterator", "iterator steps, .*register_buffer"),
         ("Unseeded", "does not repeat.*differ in projection.*global generator"),
         ("Grows", "shape or type of its bank"),
         ("Observes", "lowest starts as infinite"),

@@ -78,6 +78,18 @@ def test_a_part_takes_its_modules_to_a_process_that_lacks_the_files(runs_of, tmp
     assert update.weight == 0.25
 
 
+def test_two_files_of_one_folder_share_the_module_that_both_import(simulate, tmp_path):
+    (tmp_path / "common.py").write_text("MARK = object()")
+    (tmp_path / "routine.py").write_text(
+        "import common\nfrom simfl.algorithms import Routine\nclass Marks(Routine):\n"
+        "    def on_dispatch(self, server, job): job.notes['mark'] = common.MARK"
+    )
+    weight = "0.75 if updates[0].notes['mark'] is MARK else 0.25"
+    (tmp_path / "rule.py").write_text(RULE.format(above="from common import MARK", inside="", weight=weight))
+    algorithm = {"name": f"{tmp_path}/rule.py:Rule", "routine": f"{tmp_path}/routine.py:Marks"}
+    assert set(simulate(plan=True, algorithms=[algorithm]).arrived["weight"]) == {0.75}
+
+
 def test_a_model_may_unpickle_a_class_from_beside_it(simulate, tmp_path):
     (tmp_path / "saved_net.py").write_text("import torch\nclass Net(torch.nn.Linear): pass")
     (tmp_path / "model.py").write_text(
