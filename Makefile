@@ -2,6 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 OLDEST := .venv-oldest
+SIDE_BY_SIDE := --numprocesses auto --maxprocesses 4 --dist loadfile
 BUILD_INPUTS := setup.cfg $(wildcard simfl/kernels/*.[ch])
 
 .PHONY: quickstart test test-oldest lint
@@ -10,10 +11,10 @@ quickstart: $(VENV)/.installed
 	$(BIN)/simfl run quickstart
 
 test: $(VENV)/.installed-dev
-	$(BIN)/pytest
+	$(BIN)/pytest $(SIDE_BY_SIDE)
 
 test-oldest: $(OLDEST)/.installed
-	$(OLDEST)/bin/pytest
+	$(OLDEST)/bin/pytest $(SIDE_BY_SIDE)
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
