@@ -110,7 +110,7 @@ def test_the_loss_is_the_tasks_cross_entropy_plus_both_consistency_terms(vit):
 
 def test_a_student_that_equals_its_teacher_has_no_penalty_despite_batch_norm(vit):
     student, teacher = (spec(vit, WithGenerator("mobilenet-small", LORA)).build() for _ in range(2))
-    models = {None: ResidentModel(student.train()), "teacher": ResidentModel(teacher)}
+    models = {None: ResidentModel(student.train()), "teacher": ResidentModel(teacher.eval())}
     batch = (random(4, 3, 16, 16), torch.arange(4), 0.0, torch.ones(8, dtype=torch.bool), random(3, 3, 16, 16, seed=1))
     assert Consistency().loss(Step(student, {}, {}, *batch, models)) == Step(teacher, {}, {}, *batch).cross_entropy()
     torch.testing.assert_close(student.state_dict(), teacher.state_dict(), rtol=0, atol=0)
