@@ -317,7 +317,8 @@ class Job:
         check_frozen(frozen, self.model)
         if self._references is None:
             self._references, self._replay = objective.references(self), objective.replay(self)
-        recipe = Recipe.of(self._setup.model, train, objective.settings_alone(), tuple(self._references), frozen)
+        loss = self._server.algorithm.for_workers(objective)
+        recipe = Recipe.of(self._setup.model, train, loss, tuple(self._references), frozen)
         if to_run := objective.references_to_run(recipe.references):
             recipe = replace(recipe, references_to_run=to_run, features_layer=self._server.workload.features_layer)
         if self.tasks or self._replay is not None:

@@ -237,6 +237,14 @@ class Algorithm:
     def adaptations(self) -> list[Adaptation]:
         return [each for part in self.parts for each in part.adaptations()]
 
+    def for_workers(self, objective: Objective) -> Objective:
+        """The same copy for as long as no schedule changes the objective, so that its price is found at once."""
+        return self._objective_settings if objective is self.objective else objective.settings_alone()
+
+    @cached_property
+    def _objective_settings(self) -> Objective:
+        return self.objective.settings_alone()
+
     @cached_property
     def columns(self) -> list[str]:
         return list(dict.fromkeys(column for part in self.parts for column in part.columns))

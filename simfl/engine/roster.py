@@ -11,6 +11,8 @@ from simfl.engine.clock import instant_width_s
 from simfl.randomness import stream
 
 _FIRST_DRAWS = 8
+_JOBS_PER_BLOCK = 64
+"""So many jobs get their first draws from one stream, since making a stream costs more than a job's other steps."""
 
 
 class Roster:
@@ -24,6 +26,7 @@ class Roster:
         self._availability = availability
         self._seed = seed
         self._jobs = 0
+        self._first_draws: dict[int, list[int]] = {}
         self._candidate_count = count
         self._is_candidate = np.ones(count, bool)
         """Idle clients that are not known to be offline."""
@@ -83,15 +86,22 @@ class Roster:
         return sorted(departed), is_anyone_back
 
     def _drawn_candidates(self) -> Iterator[int]:
-        if not self._candidate_count:
-            return
-        random, size = stream(self._seed, "selection", self._jobs), _FIRST_DRAWS
+        if self._jobs not in self._first_draws:
+            shape = (_JOBS_PER_BLOCK, _FIRST_DRAWS)
+            block = stream(self._seed, "selection", self._jobs).integers(len(self._is_candidate), size=shape)
+            self._first_draws = dict(enumerate(block.tolist(), self._jobs))
+        yield from filter(self._is_candidate.__getitem__, self._first_draws[self._jobs])
+        if self._candidate_count > 1:
+            yield from self._further_candidates()
+        if self._candidate_count:  # The draws would come to the last one too, but only after as many as the fleet has.
+            yield int(self._is_candidate.argmax())
+
+    def _further_candidates(self) -> Iterator[int]:
+        random, size = stream(self._seed, "further selection", self._jobs), _FIRST_DRAWS
         while self._candidate_count > 1:
             drawn = random.integers(len(self._is_candidate), size=size)
             yield from filter(self._is_candidate.__getitem__, drawn[self._is_candidate[drawn]].tolist())
             size = min(2 * size, _FIRST_DRAWS * len(self._is_candidate))
-        if self._candidate_count:  # The draws would come to the last one too, but only after as many as the fleet has.
-            yield int(self._is_candidate.argmax())
 
     def _next_return_s(self) -> float:
         if self._candidate_count or not self._returns or self._returns[0][0] <= self._settled_s:

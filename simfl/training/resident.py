@@ -60,7 +60,7 @@ class ResidentModel:
 
     def changed_buffers(self, travelling: Collection[str]) -> Tensors:
         """The unsaved buffers that have changed since it was loaded, which the rest of the same job needs."""
-        own, changed = self._own_tensors(), {change.name: change for change in self._first_state.changes()}
+        changed = {change.name: change for change in self._first_state.changes()}
         if lost := [name for name in changed if name in self._saved and name not in travelling]:
             raise RunError(
                 f"training changes the model's {lost[0]}, which simfl took for a constant and does not send. "
@@ -70,8 +70,11 @@ class ResidentModel:
             for parameter in self._base.values():
                 parameter.requires_grad_(False).grad = None
             raise RunError(f"the model unfreezes its {unfrozen[0]}, which simfl does not train. Return it trainable.")
-        kept = (name for name in self._unsaved_buffers if name in changed)
-        return {name: plain_copy(own[name]) for name in kept if own[name].shape == changed[name].before.shape}
+        kept = {name: changed[name] for name in self._unsaved_buffers if name in changed}
+        own = self._own_tensors() if kept else {}
+        return {
+            name: plain_copy(own[name]) for name in kept if name in own and own[name].shape == kept[name].before.shape
+        }
 
     def prepare(self, frozen: frozenset[str]) -> Tensors:
         """Enter training mode, and return the parameters that train."""
@@ -123,7 +126,7 @@ class ResidentModel:
 
     def _own_tensors(self) -> Tensors:
         # Looked up afresh, because a module may replace a buffer instead of updating it.
-        return dict(self.module.named_parameters()) | dict(self.module.named_buffers())
+        return self.parameters | self._base | dict(self.module.named_buffers())
 
 
 def plain_copy(tensor: Tensor) -> Tensor:

@@ -150,7 +150,7 @@ class Weights(Lazy[Tensors]):
         if not all(isinstance(other, Weights) for other in others):
             raise RunError("weights mix with other weights, such as update.model or reply.model.")
         operands, names = [each.statistics for each in (self, *others)], self.layout.statistics
-        if not all(isinstance(share, Real) for share in shares):  # A lazy number.
+        if not names or not all(isinstance(share, Real) for share in shares):  # None to follow, or a lazy share.
             return self._derived(Statistics(origin=Origin.CHOSEN), arithmetic.blend, self, others, shares, names)
         terms = list(zip(operands, [1 - sum(shares), *shares], strict=True))
         counted = [each for each, share in terms if abs(share) > 1e-9]

@@ -48,6 +48,9 @@ class Memento:
         self._most_items = most_items
         self.tensors: dict[str, Tensor] = {}
         self._watches: list[_Watch] = []
+        self._were_empty: list[Collection[object]] = []
+        """Most of a module's containers. One look at them all spares their watches."""
+        self._watches_of_empty: list[_Watch] = []
         seen, waiting = {id(each): each for each in skipped}, deque(roots.items())
         while waiting:
             name, value = waiting.popleft()
@@ -56,7 +59,8 @@ class Memento:
                 waiting += self._remember(name, value)
 
     def changes(self) -> list[Change]:
-        return [change for watch in self._watches for change in watch()]
+        watches = self._watches + self._watches_of_empty if any(self._were_empty) else self._watches
+        return [change for watch in watches for change in watch()]
 
     def restore(self) -> None:
         for change in self.changes():
@@ -169,7 +173,7 @@ class Memento:
         saved = dict(table)
 
         def watch() -> Iterable[Change]:
-            if not (table or saved) or (_are_same(table.values(), saved.values()) and _are_same(table, saved)):
+            if _are_same(table.values(), saved.values()) and _are_same(table, saved):
                 return ()
             pairs = ((key, saved.get(key, ABSENT), table.get(key, ABSENT)) for key in saved | table)
             return [
@@ -178,7 +182,7 @@ class Memento:
                 if before is not after
             ]
 
-        self._watches.append(watch)
+        self._add(watch, table)
 
     def _watch(
         self,
@@ -189,7 +193,14 @@ class Memento:
         is_same: Callable[[Any], bool],
     ) -> None:
         before = read()
-        self._watches.append(lambda: () if is_same(before) else [Change(name, holder, before, read(), write)])
+        self._add(lambda: () if is_same(before) else [Change(name, holder, before, read(), write)], holder)
+
+    def _add(self, watch: _Watch, holder: object) -> None:
+        if isinstance(holder, dict | set | list) and not holder:
+            self._were_empty.append(holder)
+            self._watches_of_empty.append(watch)
+        else:
+            self._watches.append(watch)
 
 
 def have_same_bits(one: Tensor, other: Tensor) -> bool:
