@@ -247,6 +247,7 @@ class Job:
         """Stop whatever is under way, and account for the part of it that was done."""
         self._course.close()
         self._halt()
+        self._training_state = None  # An ended job lingers until the collector comes, and this holds a whole model.
         record = self.record
         record.end_s = self._env.now
         other_s = record.end_s - record.start_s - record.compute_s
