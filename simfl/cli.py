@@ -174,13 +174,11 @@ def pretrain(
     import pandas as pd
 
     from simfl.algorithms.fedasmu import pretraining
-    from simfl.files import refuse_existing
     from simfl.results.tables import load_results
     from simfl.training.host import repeatable_torch
     from simfl.training.store import save_tensors
 
-    check_file_destination(out := out.expanduser())
-    refuse_existing(out, force)
+    check_file_destination(out := out.expanduser(), force)
     with repeatable_torch():
         model, merges = pretraining.pretrain(
             pd.concat([load_results(each).updates for each in folders], ignore_index=True)

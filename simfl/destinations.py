@@ -13,7 +13,9 @@ def check_folder_destination(folder: Path) -> None:
         raise InputError(f"cannot write into {folder}: {nearest} is {kind}, not a folder. Choose another path.")
 
 
-def check_file_destination(file: Path) -> None:
+def check_file_destination(file: Path, force: bool, another: str = "another with -o") -> None:
     if file.is_dir():
         raise InputError(f"{file} is a folder, and this command writes one file. Name a file inside it.")
     check_folder_destination(file.parent)
+    if file.exists() and not force:
+        raise InputError(f"{file} exists. Choose {another}, or replace it with --force.")

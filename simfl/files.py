@@ -99,11 +99,6 @@ class Inputs:
         return self._sources[path]
 
 
-def refuse_existing(path: Path, force: bool, another: str = "another with -o") -> None:
-    if path.exists() and not force:
-        raise InputError(f"{path} exists. Choose {another}, or replace it with --force.")
-
-
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a scratch path, which takes the place of `path` once it is wholly on disk."""

@@ -8,7 +8,7 @@ from simfl.data.sources import DataSpec
 from simfl.data.split_files import format_split
 from simfl.destinations import check_file_destination
 from simfl.errors import InputError, unknown_name
-from simfl.files import read_text, refuse_existing, write_text
+from simfl.files import read_text, write_text
 from simfl.runner.expand import expand
 from simfl.scenario.document import Document
 from simfl.scenario.finding import shipped_scenarios
@@ -50,8 +50,7 @@ def export_partition(document: Document, seed: int | None, path: Path, force: bo
 
 def write_new(path: Path, text: str, force: bool) -> Path:
     path = path.expanduser()
-    check_file_destination(path)
-    refuse_existing(path, force, "another name")
+    check_file_destination(path, force, "another name")
     path.parent.mkdir(parents=True, exist_ok=True)
     write_text(path, text)
     return path
