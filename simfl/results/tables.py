@@ -71,9 +71,8 @@ class Results:
             for _, run in self.runs.iterrows()
             if self.records[run["path"]].jobs and (path := self.folder / run["path"] / file_name).exists()
         ]
-        tables = [
-            table for table in tables if len(table)
-        ] or tables  # One without rows would turn numbers into objects.
+        # One without rows would turn numbers into objects.
+        tables = [table for table in tables if len(table)] or tables
         return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame()
 
 

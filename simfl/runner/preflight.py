@@ -26,7 +26,7 @@ from simfl.training.steps import Recipe
 from simfl.training.workload import Workload
 from simfl.training.workspace import Workspace
 
-_LEAST_CREDIBLE_BYTES_PER_S = 25  # Below even LoRa's slowest rate.
+_LEAST_CREDIBLE_BYTES_PER_S = 25  # A slower link is more likely a mistaken unit.
 
 
 def check(run: Run, workspace: Workspace, will_train: bool, progress: Progress) -> None:

@@ -22,9 +22,8 @@ def imported_neighbours(text: bytes, folder: Path) -> dict[str, list[Path]]:
     names = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
     for node in (node for node in nodes if isinstance(node, ast.ImportFrom)):
         names += [node.module] if node.module else [alias.name for alias in node.names]
-    if any(
-        _imports_by_value(node) or getattr(node, "id", None) == "__import__" for node in nodes
-    ):  # It could name any of them.
+    if any(_imports_by_value(node) or getattr(node, "id", None) == "__import__" for node in nodes):
+        # It could name any of them.
         names += [path.relative_to(folder).parts[0] for path in (*folder.glob("*.py"), *folder.glob("*/*.py"))]
     found = {}
     for name in sorted({name.partition(".")[0] for name in names} - {""}):

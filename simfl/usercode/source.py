@@ -109,10 +109,8 @@ class Source:
         finally:
             if str(folder) in sys.path:
                 del sys.path[-1 - sys.path[::-1].index(str(folder))]
-            own = [
-                folder,
-                *(Path(each).resolve() for each in Counter(sys.path) - searched),
-            ]  # The file may have added some.
+            # The file may have added folders to the path.
+            own = [folder, *(Path(each).resolve() for each in Counter(sys.path) - searched)]
             for name in [name for name in sys.modules.keys() - known if not PACKAGE_NAME.match(name)]:
                 file = vars(sys.modules[name]).get("__file__") if isinstance(sys.modules[name], ModuleType) else None
                 if (
