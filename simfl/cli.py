@@ -144,7 +144,7 @@ def calibrate(
     force: Force = False,
 ) -> None:
     """Time a small suite on this machine, and write its profile."""
-    from simfl.console.profiles import calibrate_to_file
+    from simfl.console.calibrating import calibrate_to_file
 
     calibrate_to_file(name, threads, accelerator, out, force)
 

@@ -1,27 +1,15 @@
-"""`simfl calibrate` and `simfl fit`."""
+"""`simfl fit`."""
 
 import re
 from collections.abc import Sequence
 from pathlib import Path
 from statistics import median
 
-import torch
-
 from simfl.calibration.fit import Timing
-from simfl.calibration.measure import calibrate
 from simfl.calibration.table import TimingTable
 from simfl.destinations import check_file_destination
 from simfl.devices.profiles import DataSheet, Profile, load_data_sheet, save_profile, shipped_profiles
 from simfl.errors import InputError
-from simfl.training.host import find_device
-
-
-def calibrate_to_file(name: str, threads: int | None, accelerator: str, out: Path | None, force: bool) -> None:
-    path = _free_path(out, name, force)
-    if threads:
-        torch.set_num_threads(threads)
-    _save(*calibrate(name, find_device(accelerator), print), path)
-    print("For energy figures, add the board's idle_power and load_power to the file, like '2.5 W'.")
 
 
 def fit_to_file(table_path: Path, device: str | None, out: Path | None, force: bool) -> None:
@@ -31,7 +19,7 @@ def fit_to_file(table_path: Path, device: str | None, out: Path | None, force: b
     device = device or table.devices[0]
     is_known = device in shipped_profiles() or device.lower().endswith((".yaml", ".yml"))
     sheet = load_data_sheet(device) if is_known else DataSheet(name=device)
-    path = _free_path(out, sheet.name, force)
+    path = free_profile_path(out, sheet.name, force)
     timings = table.timings(sheet.name)
     is_shipped = device in shipped_profiles()
     if not timings and (is_shipped or not sheet.sibling):
@@ -44,10 +32,10 @@ def fit_to_file(table_path: Path, device: str | None, out: Path | None, force: b
         sheet = sheet.model_copy(update={"sources": {"seconds_per": table_path.name} | sheet.sources})
     else:
         print(f"{table_path} has no step of {sheet.name} to fit, so its sibling is scaled.")
-    _save(table.profile(sheet), timings, path)
+    save_and_tell(table.profile(sheet), timings, path)
 
 
-def _free_path(out: Path | None, name: str, force: bool) -> Path:
+def free_profile_path(out: Path | None, name: str, force: bool) -> Path:
     path = out.expanduser() if out else Path(re.sub(r"[^\w.-]+", "-", name) + ".yaml")
     if path.suffix.lower() not in (".yaml", ".yml"):
         raise InputError(f"{path}: a profile's name must end in .yaml.")
@@ -56,7 +44,7 @@ def _free_path(out: Path | None, name: str, force: bool) -> Path:
     return path
 
 
-def _save(profile: Profile, timings: Sequence[Timing], path: Path) -> None:
+def save_and_tell(profile: Profile, timings: Sequence[Timing], path: Path) -> None:
     save_profile(profile, path)
     print(f"Wrote {path} ({profile.evidence}). Name it in a fleet as 'device: {path}'.")
     if timings:

@@ -7,7 +7,7 @@ from pydantic import Field
 
 from simfl.errors import InputError, unknown_name
 from simfl.scenario.document import Document
-from simfl.scenario.fleet import Link
+from simfl.scenario.links import Link
 from simfl.scenario.settings import Settings
 from simfl.scenario.timelines import Bandwidth
 from simfl.scenario.units import BytesPerSecond, Seconds

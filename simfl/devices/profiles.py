@@ -10,8 +10,9 @@ from simfl.devices.work import TERMS, Work
 from simfl.errors import InputError, unknown_name
 from simfl.files import write_text
 from simfl.scenario.document import Document
+from simfl.scenario.fleet import Overhead
 from simfl.scenario.settings import SettingError, Settings
-from simfl.scenario.units import Bytes, Seconds, Watts
+from simfl.scenario.units import Bytes, BytesPerSecond, Seconds, Watts
 from simfl.scenario.yaml import format_yaml
 
 Evidence = Literal["fitted", "fitted to few models", "scaled from a sibling", "data sheet only"]
@@ -31,6 +32,10 @@ class DataSheet(Settings):
     """What the system, Python and PyTorch occupy before any tensor."""
     idle_w: Watts | None = Field(None, alias="idle_power", ge=0)
     load_w: Watts | None = Field(None, alias="load_power", ge=0)
+    overhead_s: Overhead | None = Field(None, alias="overhead")
+    """The fixed time of each job, unless a group gives its own."""
+    wifi_bytes_per_s: BytesPerSecond | None = Field(None, alias="wifi_rate", gt=0)
+    """The most that its own Wi-Fi carries."""
     sibling: str | None = None
     """A similar board, whose profile a fit starts from."""
     sources: dict[str, str] = Field(default_factory=dict)

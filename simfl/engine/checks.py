@@ -1,11 +1,10 @@
 """Slips in a user's part that would otherwise give a wrong result without a word."""
 
-from dataclasses import fields
 from numbers import Integral, Real
 from typing import TYPE_CHECKING
 
 from simfl import limits
-from simfl.engine.events import JobRecord
+from simfl.engine.events import RESERVED_COLUMNS
 from simfl.engine.parts import Part, ServerRule, Update
 from simfl.errors import InputError, unknown_name
 from simfl.training.weights import UNSET, Weights
@@ -15,7 +14,7 @@ if TYPE_CHECKING:
 
 
 def check_columns(part: Part) -> None:
-    if isinstance(part.columns, str) or {field.name for field in fields(JobRecord)}.intersection(part.columns):
+    if isinstance(part.columns, str) or set(RESERVED_COLUMNS).intersection(part.columns):
         raise InputError(f"{type(part).__name__}.columns must be a tuple of names that updates.csv does not have yet.")
 
 

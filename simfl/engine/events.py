@@ -1,6 +1,6 @@
 """The record of a run. Every result file derives from these events."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Literal
 
 from simfl.engine.staleness import Policy
@@ -32,8 +32,15 @@ class JobRecord:
     held_s: float = 0.0
     interrupted: int = 0
     failure: str | None = None
+    group: str = ""
+    overhead_s: float = 0.0
     extra: dict[str, float | str | None] = field(default_factory=dict)
     """The columns that the algorithm's parts add."""
+
+
+_FIELDS = [each.name for each in fields(JobRecord)]
+RESERVED_COLUMNS = [*_FIELDS[: _FIELDS.index("failure") + 1], "extra"]
+"""Parts were written before the later columns came, so a part's column of such a name takes their place."""
 
 
 @dataclass(frozen=True)

@@ -66,7 +66,9 @@ class Job:
         self._known_version = start_version
         self.state = dict(client.state)
         """What the client remembers between jobs. Changes count once training has ended."""
-        self.record = JobRecord(client.number, client.board.name, self._env.now, start_version=start_version)
+        self.record = JobRecord(
+            client.number, client.board.name, self._env.now, start_version=start_version, group=client.group
+        )
         self.notes: dict[str, Any] = {}
         """Small things that the parts pass to each other. They travel with the job, both ways."""
         self.attachments: dict[str, Weights] = {}
@@ -88,6 +90,9 @@ class Job:
         self._references: dict[str, Weights] | None = None
         self._training: _Training | None = None
         self._probing: Computation | None = None
+        self._power_w: float | None = None
+        """What the board draws for the computation under way."""
+        self._compute_j = 0.0
         self._traffic = Traffic(self._env, client, self.record, server.ingress, server.egress)
         self._course = self._live()
         self._env.process(self._course)
@@ -133,6 +138,7 @@ class Job:
                 return
             count = max(1, min(stop_step, self._review_at or stop_step) - self.steps_done)
             stretch = self._stretch(count, self.frozen.union(frozen))
+            self._power_w = self.client.board.power_w(stretch.recipe, min(self.batches.batch_size, len(self._shard)))
             computation = Computation(self._env, self.client.speed, count, partial(self._cost_s, stretch), finish)
             self._training = _Training(stretch, computation, self._result(stretch))
 
@@ -248,16 +254,20 @@ class Job:
         self._course.close()
         self._halt()
         self._training_state = None  # An ended job lingers until the collector comes, and this holds a whole model.
-        record = self.record
+        record, board = self.record, self.client.board
         record.end_s = self._env.now
+        if record.downloaded_s is not None:
+            record.overhead_s = min(board.overhead_s, record.end_s - record.downloaded_s)
         other_s = record.end_s - record.start_s - record.compute_s
-        record.energy_j = self.client.board.energy_j(record.compute_s, other_s)
+        record.energy_j = board.energy_j(self._compute_j, other_s)
 
     def _live(self) -> Generator[Event, Any, None]:
         record = self.record
         yield self._traffic.send(self.received.layout.size_bytes(without=self.client.holds_frozen), is_upload=False)
         record.downloaded_s = self._env.now
         self.client.holds_frozen = self._frozen_for_good
+        if overhead_s := self.client.board.overhead_s:
+            yield self._env.timeout(overhead_s)
         self._review_at = self._server.algorithm.freezer.review(self)
         routine = self._server.algorithm.routine
         if not isinstance(course := routine.run(self), Generator):
@@ -298,14 +308,20 @@ class Job:
             done.succeed(result)
 
         cost_s = sum(self.client.board.step_s(work, len(batch)) for batch in batches) * self._slowdown
+        self._power_w = self.client.board.power_w(work, len(batches[0])) if batches else None
         self._probing = Computation(self._env, self.client.speed, 1, lambda steps: steps * cost_s, finish)
         return done
 
     def _end_probing(self) -> None:
         if self._probing:
             self._probing.cancel()
-            self.record.compute_s += self._env.now - self._probing.start_s
+            self._charge(self._probing)
             self._probing = None
+
+    def _charge(self, computation: Computation) -> None:
+        spent_s = self._env.now - computation.start_s
+        self.record.compute_s += spent_s
+        self._compute_j += spent_s * (self._power_w or 0.0)
 
     def _halt(self) -> None:
         self._end_probing()
@@ -344,7 +360,7 @@ class Job:
         self.steps_done += steps
         self.total_steps = max(self.total_steps, self.steps_done)
         self.record.samples += self.batches.samples(stretch.first_step, self.steps_done)
-        self.record.compute_s += self._env.now - training.computation.start_s
+        self._charge(training.computation)
         if self.steps_done == stretch.stop_step:
             self._model, self._training_state = training.result
         elif steps:

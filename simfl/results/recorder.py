@@ -22,9 +22,10 @@ class Recorder(Observer):
         self, updates: TextIO, curve: TextIO | None, tasks: TextIO | None, extra_columns: Sequence[str]
     ) -> None:
         self._extra_columns = extra_columns
-        self._job_values = attrgetter(*_JOB_COLUMNS)
+        own_columns = [name for name in _JOB_COLUMNS if name not in extra_columns]
+        self._job_values = attrgetter(*own_columns)
         self._updates = csv.writer(updates, lineterminator="\n")
-        self._updates.writerow([*_JOB_COLUMNS, *extra_columns])
+        self._updates.writerow([*own_columns, *extra_columns])
         self._curve = curve and csv.writer(curve, lineterminator="\n")
         if self._curve:
             self._curve.writerow(_CURVE_COLUMNS)

@@ -8,9 +8,9 @@ from itertools import accumulate
 from textwrap import shorten
 
 from simfl.data.sources import DataSpec
+from simfl.engine.board import Board
 from simfl.engine.clock import INSTANT_S
 from simfl.engine.events import Observer
-from simfl.engine.fleet import Board
 from simfl.engine.timeline import Timeline
 from simfl.errors import InputError, describe
 from simfl.runner.expand import Run

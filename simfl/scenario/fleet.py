@@ -1,12 +1,41 @@
 """The schema of a scenario's `fleet`."""
 
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import Field, PositiveFloat, model_validator
+from pydantic import BeforeValidator, Field, PlainSerializer, PositiveFloat, WithJsonSchema, model_validator
 
-from simfl.scenario.settings import Count, InputFile, Name, NameOrProfile, SettingError, Settings
-from simfl.scenario.timelines import Availability, Bandwidth, Speed
-from simfl.scenario.units import Bytes, Seconds, Watts
+from simfl.errors import InputError
+from simfl.scenario.links import Link
+from simfl.scenario.settings import Count, InputFile, NameOrProfile, SettingError, Settings
+from simfl.scenario.spelling import plain_name
+from simfl.scenario.timelines import Availability, Speed
+from simfl.scenario.units import TIME, Bytes, Watts
+
+Software = Literal["torch-1", "torch-2"]
+Loading = Literal["memory", "transforms", "decode"]
+
+OVERHEADS_S = {"light": 0.3, "heavy": 11.0}
+"""Of a client that stays loaded, and of a runtime that starts it anew for each job. docs/clock.md has the sources."""
+
+
+def _parse_overhead(written: object) -> float:
+    if (name := plain_name(str(written))) in OVERHEADS_S:
+        return OVERHEADS_S[name]
+    try:
+        overhead_s = TIME.parse("0 s" if name == "0" else written)
+    except InputError as error:
+        raise InputError(f"{error} Or write {' or '.join(map(repr, OVERHEADS_S))}.") from None
+    if overhead_s < 0:
+        raise InputError("an overhead cannot be negative.")
+    return overhead_s
+
+
+Overhead = Annotated[
+    float,
+    BeforeValidator(_parse_overhead),
+    PlainSerializer(TIME.format),
+    WithJsonSchema({"type": ["string", "number"]}),
+]
 
 
 class Device(Settings):
@@ -15,6 +44,7 @@ class Device(Settings):
     name: NameOrProfile | None = None
     seconds_per_sample: PositiveFloat | None = None
     fedscale: InputFile | None = None
+    software: Software | None = None
     memory_bytes: Annotated[Bytes, Field(gt=0)] | None = Field(None, alias="memory")
     idle_w: Annotated[Watts, Field(ge=0)] | None = Field(None, alias="idle_power")
     load_w: Annotated[Watts, Field(ge=0)] | None = Field(None, alias="load_power")
@@ -22,16 +52,9 @@ class Device(Settings):
     @model_validator(mode="after")
     def _one_source(self) -> Self:
         self._require_one_of("name", "seconds_per_sample", "fedscale")
+        if self.software and not self.name:
+            raise SettingError("software", "this chooses among a named board's prices, and there is no name here.")
         return self
-
-
-class Link(Settings):
-    shorthand = "preset"
-
-    preset: Name | None = None
-    up: Bandwidth | None = None
-    down: Bandwidth | None = None
-    latency_s: Seconds = Field(0.0, alias="latency", ge=0)
 
 
 class Slowdown(Settings):
@@ -53,10 +76,21 @@ class Slowdown(Settings):
 class Group(Settings):
     """Clients that are set up alike."""
 
+    name: str | None = None
     count: Count = 1
     device: Device
+    loading: Loading | None = None
+    overhead_s: Overhead | None = Field(None, alias="overhead")
     link: Link = Field(default_factory=Link)
     slowdown: Slowdown = Field(default_factory=lambda: Slowdown(factor=1.0))
     speed: Speed | None = None
     jitter: float | None = Field(None, ge=0, le=1)
     availability: Availability | None = None
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        if self.name is not None and not self.name[:1].isalpha():  # A number is a position, and "=1+1" a formula.
+            raise SettingError("name", "a group's name begins with a letter.")
+        if self.loading and not self.device.name:
+            raise SettingError("loading", "a time for each sample includes loading. Leave this out, or name a board.")
+        return self

@@ -101,18 +101,24 @@ def _next_key(node: Any, keys: KeyPath, dotted_key: str) -> tuple[str | int, str
     first, _, rest = dotted_key.partition(".")
     if not isinstance(node, list):
         return find_key(first, node), rest
-    labels = [_label(entry) for entry in node] if keys == ("algorithms",) else []
+    naming = {"algorithms": _label, "fleet": _group_name}.get(".".join(keys))
+    labels = [naming(entry) for entry in node] if naming else []
     pieces = dotted_key.split(".")
     for count in range(len(pieces), 0, -1):  # A label may hold dots itself.
-        if (label := find_key(".".join(pieces[:count]), labels)) in labels:
+        if (label := find_key(".".join(pieces[:count]), labels)) and label in labels:
             return labels.index(label), ".".join(pieces[count:])
     if first.isdecimal() and int(first) < len(node):
         return int(first), rest
-    if labels:
-        raise InputError(unknown_name("algorithm label", first, labels))
+    if any(labels):
+        kind = "group" if keys == ("fleet",) else "algorithm label"
+        raise InputError(unknown_name(kind, first, filter(None, labels)))
     raise InputError(f"{first!r} is not a position in {keys[-1]}, which runs from 0 to {len(node) - 1}.")
 
 
 def _label(entry: Any) -> str:
     own = with_keys(entry, ["label", "name"]) if isinstance(entry, dict) else {"name": entry}
     return short_name(str(own.get("label") or own.get("name")))
+
+
+def _group_name(group: Any) -> str:
+    return str(with_keys(group, ["name"]).get("name") or "") if isinstance(group, dict) else ""

@@ -27,7 +27,7 @@ from simfl.scenario.settings import (
     Settings,
     WeightsOrHubName,
 )
-from simfl.scenario.spelling import find_key
+from simfl.scenario.spelling import find_key, plain_key
 from simfl.scenario.tasks import Tasks
 from simfl.scenario.units import BytesPerSecond, Seconds
 from simfl.usercode import short_name
@@ -189,6 +189,7 @@ class Scenario(Settings):
     model: Model
     train: Train = Field(default_factory=Train)
     fleet: list[Group] = Field(min_length=1)
+    clock: Literal["nominal", "uncertain"] | None = None
     server: Server = Field(default_factory=Server)
     algorithms: list[AlgorithmEntry] = Field(min_length=1)
     sweep: dict[str, Annotated[list[Any], Field(min_length=1)]] = Field(default_factory=dict)
@@ -203,6 +204,11 @@ class Scenario(Settings):
     @property
     def client_count(self) -> int:
         return sum(group.count for group in self.fleet)
+
+    @property
+    def group_names(self) -> list[str]:
+        """A group with no name goes by its dotted key."""
+        return [group.name or f"fleet.{index}" for index, group in enumerate(self.fleet)]
 
     @property
     def concurrency(self) -> int:
@@ -236,6 +242,10 @@ class Scenario(Settings):
             raise SettingError("stop.at_target", "this needs a target, like 'target: 0.7'.")
         if len(set(self.seeds)) < len(self.seeds):
             raise SettingError("seeds", "a seed is listed twice, and would count twice in every mean.")
+        names = [plain_key(name) for name in self.group_names]
+        for index, name in enumerate(names):
+            if names.index(name) < index:
+                raise SettingError(f"fleet.{index}.name", f"two groups are named {self.group_names[index]!r}.")
         labels = [entry.label for entry in self.algorithms]
         vars(self)["baseline"] = self.baseline and find_key(self.baseline, labels)
         if self.baseline is not None and self.baseline not in labels:
