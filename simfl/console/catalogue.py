@@ -1,17 +1,21 @@
 """`simfl list`: all that a scenario can name."""
 
+from statistics import fmean
+
 from simfl.algorithms import plugins
 from simfl.algorithms.registry import ADDED_PARTS, ALGORITHMS
 from simfl.console.formats import duration
 from simfl.console.tables import print_table
 from simfl.data.named import DATASETS
-from simfl.devices.links import load_link, shipped_links
+from simfl.devices.links import load_link, load_network, load_radio, shipped_links, shipped_networks, shipped_radios
 from simfl.devices.profiles import load_profile, shipped_profiles
 from simfl.errors import InputError, unknown_name
 from simfl.files import read_text
 from simfl.models.zoo import MODELS
 from simfl.scenario.finding import shipped_scenarios
-from simfl.scenario.units import RATE, approximate_size
+from simfl.scenario.links import DrawnLatency
+from simfl.scenario.timelines import Bandwidth
+from simfl.scenario.units import POWER, RATE, approximate_size
 
 Rows = tuple[list[str], list[list[str]]]
 
@@ -41,15 +45,40 @@ def _devices() -> Rows:
 
 def _links() -> Rows:
     rows = [
-        [
-            link.name,
-            *map(RATE.format, [link.up_bytes_per_s, link.down_bytes_per_s]),
-            duration(link.latency_s),
-            link.evidence,
-        ]
+        [link.name, _bandwidth(link.up), _bandwidth(link.down), _latency(link.latency_s), link.evidence]
         for link in map(load_link, shipped_links())
     ]
     return ["name", "up", "down", "latency", "evidence"], rows
+
+
+def _bandwidth(given: Bandwidth) -> str:
+    if given.markov:
+        return f"mean {RATE.format(round(fmean(given.markov.states) / 1250) * 1250)}"  # To 0.01 Mbit/s.
+    return (
+        f"median {RATE.format(given.percentiles['50'])}" if given.percentiles else RATE.format(given.bytes_per_s or 0)
+    )
+
+
+def _latency(given: float | DrawnLatency) -> str:
+    return f"median {duration(given.percentiles['50'])}" if isinstance(given, DrawnLatency) else duration(given)
+
+
+def _networks() -> Rows:
+    rows = [[each.name, RATE.format(each.bytes_per_s), each.evidence] for each in map(load_network, shipped_networks())]
+    return ["name", "shared rate", "evidence"], rows
+
+
+def _radios() -> Rows:
+    rows = [
+        [
+            each.name,
+            *(POWER.format(w or 0) for w in (each.active_w, each.max_w)),
+            duration(each.tail_s or 0),
+            each.evidence,
+        ]
+        for each in map(load_radio, shipped_radios())
+    ]
+    return ["name", "active", "at most", "tail", "evidence"], rows
 
 
 def _models() -> Rows:
@@ -65,6 +94,8 @@ _SECTIONS = {
     "algorithms": _algorithms,
     "devices": _devices,
     "links": _links,
+    "networks": _networks,
+    "radios": _radios,
     "models": _models,
     "data": _data,
 }

@@ -1,44 +1,105 @@
-"""Link presets: typical rates and latencies, by name."""
+"""Presets of links, networks and radios: typical figures, by name."""
 
 from importlib.resources import files
 from pathlib import Path
+from typing import Any, TypeVar
 
 from pydantic import Field
 
 from simfl.errors import InputError, unknown_name
 from simfl.scenario.document import Document
-from simfl.scenario.links import Link
-from simfl.scenario.settings import Settings
-from simfl.scenario.timelines import Bandwidth
-from simfl.scenario.units import BytesPerSecond, Seconds
+from simfl.scenario.links import Latency, Link, Network, Radio
+from simfl.scenario.settings import SettingError, Settings
+from simfl.scenario.timelines import Bandwidth, Rate
+
+Given = TypeVar("Given", bound=Settings)
 
 
-class LinkPreset(Settings):
+class Preset(Settings):
     name: str
     evidence: str
-    up_bytes_per_s: BytesPerSecond = Field(alias="up")
-    down_bytes_per_s: BytesPerSecond = Field(alias="down")
-    latency_s: Seconds = Field(alias="latency")
     sources: dict[str, str]
-    """Where each of the three numbers comes from."""
+    """Where each number comes from."""
 
-    def fill(self, link: Link) -> Link:
-        """`link`, with this preset's numbers for the keys that it leaves out."""
-        numbers = {
-            "up": Bandwidth.model_construct(bytes_per_s=self.up_bytes_per_s),
-            "down": Bandwidth.model_construct(bytes_per_s=self.down_bytes_per_s),
-            "latency_s": self.latency_s,
-        }
-        return link.model_copy(update={key: numbers[key] for key in numbers.keys() - link.model_fields_set})
+
+class RadioPreset(Preset, Radio):
+    def fill(self, radio: Radio) -> Radio:
+        return _filled(radio, {key: getattr(self, key) for key in Radio.model_fields} | {"preset": self.name})
+
+
+class NetworkPreset(Preset):
+    bytes_per_s: Rate = Field(alias="rate")
+
+    def fill(self, network: Network) -> Network:
+        return network.model_copy(update={"bytes_per_s": network.bytes_per_s or self.bytes_per_s})
+
+
+class LinkPreset(Preset):
+    up: Bandwidth
+    down: Bandwidth
+    latency_s: Latency = Field(alias="latency")
+    radio: Radio | None = None
+    is_wifi: bool = False
+
+    def fill(self, link: Link, wifi_bytes_per_s: float | None = None) -> Link:
+        """`link`, with this preset's figures for the keys that it leaves out.
+
+        A board's own Wi-Fi limit lowers only those: a rate that the scenario gives is a fact about that very link.
+        """
+        figures = {"up": self.up, "down": self.down}
+        if self.is_wifi and wifi_bytes_per_s:
+            limit = Bandwidth.model_construct(bytes_per_s=wifi_bytes_per_s)
+            figures = {key: min(own, limit, key=lambda each: each.bytes_per_s or 0) for key, own in figures.items()}
+        if link.radio and self.radio and not link.radio.preset:
+            link = link.model_copy(update={"radio": _filled(link.radio, {"preset": self.radio.preset})})
+        return _filled(link, figures | {"latency_s": self.latency_s, "slow_start": True, "radio": self.radio})
+
+
+def _filled(given: Given, figures: dict[str, Any]) -> Given:
+    return given.model_copy(update={key: figures[key] for key in figures.keys() - given.model_fields_set})
+
+
+def check_radio(radio: Radio) -> None:
+    """Once any preset has had its say."""
+    if radio.active_w is None:
+        raise InputError("give active_power, or a preset from `simfl list radios`.")
+    if (radio.tail_w is None) != (radio.tail_s is None):
+        raise InputError("give both tail and tail_power.")
+    if radio.max_w and radio.max_w < radio.active_w:
+        raise SettingError("max_power", f"{radio.max_w:g} W is less than the active_power of {radio.active_w:g} W.")
 
 
 def shipped_links() -> dict[str, Path]:
-    folder = Path(str(files("simfl.device_profiles")), "links")
-    return {path.stem: path for path in sorted(folder.glob("*.yaml"))}
+    return _shipped("link")
+
+
+def shipped_networks() -> dict[str, Path]:
+    return _shipped("network")
+
+
+def shipped_radios() -> dict[str, Path]:
+    return _shipped("radio")
 
 
 def load_link(name: str) -> LinkPreset:
-    shipped = shipped_links()
+    return _open("link", name).validate(LinkPreset)
+
+
+def load_network(name: str) -> NetworkPreset:
+    return _open("network", name).validate(NetworkPreset)
+
+
+def load_radio(name: str) -> RadioPreset:
+    return _open("radio", name).validate(RadioPreset)
+
+
+def _shipped(kind: str) -> dict[str, Path]:
+    folder = Path(str(files("simfl.device_profiles")), f"{kind}s")
+    return {path.stem: path for path in sorted(folder.glob("*.yaml"), key=lambda path: path.stem)}
+
+
+def _open(kind: str, name: str) -> Document:
+    shipped = _shipped(kind)
     if name not in shipped:
-        raise InputError(unknown_name("link", name, shipped))
-    return Document.read(shipped[name]).validate(LinkPreset)
+        raise InputError(unknown_name(kind if kind == "link" else f"{kind} preset", name, shipped))
+    return Document.read(shipped[name])

@@ -8,8 +8,11 @@ from simfl.devices.traces.fedscale import Capacity
 from simfl.devices.traces.generators import MarkovRate, OnOff, Streams
 from simfl.devices.traces.library import TraceLibrary
 from simfl.devices.traces.rates import Constant, Looped, Rate, Signal, Trace
+from simfl.engine.slow_start import Window
 from simfl.randomness import stream
 from simfl.scenario.fleet import Group
+from simfl.scenario.links import DrawnLatency
+from simfl.scenario.percentiles import at_rank
 from simfl.scenario.timelines import Bandwidth, Traced
 
 _STEADY = Constant(1.0)
@@ -41,7 +44,18 @@ class Conditions:
             return self._looped(self.traces.bandwidth(settings.trace), settings, "link")
         if settings.markov:
             return MarkovRate(settings.markov.states, settings.markov.dwell_s, self._streams(direction), self.horizon_s)
+        if settings.percentiles:
+            return Constant(self._drawn(settings.percentiles, "rate"))  # One rank, so a line is slow both ways.
         return Constant(settings.bytes_per_s or math.inf)
+
+    def latency_s(self) -> float:
+        latency = self.group.link.latency_s
+        return self._drawn(latency.percentiles, "latency") if isinstance(latency, DrawnLatency) else latency
+
+    def window(self, settings: Bandwidth | None, latency_s: float) -> Window | None:
+        link = self.group.link
+        is_switched_off = link.preset is not None and settings is None  # `up: null` leaves only the latency.
+        return Window(2 * latency_s) if link.slow_start and latency_s and not is_switched_off else None
 
     def speed(self) -> Rate:
         settings = self.group.speed
@@ -67,6 +81,9 @@ class Conditions:
             return None
         capacities = self.traces.capacities(self.group.device.fedscale)
         return capacities[self.client % len(capacities)]
+
+    def _drawn(self, percentiles: dict[str, float], purpose: str) -> float:
+        return at_rank(percentiles, stream(self.seed, f"rank: {purpose}", self.client).uniform(0, 100))
 
     def _looped(self, trace: Trace, settings: Traced, purpose: str) -> Looped:
         if settings.start_s == "random":

@@ -77,6 +77,9 @@ class Ending:
     uploads: int
     idle_limits: dict[Policy, int] | None
     warnings: list[str]
+    radio_energy_j: float | None = None
+    fleet_energy_j: float | None = None
+    """Of every client from 0 to the end, with its radio. None if a power that it needs is unknown."""
 
 
 class Observer:

@@ -12,7 +12,9 @@ from simfl.devices.traces.library import TraceLibrary
 from simfl.devices.traces.rates import Rate, Signal
 from simfl.engine.board import Board
 from simfl.engine.conditions import Conditions
+from simfl.engine.energy import GroupMeter, RadioMeter
 from simfl.engine.roster import Roster
+from simfl.engine.slow_start import Window
 from simfl.randomness import stream
 from simfl.scenario.schema import Scenario
 from simfl.training.workload import Workload
@@ -29,7 +31,12 @@ class Client:
     up: Rate
     down: Rate
     latency_s: float
+    up_window: Window | None
+    down_window: Window | None
+    network: str | None
     availability: Signal
+    meter: GroupMeter
+    radio: RadioMeter | None
     jobs_started: int = 0
     holds_frozen: frozenset[str] = frozenset()
     """The frozen parameters whose final values it has."""
@@ -55,6 +62,10 @@ class Fleet:
         self._horizon_s = scenario.stop.time_s or math.inf
         self._traces = traces
         self._boards = [Board(group, profiles, workload, scenario.clock == "uncertain") for group in groups]
+        self._meters = [
+            GroupMeter(group.count, board.idle_w, group.link.radio)
+            for group, board in zip(groups, self._boards, strict=True)
+        ]
         self._group_ends = list(accumulate(group.count for group in groups))
         self._seed = workload.setup.seed
         self._clients: dict[int, Client] = {}
@@ -68,19 +79,31 @@ class Fleet:
             self._clients[number] = self._make(number)
         return self._clients[number]
 
+    def energy_j(self, end_s: float) -> tuple[float, float | None]:
+        """From 0 to the end of a run, once every job has ended: that of all radios, and of the fleet with them."""
+        radios_j = math.fsum(meter.radios_j(end_s) for meter in self._meters)
+        known_j = [boards_j for meter in self._meters if (boards_j := meter.boards_j(end_s)) is not None]
+        return radios_j, radios_j + math.fsum(known_j) if len(known_j) == len(self._meters) else None
+
     def _make(self, number: int) -> Client:
         index = bisect_right(self._group_ends, number)
         group = self._groups[index]
         conditions = Conditions(group, self._traces, self._seed, number, self._horizon_s)
+        link, latency_s = group.link, conditions.latency_s()
         return Client(
-            number,
-            self._group_names[index],
-            self._boards[index],
-            conditions.slowdown(),
-            group.jitter or 0.0,
-            conditions.speed(),
-            conditions.bandwidth(group.link.up, "up"),
-            conditions.bandwidth(group.link.down, "down"),
-            group.link.latency_s,
-            conditions.availability(),
+            number=number,
+            group=self._group_names[index],
+            board=self._boards[index],
+            slowdown=conditions.slowdown(),
+            jitter=group.jitter or 0.0,
+            speed=conditions.speed(),
+            up=conditions.bandwidth(link.up, "up"),
+            down=conditions.bandwidth(link.down, "down"),
+            latency_s=latency_s,
+            up_window=conditions.window(link.up, latency_s),
+            down_window=conditions.window(link.down, latency_s),
+            network=link.network,
+            availability=conditions.availability(),
+            meter=self._meters[index],
+            radio=self._meters[index].add_radio(),
         )

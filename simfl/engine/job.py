@@ -93,7 +93,7 @@ class Job:
         self._power_w: float | None = None
         """What the board draws for the computation under way."""
         self._compute_j = 0.0
-        self._traffic = Traffic(self._env, client, self.record, server.ingress, server.egress)
+        self._traffic = Traffic(self._env, client, self.record, server.routes)
         self._course = self._live()
         self._env.process(self._course)
 
@@ -260,6 +260,7 @@ class Job:
             record.overhead_s = min(board.overhead_s, record.end_s - record.downloaded_s)
         other_s = record.end_s - record.start_s - record.compute_s
         record.energy_j = board.energy_j(self._compute_j, other_s)
+        self.client.meter.add_job(record)
 
     def _live(self) -> Generator[Event, Any, None]:
         record = self.record

@@ -17,7 +17,7 @@ from simfl.engine.fleet import Fleet
 from simfl.engine.holdings import Holdings
 from simfl.engine.job import Job
 from simfl.engine.parts import Algorithm, Update
-from simfl.engine.sharing import SharedLink
+from simfl.engine.routes import Routes
 from simfl.engine.staleness import Policy, StalenessBound
 from simfl.errors import InputError
 from simfl.randomness import stream
@@ -54,9 +54,7 @@ class Server:
         # A client holds one task at a time, and counts as its largest.
         sizes = [max(len(task.shard) for task in tasks) for tasks in workload.streams] or [*map(len, workload.shards)]
         self.total_shard_size, self.largest_shard_size = sum(sizes), max(sizes)
-        ingress, egress = scenario.server.ingress_bytes_per_s, scenario.server.egress_bytes_per_s
-        self.ingress = SharedLink(env, ingress) if ingress else None
-        self.egress = SharedLink(env, egress) if egress else None
+        self.routes = Routes(env, scenario)
         self.holdings = Holdings(algorithm.rule, workload, graph)
         self.is_personal = algorithm.rule.personal or self.holdings.keeps_any
         self.curriculum = Curriculum(workload.streams, scenario.tasks.rounds if scenario.tasks else 0)

@@ -1,24 +1,17 @@
-"""A server link that transfers share max-min fairly."""
+"""Links that transfers share max-min fairly."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 from simpy import Environment
 
 from simfl.devices.traces.rates import Rate
 from simfl.engine.clock import Timer, instant_width_s
+from simfl.engine.fairness import Rates, fair_level, joint_levels
 
 _LEFT, _SHARE, _CAP, _CAP_UNTIL, _LOWEST_CAP = range(5)
-
-
-def fair_level(caps: NDArray[np.float64], capacity: float) -> float:
-    """The rate of every flow that its own cap does not hold back. The caps must be finite."""
-    ordered = np.sort(caps)
-    # With the k smallest at their caps, the rest split what is left. The true k gives the most.
-    return float(((capacity - ordered.cumsum() + ordered) / np.arange(len(caps), 0, -1)).max())
 
 
 @dataclass(eq=False, slots=True)
@@ -26,6 +19,8 @@ class Flow:
     cap: Rate
     done: Callable[[], None]
     column: int
+    most_bytes_per_s: float
+    """What its route carries. This keeps every cap finite."""
 
 
 class SharedLink:
@@ -36,16 +31,20 @@ class SharedLink:
         self._bytes_per_s = bytes_per_s
         self._flows: list[Flow] = []
         self._table = np.empty((5, 16))
+        self._places = np.empty((2, 16), np.intp)
+        """Each flow's network and direction."""
         self._divided_s = env.now
         self._timer: Timer | None = None
         self._is_due = False
 
-    def add(self, size_bytes: int, cap: Rate, done: Callable[[], None]) -> Flow:
-        flow = Flow(cap, done, len(self._flows))
+    def add(self, size_bytes: float, cap: Rate, done: Callable[[], None], places: tuple[int, int] = (0, 0)) -> Flow:
+        flow = Flow(cap, done, len(self._flows), self._capacity(*places))
         if flow.column == self._table.shape[1]:
             self._table = np.hstack([self._table, np.empty_like(self._table)])
+            self._places = np.hstack([self._places, np.empty_like(self._places)])
         self._flows.append(flow)
         self._table[:, flow.column] = size_bytes, 0.0, 0.0, 0.0, cap.lowest
+        self._places[:, flow.column] = places
         self._look_up_cap(flow.column, self._env.now + instant_width_s(self._env.now))
         self._divide_soon()
         return flow
@@ -58,15 +57,24 @@ class SharedLink:
         self._drop(flow)
         self._divide_soon()
 
+    def _capacity(self, network: int, direction: int) -> float:
+        return self._bytes_per_s
+
+    def _levels(self, caps: Rates) -> Rates | float:
+        """The rate of each flow, unless its own cap is lower."""
+        return fair_level(caps, self._bytes_per_s)
+
     def _drop(self, flow: Flow) -> None:
         last = self._flows.pop()
         if last is not flow:
             self._table[:, flow.column] = self._table[:, last.column]
+            self._places[:, flow.column] = self._places[:, last.column]
             self._flows[flow.column], last.column = last, flow.column
 
     def _look_up_cap(self, column: int, time_s: float) -> None:
-        cap, until_s = self._flows[column].cap.at(time_s)
-        self._table[_CAP, column] = min(cap, self._bytes_per_s)
+        flow = self._flows[column]
+        cap, until_s = flow.cap.at(time_s)
+        self._table[_CAP, column] = min(cap, flow.most_bytes_per_s)
         self._table[_CAP_UNTIL, column] = until_s
 
     def _divide_soon(self) -> None:
@@ -94,7 +102,7 @@ class SharedLink:
         """Set every share, and return when the next flow ends or has a change of cap that matters."""
         left, shares, caps, caps_until_s, lowest_caps = self._table[:, : len(self._flows)]
         while True:
-            level = fair_level(caps, self._bytes_per_s)
+            level = self._levels(caps)
             # A cap that never falls below the level cannot bind, so its changes need no events.
             changes_s = np.where(lowest_caps < level, caps_until_s, math.inf)
             if (change_s := float(changes_s.min())) > as_of_s:
@@ -104,3 +112,30 @@ class SharedLink:
         np.minimum(caps, level, out=shares)
         highest_pace = float((shares / left).max())
         return min(change_s, now_s + 1 / highest_pace) if highest_pace else change_s
+
+
+class JointLinks(SharedLink):
+    """Networks, and the server's link in each direction. A flow crosses one of each, and one may have no limit."""
+
+    def __init__(self, env: Environment, network_rates: Sequence[float], server_rates: Sequence[float]) -> None:
+        super().__init__(env, math.inf)
+        self._network_rates, self._server_rates = np.array(network_rates, float), np.array(server_rates, float)
+
+    def _capacity(self, network: int, direction: int) -> float:
+        return float(min(self._network_rates[network], self._server_rates[direction]))
+
+    def _levels(self, caps: Rates) -> Rates:
+        networks, directions = self._places[:, : len(caps)]
+        return joint_levels(caps, networks, self._network_rates, directions, self._server_rates)
+
+
+@dataclass(frozen=True, slots=True)
+class Route:
+    """A way through shared links."""
+
+    links: SharedLink
+    network: int = 0
+    direction: int = 0
+
+    def add(self, size_bytes: float, cap: Rate, done: Callable[[], None]) -> Flow:
+        return self.links.add(size_bytes, cap, done, (self.network, self.direction))

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from copy import deepcopy
+from dataclasses import replace
 from itertools import count
 
 from simpy import Environment
@@ -40,7 +41,7 @@ class Timeline:
         self._env = Environment(initial_time=0.0)
         self._scenario = scenario
         self._stop_s = scenario.stop.time_s or math.inf
-        fleet = Fleet(scenario, profiles, traces, workload)
+        self._fleet = fleet = Fleet(scenario, profiles, traces, workload)
         self._roster = fleet.roster
         self.server = Server(self._env, scenario, deepcopy(algorithm), fleet, workload, graph, observer)
         self._evaluator = Evaluator(scenario.evaluation_grid, self.server, observer)
@@ -63,7 +64,8 @@ class Timeline:
         server.score_ended_tasks()
         self._evaluator.evaluate()
         server.close()
-        return ending
+        radio_j, fleet_j = self._fleet.energy_j(ending.end_s)
+        return replace(ending, radio_energy_j=radio_j, fleet_energy_j=fleet_j)
 
     def _play(self, instant_s: float) -> Ending | None:
         """One instant: arrivals; availability changes; the trigger; requests; evaluation; stop."""

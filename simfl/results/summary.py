@@ -13,7 +13,8 @@ from simfl.results.records import RunRecord
 from simfl.results.settings import NOT_SWEPT, setting_name
 from simfl.results.statistics import count_faster, mean_with_interval, median_time_s, speedup_with_interval
 
-TOTALS = ["applied", "dropped", "failed", "unfinished", "bytes_down", "bytes_up", "energy_j"]
+_ENERGIES = ["energy_j", "radio_energy_j", "fleet_energy_j"]
+TOTALS = ["applied", "dropped", "failed", "unfinished", "bytes_down", "bytes_up", *_ENERGIES]
 ENDING = ["end_s", "versions", "uploads"]
 _MEANS = [*TOTALS, *ENDING, "wasted_update_share", "wasted_time_share", "held_s", "shut_out_clients"]
 

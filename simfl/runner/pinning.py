@@ -9,7 +9,8 @@ from torch import nn
 
 from simfl import limits
 from simfl.data.sources import DataSpec, load_untokenised
-from simfl.devices.links import load_link
+from simfl.devices.links import check_radio, load_link, load_network, load_radio
+from simfl.devices.profiles import load_profile
 from simfl.errors import InputError, describe
 from simfl.files import Inputs
 from simfl.kernels import why_unavailable
@@ -17,6 +18,8 @@ from simfl.models.hub.finding import checksum, locate, matches
 from simfl.models.pretrained import download
 from simfl.models.seeding import seeded_globals
 from simfl.scenario.document import Document
+from simfl.scenario.fleet import Group
+from simfl.scenario.links import Link
 from simfl.scenario.schema import Scenario
 from simfl.scenario.settings import HUB_PREFIX
 from simfl.usercode import OBJECT_PREFIX, split_reference
@@ -28,7 +31,8 @@ class Pinner:
 
     def __init__(self, inputs: Inputs) -> None:
         self._inputs = inputs
-        self._link = cache(load_link)
+        self._link, self._network, self._radio = cache(load_link), cache(load_network), cache(load_radio)
+        self._profile = cache(load_profile)
         self._download = cache(download)
         self._model_checksum = cache(lambda name: checksum(locate(name)))
         self._data_checksum = cache(lambda data: load_untokenised(data).checksum)
@@ -49,12 +53,30 @@ class Pinner:
         return None
 
     def _with_links(self, scenario: Scenario, document: Document) -> Scenario:
-        fleet = list(scenario.fleet)
-        for index, group in enumerate(fleet):
-            if group.link.preset is not None:
-                with document.blame("fleet", str(index), "link"):
-                    fleet[index] = group.model_copy(update={"link": self._link(group.link.preset).fill(group.link)})
-        return scenario.model_copy(update={"fleet": fleet})
+        fleet = [
+            group.model_copy(update={"link": self._link_of(group, document, "fleet", str(index))})
+            for index, group in enumerate(scenario.fleet)
+        ]
+        networks = dict(scenario.networks or {})
+        for name, network in networks.items():
+            if network.preset is not None:
+                with document.blame("networks", name):
+                    networks[name] = self._network(network.preset).fill(network)
+        return scenario.model_copy(update={"fleet": fleet, "networks": networks or None})
+
+    def _link_of(self, group: Group, document: Document, *keys: str) -> Link:
+        link = group.link
+        if link.preset is not None:
+            with document.blame(*keys, "device"):
+                wifi_bytes_per_s = self._profile(group.device.name).wifi_bytes_per_s if group.device.name else None
+            with document.blame(*keys, "link"):
+                link = self._link(link.preset).fill(link, wifi_bytes_per_s)
+        if not (radio := link.radio):
+            return link
+        with document.blame(*keys, "link", "radio"):
+            radio = radio if radio.preset is None else self._radio(radio.preset).fill(radio)
+            check_radio(radio)
+        return link.model_copy(update={"radio": radio})
 
     def _with_pretrained(self, scenario: Scenario, document: Document) -> Scenario:
         """A hub name becomes its file, so that the run is keyed by the weights themselves."""

@@ -46,7 +46,12 @@ def check(run: Run, workspace: Workspace, will_train: bool, progress: Progress) 
     plain = Recipe.of(workload.setup.model, scenario.train)
     with document.blame("model"):
         _check_model(workload, plain, scenario.train)
-    for message in [*run.warnings, *workload.warnings, *_target_warnings(run, workload)]:
+    for message in [
+        *run.warnings,
+        *workload.warnings,
+        *_target_warnings(run, workload),
+        *_network_hints(run, workload),
+    ]:
         progress.warn(message)
     if scenario.train.augment and len(workload.setup.model.input_shape) != 3:
         raise document.error(("train", "augment"), "crops and flips need images, and this data holds none.")
@@ -110,15 +115,29 @@ def _target_warnings(run: Run, workload: Workload) -> Iterator[str]:
 
 
 def _link_hints(group: Group, index: int, workload: Workload) -> Iterator[str]:
-    """A slip in a rate's unit makes a run that seems to hang, or in which nothing arrives."""
-    size_bytes = workload.specimen(workload.setup.model).layout.size_bytes()
     for direction, link in [("up", group.link.up), ("down", group.link.down)]:
-        rates = link.markov.states if link and link.markov else [link and link.bytes_per_s]
-        if (rate := max(each or 0 for each in rates)) and (rate < _LEAST_CREDIBLE_BYTES_PER_S):
-            yield (
-                f"fleet.{index}.link.{direction} carries {8 * rate:g} bit/s, so one transfer of the model takes "
-                f"{size_bytes / rate / 3600:.3g} h. Check the unit."
-            )
+        if link:
+            rates = link.markov.states if link.markov else (link.percentiles or {}).values()
+            yield from _rate_hints(f"fleet.{index}.link.{direction}", max(rates, default=link.bytes_per_s), workload)
+
+
+def _network_hints(run: Run, workload: Workload) -> Iterator[str]:
+    in_use = set(run.scenario.networks_in_use)
+    for name, network in (run.scenario.networks or {}).items():
+        if name in in_use:
+            yield from _rate_hints(f"networks.{name}", network.bytes_per_s, workload)
+        else:
+            yield f"networks.{name} has no effect, since no group's link has 'network: {name}'."
+
+
+def _rate_hints(key: str, bytes_per_s: float | None, workload: Workload) -> Iterator[str]:
+    """A slip in a rate's unit makes a run that seems to hang, or in which nothing arrives."""
+    if bytes_per_s and bytes_per_s < _LEAST_CREDIBLE_BYTES_PER_S:
+        size_bytes = workload.specimen(workload.setup.model).layout.size_bytes()
+        yield (
+            f"{key} carries {8 * bytes_per_s:g} bit/s, so one transfer of the model takes "
+            f"{size_bytes / bytes_per_s / 3600:.3g} h. Check the unit."
+        )
 
 
 def _rehearse(run: Run, workload: Workload, progress: Progress) -> list[Recipe]:

@@ -8,6 +8,7 @@ from simfl.errors import InputError, unknown_name
 from simfl.scenario.data import Data, Partition
 from simfl.scenario.document import Document
 from simfl.scenario.fleet import Device, Slowdown
+from simfl.scenario.links import Network
 from simfl.scenario.schema import AlgorithmEntry, InjectedStaleness, Scenario, Train
 from simfl.scenario.settings import Settings
 from simfl.scenario.spelling import find_key, plain_key, respelt, with_keys
@@ -17,10 +18,11 @@ from simfl.usercode import short_name
 
 _RIVALS: dict[type[Settings], set[str]] = {
     Availability: {"fedscale", "mean_on", "mean_off"},
-    Bandwidth: {"rate", "trace", "markov"},
+    Bandwidth: {"rate", "trace", "markov", "percentiles"},
     Data: {"name", "path"},
     Device: {"seconds_per_sample", "fedscale"},
     InjectedStaleness: {"uniform"},
+    Network: {"preset"},
     Partition: {"kind", "path"},
     Slowdown: {"uniform"},
     Speed: {"markov"},
@@ -75,7 +77,7 @@ def _written_out(bare: Any, keys: KeyPath, new_key: str, new_value: Any) -> dict
 def _schema_at(keys: KeyPath) -> type[Settings] | None:
     """The class that validates the value at `keys`, unless that is a plain value."""
     kind: type[Settings] | None = Scenario
-    for key in keys:
+    for key in (keys[0], *keys[2:]) if keys[0] == "networks" else keys:  # A network's name is the user's.
         if kind is None or key.isdecimal():  # A list's items have the class that its field names.
             continue
         if kind is AlgorithmEntry:  # Its other keys are `train`, those of `train`, or parts, which are written alike.
@@ -99,20 +101,29 @@ def _next_key(node: Any, keys: KeyPath, dotted_key: str) -> tuple[str | int, str
     if keys == ("sweep",):
         return dotted_key, ""
     first, _, rest = dotted_key.partition(".")
+    if keys == ("networks",) and isinstance(node, dict) and (found := _leading_name(dotted_key, list(node))):
+        return found
     if not isinstance(node, list):
         return find_key(first, node), rest
     naming = {"algorithms": _label, "fleet": _group_name}.get(".".join(keys))
     labels = [naming(entry) for entry in node] if naming else []
-    pieces = dotted_key.split(".")
-    for count in range(len(pieces), 0, -1):  # A label may hold dots itself.
-        if (label := find_key(".".join(pieces[:count]), labels)) and label in labels:
-            return labels.index(label), ".".join(pieces[count:])
+    if found := _leading_name(dotted_key, labels):
+        return labels.index(found[0]), found[1]
     if first.isdecimal() and int(first) < len(node):
         return int(first), rest
     if any(labels):
         kind = "group" if keys == ("fleet",) else "algorithm label"
         raise InputError(unknown_name(kind, first, filter(None, labels)))
     raise InputError(f"{first!r} is not a position in {keys[-1]}, which runs from 0 to {len(node) - 1}.")
+
+
+def _leading_name(dotted_key: str, names: list[str]) -> tuple[str, str] | None:
+    """The name with which the key begins, and the rest. A name may hold dots itself."""
+    pieces = dotted_key.split(".")
+    for count in range(len(pieces), 0, -1):
+        if (name := find_key(".".join(pieces[:count]), names)) and name in names:
+            return name, ".".join(pieces[count:])
+    return None
 
 
 def _label(entry: Any) -> str:

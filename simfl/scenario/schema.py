@@ -17,6 +17,7 @@ from simfl import limits
 from simfl.errors import InputError, unknown_name
 from simfl.scenario.data import Data, Partition
 from simfl.scenario.fleet import Group
+from simfl.scenario.links import Network
 from simfl.scenario.schedules import Scheduled
 from simfl.scenario.settings import (
     HUB_PREFIX,
@@ -27,7 +28,7 @@ from simfl.scenario.settings import (
     Settings,
     WeightsOrHubName,
 )
-from simfl.scenario.spelling import find_key, plain_key
+from simfl.scenario.spelling import find_key, plain_key, with_keys
 from simfl.scenario.tasks import Tasks
 from simfl.scenario.units import BytesPerSecond, Seconds
 from simfl.usercode import short_name
@@ -188,6 +189,7 @@ class Scenario(Settings):
     tasks: Tasks | None = None
     model: Model
     train: Train = Field(default_factory=Train)
+    networks: dict[str, Network] | None = None
     fleet: list[Group] = Field(min_length=1)
     clock: Literal["nominal", "uncertain"] | None = None
     server: Server = Field(default_factory=Server)
@@ -211,6 +213,10 @@ class Scenario(Settings):
         return [group.name or f"fleet.{index}" for index, group in enumerate(self.fleet)]
 
     @property
+    def networks_in_use(self) -> list[str]:
+        return list(dict.fromkeys(group.link.network for group in self.fleet if group.link.network is not None))
+
+    @property
     def concurrency(self) -> int:
         return self.server.concurrency or min(_DEFAULT_CONCURRENCY, self.client_count)
 
@@ -229,6 +235,26 @@ class Scenario(Settings):
         """The same scenario, with the defaults that depend on other keys written out."""
         server = self.server.model_copy(update={"concurrency": self.concurrency})
         return self.model_copy(update={"server": server, "evaluate": self.evaluation_grid})
+
+    @field_validator("networks")
+    @classmethod
+    def _distinct_names(cls, networks: dict[str, Network] | None) -> dict[str, Network] | None:
+        with_keys(networks or {}, map(plain_key, networks or {}))
+        return networks or None
+
+    @model_validator(mode="after")
+    def _finds_its_networks(self) -> Self:
+        networks, fleet = self.networks or {}, list(self.fleet)
+        for index, group in enumerate(fleet):
+            if (written := group.link.network) is None:
+                continue
+            if (name := find_key(written, networks)) not in networks:
+                undeclared = f"unknown network {written!r}. Declare it, like 'networks: {{{written}: 16 Mbit/s}}'."
+                message = unknown_name("network", written, networks) if networks else undeclared
+                raise SettingError(f"fleet.{index}.link.network", message)
+            fleet[index] = group.model_copy(update={"link": group.link.model_copy(update={"network": name})})
+        vars(self)["fleet"] = fleet
+        return self
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:

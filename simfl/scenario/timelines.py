@@ -15,10 +15,15 @@ from pydantic import (
 )
 
 from simfl.errors import InputError
+from simfl.scenario.percentiles import Percentiles
 from simfl.scenario.settings import InputFile, SettingError, Settings
 from simfl.scenario.units import TIME, BytesPerSecond, Seconds
 
 _LIKE_A_RATE = re.compile(r"\s*[-+.,\d]+([eE][-+]?\d+)?\s*([A-Za-z]+(/s(ec)?)?)?\s*")
+
+
+def is_like_a_rate(written: object) -> bool:
+    return not isinstance(written, str) or bool(_LIKE_A_RATE.fullmatch(written))
 
 
 def _parse_start(written: object) -> float | str:
@@ -40,6 +45,7 @@ Start = Annotated[
     PlainSerializer(lambda start: start if start == "random" else TIME.format(start)),
 ]
 Span = Annotated[Seconds, Field(ge=1e-3)]
+Rate = Annotated[BytesPerSecond, Field(gt=0)]
 
 
 class Markov(Settings):
@@ -73,16 +79,17 @@ class Traced(Settings):
 class Bandwidth(Traced):
     """One direction of a link. A bare value is a rate if it looks like one, and otherwise a trace."""
 
-    bytes_per_s: Annotated[BytesPerSecond, Field(gt=0)] | None = Field(None, alias="rate")
+    bytes_per_s: Rate | None = Field(None, alias="rate")
     markov: BandwidthMarkov | None = None
+    percentiles: Percentiles[Rate] | None = None
 
     @classmethod
     def key_of_bare(cls, value: Any) -> str:
-        return "trace" if isinstance(value, str) and not _LIKE_A_RATE.fullmatch(value) else "rate"
+        return "rate" if is_like_a_rate(value) else "trace"
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
-        self._require_one_of("bytes_per_s", "trace", "markov")
+        self._require_one_of("bytes_per_s", "trace", "markov", "percentiles")
         self._check_start(self.trace is not None)
         return self
 

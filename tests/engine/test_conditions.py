@@ -67,7 +67,7 @@ def test_a_failed_transfer_frees_its_share(plan, trace):
 
 
 def test_a_preset_fills_in_what_is_not_given(plan):
-    run = plan(clients(0.01, link={"preset": "wifi", "up": "8 Mbit/s"}), stop={"uploads": 1})
+    run = plan(clients(0.01, link={"preset": "wifi", "up": "8 Mbit/s", "slow_start": False}), stop={"uploads": 1})
     assert_rows(run.updates, "downloaded_s arrival_s", [[0.005 + 8 / 108, 0.005 + 8 / 108 + 1.2 + 1.005]])
 
 

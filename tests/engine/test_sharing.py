@@ -14,8 +14,9 @@ from simpy import Environment
 
 from simfl.devices.traces.rates import Constant, Looped, Trace
 from simfl.engine.clock import Timer
+from simfl.engine.fairness import fair_level
 from simfl.engine.network import Transfer
-from simfl.engine.sharing import SharedLink, fair_level
+from simfl.engine.sharing import Route, SharedLink
 
 TICK_S = Fraction(3, 10)  # No float holds it, so every edge is rounded.
 UNLIMITED = 10**6
@@ -79,7 +80,7 @@ def rate_of(case):
 
 def play(cases, capacity):
     env, ends_s, moved = Environment(0.0), {}, {}
-    link = capacity and SharedLink(env, capacity)
+    link = capacity and Route(SharedLink(env, capacity))
 
     def cancel(index, transfer):
         if index not in ends_s:
@@ -129,7 +130,7 @@ def test_shares_are_max_min_fair(caps, capacity):
 
 def events_until_done(rate, capacity):
     env, events = Environment(0.0), 0
-    Transfer(env, 10**6, rate, 0.0, capacity and SharedLink(env, capacity), lambda: None)
+    Transfer(env, 10**6, rate, 0.0, capacity and Route(SharedLink(env, capacity)), lambda: None)
     while env.peek() < math.inf:
         env.step()
         events += 1

@@ -51,7 +51,8 @@ def test_a_run_is_keyed_by_the_content_of_its_traces(run, tmp_path):
 
 def test_a_preset_is_written_out_except_where_the_scenario_differs(run):
     wifi, lte, _ = (group["link"] for group in run().scenario.model_dump(mode="json")["fleet"])
-    assert wifi == {"preset": "wifi", "up": "108 Mbit/s", "down": "108 Mbit/s", "latency": "0.005 s"}
+    assert wifi.items() >= {"preset": "wifi", "up": "108 Mbit/s", "down": "108 Mbit/s", "latency": "0.005 s"}.items()
+    assert (wifi["slow_start"], wifi["radio"]["tail"]) == (True, "0.24 s")
     assert (lte["down"], lte["latency"]) == (None, "0.035 s")
 
 
@@ -96,4 +97,4 @@ def test_a_faulty_trace_is_blamed_in_both_files(run, tmp_path):
 @pytest.mark.parametrize("name", ["ethernet", "wifi", "lte", "3g"])
 def test_each_number_of_a_preset_has_its_source(name):
     assert name in shipped_links()
-    assert set(load_link(name).sources) == {"up", "down", "latency"}
+    assert set(load_link(name).sources) >= {"up", "down", "latency"}

@@ -1,0 +1,13 @@
+name: wifi-5ghz
+evidence: rate measured with a Raspberry Pi 5 at 50 cm; latency assumed
+up: 244 Mbit/s
+down: 244 Mbit/s
+latency: 5 ms
+radio: wifi
+is_wifi: true
+sources:
+  up: &rate >-
+    the middle of 226 to 262 Mbit/s, in github.com/fairscope/PlanktoScope, pull request 865; assumed to be the same
+    both ways
+  down: *rate
+  latency: assumed
