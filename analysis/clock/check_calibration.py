@@ -1,17 +1,27 @@
-"""Calibrate on this machine, then predict and time steps that the suite does not hold. Keep the machine idle."""
+"""Profile this machine as a user would a board, then predict and time steps that the suite does not hold.
 
+Keep the machine idle.
+"""
+
+import subprocess
+import sys
+from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
+import numpy as np
 import pandas as pd
 import torch
 
-from simfl.calibration.measure import calibrate, time_cases
-from simfl.calibration.suite import CLASSES, Case
+from simfl.calibration.measure import timings_of
+from simfl.calibration.timing_script import ROUNDS, Case, Shape, Watch, time_cases
+from simfl.devices.profiles import Profile, load_profile
 from simfl.models.zoo import ModelSpec
 
+TARGET_MISS = 1.2
 GREY, COLOUR = (1, 28, 28), (3, 32, 32)
 # The model, its input, the batch size, and how many of its last layers train.
-STEPS = [
+STEPS: list[tuple[str, Shape, int, int | None]] = [
     *[("lenet5", GREY, batch, None) for batch in (8, 32, 128)],
     *[("lenet5", GREY, 32, trained) for trained in (4, 3, 1)],
     ("lenet5", COLOUR, 64, None),
@@ -25,19 +35,39 @@ STEPS = [
     ("timm:vit_tiny_patch16_224", (3, 64, 64), 16, None),
 ]
 
-cases = [Case(name, name, ModelSpec(name, shape, CLASSES).build(), shape, *rest) for name, shape, *rest in STEPS]  # type: ignore[arg-type]
+
+def profile_by_script(threads: int) -> Profile:
+    simfl = [sys.executable, "-m", "simfl"]
+    with TemporaryDirectory() as folder:
+        run = partial(subprocess.run, cwd=folder, check=True)
+        run([*simfl, "calibrate", "--script", "time_board.py"])
+        run([sys.executable, "time_board.py", "--accelerator", "cpu", "--threads", str(threads)])
+        run([*simfl, "fit", "my-board.csv"])
+        return load_profile(f"{folder}/my-board.yaml")
+
+
+def build(name: str, input_shape: Shape, classes: int) -> torch.nn.Module:
+    return ModelSpec(name, input_shape, classes).build()
+
+
+cases = [
+    Case(name, name, partial(build, name), shape, 10, batch, trained_layers=trained)
+    for name, shape, batch, trained in STEPS
+]
 rows = []
 for threads in sorted({1, torch.get_num_threads()}):
+    profile = profile_by_script(threads)
     torch.set_num_threads(threads)
-    profile, _ = calibrate("this machine", torch.device("cpu"), print)
-    for case, timing in zip(cases, time_cases(cases, torch.device("cpu"), print), strict=True):
+    *_, times = time_cases(cases, torch.device("cpu"), ROUNDS, Watch(print), print)
+    for case, timing in zip(times, timings_of(times), strict=True):
         rows.append(
-            {"threads": threads, "model": case.name, "input": "x".join(map(str, case.input_shape))}
+            {"threads": threads, "model": case.model, "input": "x".join(map(str, case.input_shape))}
             | {"batch": case.batch_size, "trained_layers": case.trained_layers or "all"}
             | {"measured_s": timing.seconds, "predicted_s": profile.seconds(timing.work)}
         )
 table = pd.DataFrame(rows)
-table["error"] = table["predicted_s"] / table["measured_s"] - 1
+ratios = table["predicted_s"] / table["measured_s"]
+table["miss"] = np.maximum(ratios, 1 / ratios)
 table.to_csv(Path(__file__).with_name("calibration_check.csv"), index=False, float_format="%.3g")
 print(table.round(4).to_string())
 subsets = {
@@ -45,4 +75,5 @@ subsets = {
     "LeNet": table[table["model"].str.contains("lenet")],
     "frozen": table.query("trained_layers != 'all'"),
 }
-print(pd.DataFrame({name: own["error"].abs().groupby(own["threads"]).median() for name, own in subsets.items()}))
+print(f"Median miss, max(predicted / measured, its inverse). The target for all is {TARGET_MISS}.")
+print(pd.DataFrame({name: own["miss"].groupby(own["threads"]).median() for name, own in subsets.items()}).round(2))
