@@ -9,7 +9,7 @@ from typing import Any
 
 from simfl.report.escaping import one_line
 from simfl.report.notes import warnings
-from simfl.report.units import TIME, Unit, unit_for
+from simfl.report.units import ENERGY, TIME, Unit, unit_for
 from simfl.results.continual import MEASURES
 from simfl.results.settings import setting_name, short_names
 from simfl.results.tables import Results
@@ -64,7 +64,10 @@ def _time_sheet(results: Results) -> Sheet:
             columns["speed-up"] = lambda row: _speedup(row) if row["algorithm"] != results.baseline else "baseline"
             columns["faster in"] = lambda row: _wins(row) if row["algorithm"] != results.baseline else MISSING
             notes.append(f"Speed-ups are against {results.baseline}, paired by seed.")
-    columns |= {"final accuracy": lambda row: _percent(row["final_accuracy"]), "trouble": _troubles(results)}
+    columns["final accuracy"] = lambda row: _percent(row["final_accuracy"])
+    energy_column, energy_note = _fleet_energy(results)
+    columns |= energy_column | {"trouble": _troubles(results)}
+    notes += energy_note
     goal = f"{100 * targets[0]:g}% accuracy" if len(targets) == 1 else "the target"
     return _sheet(results, f"Simulated time to {goal}" if len(targets) else "Accuracy", columns, notes)
 
@@ -72,17 +75,27 @@ def _time_sheet(results: Results) -> Sheet:
 def _plan_sheet(results: Results) -> Sheet:
     summary = results.summary
     unit = unit_for(summary["end_s"], TIME)
+    energy_column, energy_note = _fleet_energy(results)
     columns: _Columns = {
         f"time ({unit.name})": lambda row: _number(row["end_s"] / unit.size),
         "versions": lambda row: _count(row["versions"]),
         "applied": lambda row: _count(row["applied"]),
+        **energy_column,
         "timing": lambda row: "approximate" if row["approximate"] else "exact" if row["end_s"] >= 0 else MISSING,
         "trouble": _troubles(results),
     }
     notes = ["Means over seeds, in simulated time. Exact: a run has these very jobs, if its uploads are finite."]
     if summary["approximate"].any():
         notes.append("Approximate: the timing depends on trained values (at_target, for one), so a run will differ.")
-    return _sheet(results, "Plan", columns, notes)
+    return _sheet(results, "Plan", columns, [*notes, *energy_note])
+
+
+def _fleet_energy(results: Results) -> tuple[_Columns, list[str]]:
+    energies_j = results.summary["fleet_energy_j"]
+    unit = unit_for(energies_j, ENERGY)
+    column: _Columns = {f"energy ({unit.name})": lambda row: _number(row["fleet_energy_j"] / unit.size)}
+    note = "Energy is the whole fleet's until the run stops, with idle boards and radios."
+    return column, [note] if energies_j.notna().any() else []
 
 
 def _tasks_sheet(results: Results) -> Sheet:

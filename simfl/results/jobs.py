@@ -18,11 +18,11 @@ _COLUMNS = {"client", "staleness", "bytes_down", "bytes_up", "energy_j", *_TEXTS
 _MOST_CLIENTS_LISTED = 50
 
 
-def read_jobs(path: Path) -> pd.DataFrame:
+def read_jobs(path: Path, *further_columns: str) -> pd.DataFrame:
     """The columns of an updates.csv that reports use."""
     jobs = pd.read_csv(
         path,
-        usecols=_COLUMNS.__contains__,
+        usecols=_COLUMNS.union(further_columns).__contains__,
         dtype=dict.fromkeys(_TEXTS, "object") | dict.fromkeys([*_TIMES, "staleness", "energy_j"], "float64"),
         keep_default_na=False,  # A device may be called "NA".
         na_values=[""],

@@ -34,12 +34,18 @@ class Recorder(Observer):
             self._tasks.writerow(field.name for field in fields(TaskScore))
         self._totals = Counter(applied=0, dropped=0, failed=0, unfinished=0, bytes_down=0, bytes_up=0)
         self._energy_j: float | None = 0.0
+        self._overhead_s = 0.0
         self._latest: dict[str, float] = {}
 
     @property
     def totals(self) -> dict[str, Any]:
         """Sums over all jobs, and the last accuracy. The energy is None unless every job's is known."""
-        return {**self._totals, "energy_j": _tidy(self._energy_j), **self._latest}
+        return {
+            **self._totals,
+            "energy_j": _tidy(self._energy_j),
+            "overhead_s": _tidy(self._overhead_s),
+            **self._latest,
+        }
 
     def job_ended(self, record: JobRecord) -> None:
         values = [*self._job_values(record), *map(record.extra.get, self._extra_columns)]
@@ -47,6 +53,7 @@ class Recorder(Observer):
         self._totals[record.outcome] += 1
         self._totals["bytes_down"] += record.bytes_down
         self._totals["bytes_up"] += record.bytes_up
+        self._overhead_s += record.overhead_s
         is_known = self._energy_j is not None and record.energy_j is not None
         self._energy_j = (self._energy_j or 0) + (record.energy_j or 0) if is_known else None
 

@@ -12,7 +12,7 @@ from simfl.report.figures.layout import LETTER_IN, Layout, wrapped
 from simfl.results.settings import setting_name
 from simfl.results.tables import Results
 
-_PARTS = {"compute": "#003F63", "transfer": "#F0C040", "waiting": "0.62"}
+_PARTS = {"compute": "#003F63", "overhead": "#CC79A7", "transfer": "#F0C040", "waiting": "0.62"}
 _MOST_ROWS = 24
 
 
@@ -21,7 +21,8 @@ def time_split(results: Results) -> Chart | None:
     for run in results.runs.to_dict("records"):
         record = results.records[run["path"]]
         if (jobs := record.jobs) and (total_s := record.outcome.get("concurrency", 0) * record.outcome["end_s"]):
-            parts_s = (jobs.compute_s, jobs.busy_s - jobs.compute_s, total_s - jobs.busy_s)
+            overhead_s = record.outcome.get("overhead_s", 0.0)
+            parts_s = (jobs.compute_s, overhead_s, jobs.busy_s - jobs.compute_s - overhead_s, total_s - jobs.busy_s)
             rows.append([setting_name(run, results.swept_keys), *(max(0.0, part_s) / total_s for part_s in parts_s)])
     if not rows:
         return None
@@ -36,7 +37,7 @@ def _draw(table: pd.DataFrame) -> Figure:
     ticks = [wrapped(name, 1.9) for name in table["setting"]]
     row_in = 0.14 * max(tick.count("\n") + 1 for tick in ticks) + 0.08
     left_in = 0.15 + LETTER_IN * max(len(line) for tick in ticks for line in tick.split("\n"))
-    legend = {name: Patch(color=colour) for name, colour in _PARTS.items()}
+    legend = {name: Patch(color=colour) for name, colour in _PARTS.items() if table[name].any()}
     layout = Layout("Share of slot time (%)", "", legend, note=note, panel_in=row_in * len(table), left_in=left_in)
     figure, [axes] = layout.build([""])
     rows, left = np.arange(len(table)), np.zeros(len(table))

@@ -18,7 +18,13 @@ from simfl.results.tables import Results
 _JOBS_SHOWN = 120
 _MOST_CLIENTS = 24
 _ROW_IN = 0.06
-_PHASES = {"download": ("#4596D1", 3.0), "train": ("#003F63", 3.0), "upload": ("#F5CF5A", 3.0), "held": ("0.45", 0.8)}
+_PHASES = {
+    "download": ("#4596D1", 3.0),
+    "overhead": ("#CC79A7", 3.0),
+    "train": ("#003F63", 3.0),
+    "upload": ("#F5CF5A", 3.0),
+    "held": ("0.45", 0.8),
+}
 """Each one's colour and thickness."""
 _ENDS = {"dropped": "x", "failed": "+"}
 
