@@ -30,6 +30,8 @@ class Document:
     """What relative paths start from."""
     objects: Mapping[str, Any] = field(default_factory=dict)
     """What a program gave in place of names, by the names that now stand for them."""
+    text: str = ""
+    """Of its file, if it has one, before any key was changed."""
 
     @classmethod
     def read(cls, path: Path) -> Self:
@@ -38,7 +40,7 @@ class Document:
         if not isinstance(content, dict):
             raise InputError(f"{path}, line 1: expected lines of the form 'key: value'.")
         origins = {plain_path(keys): f"{path}, line {line}" for keys, line in key_lines(text)}
-        return cls(_plain(content), {(): str(path)} | origins, path.resolve().parent)
+        return cls(_plain(content), {(): str(path)} | origins, path.resolve().parent, text=text)
 
     @classmethod
     def of(cls, content: Mapping[str, Any]) -> Self:

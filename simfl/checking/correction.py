@@ -1,0 +1,188 @@
+"""Changing a scenario until its plan agrees with a log."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+
+from simfl.checking import knobs
+from simfl.checking.comparison import Comparisons, compare
+from simfl.checking.knobs import FASTEST_S_PER_BYTE, Knob
+from simfl.checking.log import JobLog
+from simfl.checking.overhead import corrected_overhead_s
+from simfl.checking.planner import Edits, Planner
+from simfl.checking.search import WITHIN_REACH, search
+from simfl.scenario.schema import Scenario
+
+CLOSE_ENOUGH = 0.01
+"""A smaller error changes no key."""
+_MOST_PASSES = 8
+_LEAST_EFFECT = 0.02
+"""A shared rate binds a transfer if that would be shorter by this share without it."""
+_MOST_FALL, _MOST_LEFT = 30, 0.2
+"""A shared rate that did not bind may fall by this factor, if that leaves no more than this share of the errors."""
+
+
+class Correction:
+    """A shared rate follows the transfers that it leaves the least room, and the groups' own links slow the others.
+
+    Each change moves the other groups' transfers too, so the passes are repeated.
+    """
+
+    def __init__(self, scenario: Scenario, log: JobLog, planner: Planner) -> None:
+        self._scenario = scenario
+        self._log = log
+        self._planner = planner
+        self._values: dict[Knob, float] = {}
+        self._plan = planner.plan({})
+        self.comparisons = compare(log, self._plan)
+        self._trainings = [target for target in self.comparisons if target.phase == "train"]
+        self._transfers = [target for target in self.comparisons if target.phase != "train"]
+
+    @property
+    def edits(self) -> Edits:
+        return _edits(self._values)
+
+    def settle(self) -> None:
+        self._correct_overheads()
+        best = (_total_error(self.comparisons), self._values)
+        for number in range(_MOST_PASSES):
+            before = self._values
+            self._correct_slowdowns()
+            for knob in knobs.shared_rates(self._scenario, self._transfers):
+                self._correct_shared_rate(knob)
+            self._correct_own_rates()
+            if number:  # Only once the rates have had their turn.
+                self._correct_latencies()
+            best = min(best, (_total_error(self.comparisons), self._values), key=lambda pair: pair[0])
+            if number and self._values == before:
+                break
+        self._adopt(best[1])
+        self._undo_needless_changes()
+
+    def _correct_overheads(self) -> None:
+        values = {}
+        for target in self._trainings:
+            given_s = self._plan.overhead_s(target.group)
+            # A client's drawn shard or slowdown need not be the real client's.
+            is_drawn = (
+                self._scenario.partition.kind == "dirichlet" or self._scenario.fleet[target.group].slowdown.uniform
+            )
+            found_s = corrected_overhead_s(self.comparisons[target], given_s, least_clients=5 if is_drawn else 3)
+            if found_s != given_s:
+                values[knobs.overhead(self._scenario, target, given_s)] = found_s
+        self._adopt(values)
+
+    def _correct_slowdowns(self) -> None:
+        def bound(knob: Knob) -> float:
+            comparison, fixed_s = self.comparisons[knob.targets[0]], self._plan.overhead_s(knob.targets[0].group)
+            factor = max(1e-6, (comparison.measured_s - fixed_s) / (comparison.predicted_s - fixed_s))
+            return self._value(knob) * factor * (2 if factor > 1 else 0.5)  # Past it, as `speed` bends the line.
+
+        self._solve([knobs.slowdown(self._scenario, target) for target in self._trainings], bound)
+
+    def _correct_shared_rate(self, knob: Knob) -> None:
+        if all(abs(self.comparisons[target].error) <= CLOSE_ENOUGH for target in knob.targets):
+            return
+        free = self._try({knob: FASTEST_S_PER_BYTE})
+        bound = [
+            target
+            for target in knob.targets
+            if free[target].predicted_s < (1 - _LEAST_EFFECT) * self.comparisons[target].predicted_s
+            and free[target].error <= WITHIN_REACH  # Otherwise something else is too slow as well.
+        ]
+        if bound:
+            self._solve([replace(knob, targets=bound)], self._rate_bound)
+        elif sum(self._scenario.fleet[group].count for group in {group for group, _ in knob.targets}) > 1:
+            self._try_as_only_cause(knob)
+
+    def _try_as_only_cause(self, knob: Knob) -> None:
+        """A shared rate that seemed ample may be what binds the real fleet. One such cause is likelier than many."""
+        values, before = self._values, {target: self.comparisons[target] for target in knob.targets}
+        if too_fast := [target for target in knob.targets if before[target].error < -CLOSE_ENOUGH]:
+            self._solve([replace(knob, targets=too_fast)], self._rate_bound)
+            left = _total_error({target: self.comparisons[target] for target in knob.targets})
+            if left > _MOST_LEFT * _total_error(before) or self._value(knob) > _MOST_FALL * knob.given:
+                self._adopt(values)
+
+    def _correct_own_rates(self) -> None:
+        unmet = self._solve(knobs.own_rates(self._scenario, self._transfers), self._rate_bound)
+        # Something else is too slow as well, and can be found only once this link is out of the way.
+        self._adopt(self._values | {knob: min(self._value(knob), self._s_per_byte(knob) / 2) for knob in unmet})
+
+    def _correct_latencies(self) -> None:
+        """Only where no rate is fast enough."""
+        too_long = [
+            knob
+            for knob in knobs.latencies(self._scenario, self._transfers)
+            if self._value(knob) and _error(knob, self.comparisons) > 0
+        ]
+        self._solve(too_long, lambda _: 0.0)
+
+    def _undo_needless_changes(self) -> None:
+        for knob in [knob for knob in self._values if knob.targets[0].phase != "train"]:
+            undone = self._try({knob: knob.given})
+            if all(
+                abs(undone[target].error) <= max(CLOSE_ENOUGH, abs(comparison.error) + 1e-3)
+                for target, comparison in self.comparisons.items()
+            ):
+                self._adopt(self._values | {knob: knob.given})
+
+    def _rate_bound(self, knob: Knob) -> float:
+        if _error(knob, self.comparisons) > 0:
+            return FASTEST_S_PER_BYTE
+        return 2 * max(self._s_per_byte(knob), self._value(knob))
+
+    def _s_per_byte(self, knob: Knob) -> float:
+        """At which the measured time would all go on moving bytes."""
+        return max(self.comparisons[target].measured_s / self._plan.size_bytes(target) for target in knob.targets)
+
+    def _solve(self, chosen: Iterable[Knob], bound: Callable[[Knob], float]) -> list[Knob]:
+        """Turn these knobs side by side, and return those that cannot make their targets fast enough."""
+        errors = {knob: _error(knob, self.comparisons) for knob in chosen}
+        searches = {
+            knob: search(self._value(knob), error, bound(knob))
+            for knob, error in errors.items()
+            if abs(error) > CLOSE_ENOUGH
+        }
+        values, unmet = {knob: next(each) for knob, each in searches.items()}, []
+        while searches:
+            tried = self._try(values)
+            for knob, each in list(searches.items()):
+                try:
+                    values[knob] = each.send(_error(knob, tried))
+                except StopIteration as stop:
+                    del searches[knob]
+                    if stop.value is not None:
+                        values[knob] = stop.value
+                    elif errors[knob] > 0 and knob.targets[0].phase != "train":
+                        values[knob] = self._value(knob)
+                        unmet.append(knob)
+        self._adopt(self._values | values)
+        return unmet
+
+    def _value(self, knob: Knob) -> float:
+        return self._values.get(knob, knob.given)
+
+    def _try(self, changes: Mapping[Knob, float]) -> Comparisons:
+        return compare(self._log, self._planner.plan(_edits({**self._values, **changes})))
+
+    def _adopt(self, values: dict[Knob, float]) -> None:
+        values = {knob: value for knob, value in values.items() if value != knob.given}
+        if values != self._values:
+            self._values, self._plan = values, self._planner.plan(_edits(values))
+            self.comparisons = compare(self._log, self._plan)
+
+
+def _edits(values: Mapping[Knob, float]) -> Edits:
+    return {knob.key: knob.write(value) for knob, value in values.items() if value != knob.given}
+
+
+def _error(knob: Knob, comparisons: Comparisons) -> float:
+    """Of the target that is predicted longest against its log, since other knobs can still slow the rest."""
+    return max(comparisons[target].error for target in knob.targets)
+
+
+def _total_error(comparisons: Comparisons) -> float:
+    return sum(
+        abs(each.predicted_s - each.measured_s) / max(each.predicted_s, each.measured_s, 1e-3)
+        for each in comparisons.values()
+    )

@@ -1,0 +1,129 @@
+"""The keys that a correction may change. Each has a value with which the times of its targets grow."""
+
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from statistics import fmean, median
+from typing import Any
+
+from simfl.checking.log import Target
+from simfl.scenario.fleet import Group, Slowdown
+from simfl.scenario.links import DrawnLatency
+from simfl.scenario.schema import Scenario
+from simfl.scenario.timelines import Bandwidth, BandwidthMarkov
+from simfl.scenario.units import RATE, TIME
+
+FASTEST_S_PER_BYTE = 1 / RATE.parse("1000 Gbit/s")
+
+
+@dataclass(frozen=True)
+class Knob:
+    key: str
+    given: float = field(compare=False)
+    write: Callable[[float], Any] = field(compare=False)
+    """From a value to what a scenario file says."""
+    targets: list[Target] = field(compare=False)
+
+
+def slowdown(scenario: Scenario, target: Target) -> Knob:
+    """Its value is a factor on the group's own slowdown."""
+    write = partial(_write_slowdown, scenario.fleet[target.group].slowdown)
+    return Knob(f"{_group_key(scenario, target.group)}.slowdown", 1.0, write, [target])
+
+
+def overhead(scenario: Scenario, target: Target, given_s: float) -> Knob:
+    return Knob(f"{_group_key(scenario, target.group)}.overhead", given_s, _write_time, [target])
+
+
+def latencies(scenario: Scenario, transfers: Collection[Target]) -> Iterator[Knob]:
+    for index, group in enumerate(scenario.fleet):
+        if targets := [target for target in transfers if target.group == index]:
+            key, latency = f"{_group_key(scenario, index)}.link.latency", group.link.latency_s
+            if isinstance(latency, DrawnLatency):
+                yield Knob(key, 1.0, partial(_write_drawn_latency, latency), targets)
+            else:
+                yield Knob(key, latency, _write_time, targets)
+
+
+def own_rates(scenario: Scenario, transfers: Collection[Target]) -> Iterator[Knob]:
+    """In seconds for each byte. A rate that comes from a file has no knob."""
+    for target in transfers:
+        group = scenario.fleet[target.group]
+        key = f"{_group_key(scenario, target.group)}.link.{target.phase.removesuffix('load')}"
+        if is_from_file(group, target):
+            continue
+        rate = _bandwidth(group, target)
+        if rate and rate.markov:
+            yield Knob(key, 1 / fmean(rate.markov.states), partial(_write_markov, rate.markov), [target])
+        elif rate and rate.percentiles:
+            yield Knob(
+                key, 1 / median(rate.percentiles.values()), partial(_write_drawn_rate, rate.percentiles), [target]
+            )
+        else:
+            yield Knob(key, 1 / rate.bytes_per_s if rate and rate.bytes_per_s else 0.0, _write_rate, [target])
+
+
+def shared_rates(scenario: Scenario, transfers: Collection[Target]) -> Iterator[Knob]:
+    """In seconds for each byte: the networks', and then the server's."""
+    for name, network in (scenario.networks or {}).items():
+        targets = [target for target in transfers if scenario.fleet[target.group].link.network == name]
+        if targets and network.bytes_per_s:
+            yield Knob(f"networks.{name}.rate", 1 / network.bytes_per_s, _write_rate, targets)
+    server = scenario.server
+    for key, rate, phase in [
+        ("server.egress", server.egress_bytes_per_s, "download"),
+        ("server.ingress", server.ingress_bytes_per_s, "upload"),
+    ]:
+        if rate and (targets := [target for target in transfers if target.phase == phase]):
+            yield Knob(key, 1 / rate, _write_rate, targets)
+
+
+def is_from_file(group: Group, transfer: Target) -> bool:
+    rate = _bandwidth(group, transfer)
+    return bool(rate.trace if rate else group.device.fedscale)
+
+
+def _bandwidth(group: Group, transfer: Target) -> Bandwidth | None:
+    return group.link.up if transfer.phase == "upload" else group.link.down
+
+
+def _group_key(scenario: Scenario, index: int) -> str:
+    return f"fleet.{scenario.fleet[index].name or index}"
+
+
+def _rounded(value: float) -> float:
+    return float(f"{value:.4g}")
+
+
+def _write_slowdown(given: Slowdown, factor: float) -> Any:
+    if given.uniform:
+        return {"uniform": [_rounded(bound * factor) for bound in given.uniform]}
+    return _rounded((given.factor or 1.0) * factor)
+
+
+def _write_time(time_s: float) -> str:
+    return TIME.format(_rounded(time_s))
+
+
+def _write_drawn_latency(given: DrawnLatency, factor: float) -> Any:
+    scaled = {rank: _write_time(time_s * factor) for rank, time_s in given.percentiles.items()}
+    return {"percentiles": scaled} if factor else _write_time(0.0)
+
+
+def _write_drawn_rate(given: dict[str, float], s_per_byte: float) -> Any:
+    factor = 1 / max(s_per_byte, FASTEST_S_PER_BYTE) / median(given.values())
+    return {"percentiles": {rank: _rate_text(rate * factor) for rank, rate in given.items()}}
+
+
+def _write_rate(s_per_byte: float) -> str:
+    return _rate_text(1 / max(s_per_byte, FASTEST_S_PER_BYTE))
+
+
+def _write_markov(given: BandwidthMarkov, s_per_byte: float) -> Any:
+    factor = 1 / max(s_per_byte, FASTEST_S_PER_BYTE) / fmean(given.states)
+    states = [_rate_text(state * factor) for state in given.states]
+    return {"markov": {"states": states, "dwell": TIME.format(given.dwell_s)}}
+
+
+def _rate_text(bytes_per_s: float) -> str:
+    return f"{_rounded(bytes_per_s * 8e-6):.10g} Mbit/s"

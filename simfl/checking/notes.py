@@ -1,0 +1,74 @@
+"""What a user should know beside a check's errors."""
+
+import json
+from collections.abc import Iterator, Sequence
+
+from simfl.checking.comparison import Comparison, Comparisons
+from simfl.checking.knobs import is_from_file
+from simfl.checking.log import Target
+from simfl.runner.expand import Run
+from simfl.scenario.fleet import Group
+from simfl.scenario.schema import Scenario
+
+_LIKE_MILLISECONDS = 100
+_WIDE_TRAINING, _WIDE_TRANSFERS = 1.3, 2.0
+_UNMET = 0.03
+
+
+def on_runs(runs: Sequence[Run]) -> Iterator[str]:
+    """On which of a study's runs the log is taken to come from."""
+    first = runs[0]
+    if any(run.label != first.label for run in runs):
+        yield f"The log is taken to be of {first.label}, the first algorithm. If another made it, list that one first."
+    if first.point:
+        point = ", ".join(f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in first.point.items())
+        yield f"The log is taken to be of the sweep's first point: {point}. If not, list its values first."
+    if first.scenario.partition.kind == "dirichlet" or any(map(_is_drawn, first.scenario.fleet)):
+        yield f"Where a client's shard, slowdown or link is drawn, it is that of seed {first.seed}."
+    if first.scenario.clock == "uncertain":
+        yield "The predictions are those of the nominal clock, with no draw of the boards' speeds."
+
+
+def on_errors(scenario: Scenario, comparisons: Comparisons) -> Iterator[str]:
+    names = scenario.group_names
+    if unlogged := [name for index, name in enumerate(names) if Target(index, "train") not in comparisons]:
+        yield f"The log has no training times of {', '.join(unlogged)}, whose speed stays unchecked."
+    for (group, phase), comparison in comparisons.items():
+        if phase == "train" and (factor := comparison.measured_s / comparison.predicted_s) > _LIKE_MILLISECONDS:
+            yield f"{names[group]} trains {factor:,.0f} times as long as predicted. Is train_s in milliseconds?"
+        yield from _on_spread(scenario, Target(group, phase), comparison)
+
+
+def on_correction(scenario: Scenario, comparisons: Comparisons) -> Iterator[str]:
+    for target, comparison in comparisons.items():
+        if abs(comparison.error) > _UNMET:
+            if target.phase != "train" and is_from_file(scenario.fleet[target.group], target):
+                cause = "Its rate comes from a file, which a correction leaves alone. Give a rate in its place."
+            else:
+                cause = "No values were found that suit it and the other phases at once."
+            yield f"The {target.phase} time of {scenario.group_names[target.group]} is not met. {cause}"
+
+
+def _is_drawn(group: Group) -> bool:
+    return bool(group.slowdown.uniform) or any(rate and rate.percentiles for rate in (group.link.up, group.link.down))
+
+
+def _on_spread(scenario: Scenario, target: Target, comparison: Comparison) -> Iterator[str]:
+    is_training = target.phase == "train"
+    factors = {
+        client: measured_s / predicted_s
+        for client, (measured_s, predicted_s) in comparison.clients.items()
+        if client is not None and measured_s and predicted_s
+    }
+    if not factors:
+        return
+    fastest, slowest = min(factors, key=factors.__getitem__), max(factors, key=factors.__getitem__)
+    if factors[slowest] > factors[fastest] * (_WIDE_TRAINING if is_training else _WIDE_TRANSFERS):
+        advice = "Give clients that differ groups of their own"
+        if is_training and scenario.partition.kind not in ("natural", "file"):
+            advice += ", or give their real shards as a partition file"
+        yield (
+            f"The clients of {scenario.group_names[target.group]} differ: to {target.phase}, client {fastest} takes "
+            f"{factors[fastest]:.3g} times its prediction, and client {slowest} takes {factors[slowest]:.3g} times. "
+            f"A correction follows the median, but a round waits for the slowest. {advice}."
+        )

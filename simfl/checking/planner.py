@@ -1,0 +1,151 @@
+"""Plans of a scenario's first run, with some keys changed."""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from itertools import accumulate
+from statistics import median
+from typing import Any
+
+from simfl.checking.log import Phase, Target, group_of
+from simfl.engine.events import JobRecord, Observer
+from simfl.engine.timeline import Timeline
+from simfl.errors import InputError
+from simfl.runner import preflight
+from simfl.runner.expand import Run
+from simfl.runner.isolation import isolated
+from simfl.runner.pinning import Pinner
+from simfl.runner.progress import Progress
+from simfl.scenario.document import Document
+from simfl.scenario.fleet import Group
+from simfl.scenario.overrides import override
+from simfl.scenario.schedules import Schedule
+from simfl.scenario.schema import Evaluate, Scenario, Stop
+from simfl.training.lazy import Graph
+from simfl.training.workspace import Workspace
+
+Edits = Mapping[str, Any]
+"""New values by their dotted keys, as a scenario file would write them."""
+
+_LEAST_JOBS, _USUAL_MOST_JOBS, _MOST_JOBS = 400, 2000, 50_000
+
+
+def edited(document: Document, edits: Edits) -> Document:
+    for key, value in edits.items():
+        document = override(document, key, value, "the correction")
+    return document
+
+
+class Plan(Observer):
+    """The jobs that went through all three phases, as those of a log have."""
+
+    def __init__(self, scenario: Scenario, shard_sizes: list[int]) -> None:
+        self._scenario = scenario
+        self._shard_sizes = shard_sizes
+        self._group_ends = list(accumulate(group.count for group in scenario.fleet))
+        self._of_client: dict[int, list[JobRecord]] = defaultdict(list)
+        self.of_group: dict[int, list[JobRecord]] = defaultdict(list)
+        self.cut_groups: set[int] = set()
+        """Those of which a job failed or was interrupted."""
+
+    def job_ended(self, record: JobRecord) -> None:
+        group = group_of(record.client, self._group_ends)
+        if record.interrupted or record.outcome == "failed":
+            self.cut_groups.add(group)
+        elif record.arrival_s is not None:
+            self._of_client[record.client].append(record)
+            self.of_group[group].append(record)
+
+    def time_s(self, target: Target, client: int | None, count: int) -> float:
+        """The median time that stands for `count` logged jobs of a client, or of any client of the group."""
+        group = self._scenario.fleet[target.group]
+        if client is None:
+            jobs, count = self.of_group[target.group], max(count, group.count)
+        elif not (jobs := self._of_client[client]):
+            return self._unplanned_time_s(target, client)
+        # Jobs may change as a run goes on, so the first are compared. But a few draws of chance must not be.
+        if is_steady(group) or isinstance(self._scenario.train.epochs, Schedule):
+            jobs = jobs[:count]
+        return median(_time_s(job, target.phase) for job in jobs)
+
+    def overhead_s(self, group: int) -> float:
+        return self.of_group[group][0].overhead_s
+
+    def size_bytes(self, target: Target) -> float:
+        jobs = self.of_group[target.group]
+        return max(1.0, median(job.bytes_up if target.phase == "upload" else job.bytes_down for job in jobs))
+
+    def _unplanned_time_s(self, target: Target, client: int) -> float:
+        """In a large fleet, few clients get a job. Any other is like its group, but for the size of its shard."""
+        jobs, sizes = self.of_group[target.group], self._shard_sizes
+        if target.phase != "train":
+            return median(_time_s(job, target.phase) for job in jobs)
+        per_sample_s = median((_time_s(job, "train") - job.overhead_s) / sizes[job.client] for job in jobs)
+        return self.overhead_s(target.group) + per_sample_s * sizes[client]
+
+
+class Planner:
+    """It loads the data and prices the model once, so that each further plan costs only its events."""
+
+    def __init__(self, run: Run, groups: Collection[int], logged_jobs: int) -> None:
+        """Every plan has a job of each of `groups`."""
+        workspace = Workspace()
+        preflight.check(run, workspace, False, Progress())
+        self._run = run
+        self._groups = groups
+        self._workload = run.workload(workspace)
+        self._pinner = Pinner(run.inputs)
+        least = 0 if all(map(is_steady, run.scenario.fleet)) else _LEAST_JOBS
+        wanted = max(least, 2 * logged_jobs, 5 * run.scenario.client_count)
+        self._job_count = max(min(wanted, _USUAL_MOST_JOBS), 2 * run.scenario.concurrency)
+        self._is_lenient = False
+
+    def plan(self, edits: Edits) -> Plan:
+        while True:
+            scenario = self._scenario(edits)
+            plan, run = Plan(scenario, list(map(len, self._workload.shards))), self._run
+            with isolated(run.algorithm, run.seed):
+                ending = Timeline(
+                    scenario, run.algorithm, run.profiles, run.traces, self._workload, Graph(), plan
+                ).run()
+            if not (missing := [group for group in self._groups if not plan.of_group[group]]):
+                return plan
+            may_come = ending.cause == "uploads" and missing[0] not in plan.cut_groups
+            if may_come and self._job_count < (_MOST_JOBS if self._is_lenient else _USUAL_MOST_JOBS):
+                self._job_count *= 4
+            elif not self._is_lenient:
+                self._is_lenient = True
+            else:
+                raise InputError(
+                    f"under {run.label}, no client of {scenario.group_names[missing[0]]} finishes a job, so there is "
+                    f"nothing to compare with its log. The plan ended after {ending.uploads:,} uploads: {ending.cause}."
+                )
+
+    def _scenario(self, edits: Edits) -> Scenario:
+        """With a stop of its own, since the scenario's may come before a slow group's first job ends."""
+        given, document = self._run.scenario, edited(self._run.document, edits)
+        pinned = {key: getattr(given, key) for key in ("data", "model", "train", "algorithms", "seeds")}
+        scenario = self._pinner.pin(document.validate(Scenario).with_defaults().model_copy(update=pinned), document)
+        count = self._job_count
+        changes: dict[str, Any] = {"clock": None, "stop": Stop(uploads=count), "evaluate": Evaluate(uploads=count)}
+        if self._is_lenient:  # The log shows that these jobs can finish, whatever cuts them short in the scenario.
+            changes["fleet"] = [group.model_copy(update={"availability": None}) for group in scenario.fleet]
+            changes["server"] = scenario.server.model_copy(update={"max_staleness": None})
+        return scenario.model_copy(update=changes)
+
+
+def is_steady(group: Group) -> bool:
+    """Whether its speed and its link are the same from job to job."""
+    rates = [rate for rate in (group.link.up, group.link.down) if rate]
+    return not (group.jitter or group.speed or group.availability) and not any(
+        rate.trace or rate.markov for rate in rates
+    )
+
+
+def _time_s(job: JobRecord, phase: Phase) -> float:
+    start_s, end_s = {
+        "download": (job.start_s, job.downloaded_s),
+        "train": (job.downloaded_s, job.trained_s),
+        "upload": (job.trained_s, job.arrival_s),
+    }[phase]
+    assert start_s is not None and end_s is not None
+    return end_s - start_s
