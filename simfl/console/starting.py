@@ -11,7 +11,7 @@ from simfl.errors import InputError, unknown_name
 from simfl.files import read_text, write_text
 from simfl.runner.expand import expand
 from simfl.scenario.document import Document
-from simfl.scenario.finding import shipped_scenarios
+from simfl.scenario.finding import shipped_code, shipped_scenarios
 from simfl.training.workspace import Workspace
 
 SCHEMA_FILE = "simfl.schema.json"
@@ -26,9 +26,17 @@ def copy_scenario(name: str, path: Path | None, force: bool) -> None:
     if name not in shipped:
         raise InputError(unknown_name("shipped scenario", name, shipped))
     path = path / f"{name}.yaml" if path and path.is_dir() else path or Path(f"{name}.yaml")
+    path = path.expanduser()
+    code = {path.with_name(file.name): read_text(file) for file in sorted(shipped_code(shipped[name]))}
+    new_code = {file: text for file, text in code.items() if not (file.is_file() and read_text(file) == text)}
+    for file in new_code:
+        check_file_destination(file, force, "another folder")
     path = write_new(path, f"# yaml-language-server: $schema={SCHEMA_FILE}\n{read_text(shipped[name])}", force)
+    for file, text in new_code.items():
+        write_text(file, text)
     write_text(path.with_name(SCHEMA_FILE), schema_text())
-    print(f"Wrote {path}, and {SCHEMA_FILE} for your editor. Edit it, then: simfl run {path}")
+    written = ", ".join(map(str, [path, *new_code]))
+    print(f"Wrote {written}, and {SCHEMA_FILE} for your editor. Edit it, then: simfl run {path}")
 
 
 def export_partition(document: Document, seed: int | None, path: Path, force: bool) -> None:

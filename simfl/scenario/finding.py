@@ -25,7 +25,8 @@ def open_scenario(source: ScenarioSource, overrides: Mapping[str, Any]) -> Docum
     with document.blame():
         document = replace(document, content=with_keys(document.content, Scenario.valid_keys()))
     if document.folder == _shipped_folder():
-        document = replace(document, folder=Path.cwd())  # Only --set can bring a path into these.
+        located = {key: f"{document.folder / document.content[key]}" for key in _keys_of_code(document)}
+        document = replace(document, content=document.content | located, folder=Path.cwd())  # For the paths of --set.
     for key, value in Document.of(overrides).content.items():
         document = override(document, key, value, f"--set {key}")
         if isinstance(sweep := document.content.get("sweep"), dict):
@@ -35,8 +36,19 @@ def open_scenario(source: ScenarioSource, overrides: Mapping[str, Any]) -> Docum
     return document
 
 
+def shipped_code(scenario: Path) -> set[Path]:
+    """The Python files beside a shipped scenario that it needs."""
+    document = Document.read(scenario)
+    return {document.folder / document.content[key].partition(":")[0] for key in _keys_of_code(document)}
+
+
 def default_folder(source: ScenarioSource, suffix: str = "") -> Path:
     return Path("results", ("scenario" if isinstance(source, Mapping) else Path(source).stem) + suffix)
+
+
+def _keys_of_code(shipped: Document) -> list[str]:
+    """A shipped scenario names no other file than those of a bare `data` or `model`."""
+    return [key for key in ("data", "model") if isinstance(name := shipped.content[key], str) and ".py:" in name]
 
 
 def _shipped_folder() -> Path:
