@@ -52,6 +52,7 @@ paths = vars(parser.parse_args())
 for direction, path in paths.items():
     print(f"{direction}: {chain(path)}")
 traces = {direction: {"trace": str(path), "start": "random"} for direction, path in paths.items()}
-links = {"lte": {"preset": "lte"}, "lte-driving": {"preset": "lte-driving"}, "traces": {"preset": "lte"} | traces}
+links: dict[str, dict[str, Any]] = {name: {"preset": name} for name in ("lte", "lte-driving")}
+links["traces"] = links["lte"] | traces
 for model in ("lenet5", "mlp"):
     print(model, *(f"{name}: {rounds_s(link, model):.1f} s" for name, link in links.items()), sep="  ")

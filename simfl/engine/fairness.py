@@ -23,30 +23,33 @@ def joint_levels(caps: Rates, networks: Places, network_rates: Rates, directions
     is then one more cap on its flows, and the same goes for the other link. So two passes are exact.
     """
     by_network = _separate_levels(caps, networks, network_rates)[networks]
-    server_levels = _separate_levels(np.minimum(caps, by_network), directions, server_rates)
+    rates = np.minimum(caps, by_network)
+    server_levels = np.array([_level_if_full(rates[directions == way], server_rates[way]) for way in (0, 1)])
     first = int(server_levels.argmin())
     if server_levels[first] == math.inf:
         return by_network
-    first_level, server_levels[1 - first] = server_levels[first], math.inf
-    caps = np.minimum(caps, server_levels[directions])
+    is_second = directions != first
+    caps = np.where(is_second, caps, np.minimum(caps, server_levels[first]))
     by_network = _separate_levels(caps, networks, network_rates)[networks]
-    if server_rates[1 - first] < math.inf:
-        others = np.minimum(caps, by_network)[directions != first]
-        if others.sum() > server_rates[1 - first]:
-            server_levels[1 - first] = max(first_level, fair_level(others, server_rates[1 - first]))
-    return np.minimum(by_network, server_levels[directions])
+    server_levels[1 - first] = _level_if_full(np.minimum(caps, by_network)[is_second], server_rates[1 - first])
+    levels: Rates = np.minimum(by_network, server_levels[directions])
+    return levels
+
+
+def _level_if_full(caps: Rates, capacity: float) -> float:
+    return fair_level(caps, capacity) if caps.sum() > capacity else math.inf
 
 
 def _separate_levels(caps: Rates, links: Places, capacities: Rates) -> Rates:
-    """Of links that have no flow in common, all at once. One that its flows cannot fill has no limit."""
-    count = len(capacities)
-    flows = np.bincount(links, minlength=count)
-    levels = capacities / np.maximum(flows, 1)
-    held = 0
-    # Flows that are held below the level leave more for the rest, until no further one is.
-    while (now_held := int(np.count_nonzero(is_held := caps < levels[links]))) > held:
-        held = now_held
-        spare = capacities - np.bincount(links, caps * is_held, count)
-        rest = flows - np.bincount(links, is_held, count)
-        levels = np.maximum(levels, np.divide(spare, rest, out=np.full(count, math.inf), where=rest > 0))
+    """`fair_level` for many links that have no flow in common, without a loop over them."""
+    order = caps.argsort()
+    order = order[links[order].astype(np.min_scalar_type(len(capacities))).argsort(kind="stable")]  # A radix sort.
+    caps, links = caps[order], links[order]
+    flows = np.bincount(links, minlength=len(capacities))
+    ends = flows.cumsum()
+    starts, is_used = ends - flows, flows > 0
+    before = caps.cumsum() - caps
+    spare = (capacities + before.take(starts, mode="clip"))[links] - before
+    levels = np.full(len(capacities), math.inf)
+    levels[is_used] = np.maximum.reduceat(spare / (ends[links] - np.arange(len(caps))), starts[is_used])
     return levels

@@ -11,7 +11,7 @@ from simfl.devices.traces.rates import Rate
 from simfl.engine.clock import Timer, instant_width_s
 from simfl.engine.fairness import Rates, fair_level, joint_levels
 
-_LEFT, _SHARE, _CAP, _CAP_UNTIL, _LOWEST_CAP = range(5)
+_LEFT, _SHARE, _CAP, _CAP_UNTIL, _LOWEST_CAP, _CHANGE = range(6)
 
 
 @dataclass(eq=False, slots=True)
@@ -30,7 +30,7 @@ class SharedLink:
         self._env = env
         self._bytes_per_s = bytes_per_s
         self._flows: list[Flow] = []
-        self._table = np.empty((5, 16))
+        self._table = np.empty((6, 16))
         self._places = np.empty((2, 16), np.intp)
         """Each flow's network and direction."""
         self._divided_s = env.now
@@ -43,7 +43,7 @@ class SharedLink:
             self._table = np.hstack([self._table, np.empty_like(self._table)])
             self._places = np.hstack([self._places, np.empty_like(self._places)])
         self._flows.append(flow)
-        self._table[:, flow.column] = size_bytes, 0.0, 0.0, 0.0, cap.lowest
+        self._table[:, flow.column] = size_bytes, 0.0, 0.0, 0.0, cap.lowest, math.inf
         self._places[:, flow.column] = places
         self._look_up_cap(flow.column, self._env.now + instant_width_s(self._env.now))
         self._divide_soon()
@@ -100,15 +100,15 @@ class SharedLink:
 
     def _divide(self, now_s: float, as_of_s: float) -> float:
         """Set every share, and return when the next flow ends or has a change of cap that matters."""
-        left, shares, caps, caps_until_s, lowest_caps = self._table[:, : len(self._flows)]
+        left, shares, caps, caps_until_s, lowest_caps, changes_s = self._table[:, : len(self._flows)]
         while True:
-            level = self._levels(caps)
-            # A cap that never falls below the level cannot bind, so its changes need no events.
-            changes_s = np.where(lowest_caps < level, caps_until_s, math.inf)
-            if (change_s := float(changes_s.min())) > as_of_s:
-                break
             for column in (changes_s <= as_of_s).nonzero()[0].tolist():
                 self._look_up_cap(column, as_of_s)
+            level = self._levels(caps)
+            # A cap that never falls below the level cannot bind, so its changes need no events.
+            changes_s[:] = np.where(lowest_caps < level, caps_until_s, math.inf)
+            if (change_s := float(changes_s.min())) > as_of_s:
+                break
         np.minimum(caps, level, out=shares)
         highest_pace = float((shares / left).max())
         return min(change_s, now_s + 1 / highest_pace) if highest_pace else change_s
