@@ -6,7 +6,7 @@ from dataclasses import replace
 from simfl.checking import knobs
 from simfl.checking.comparison import Comparisons, compare
 from simfl.checking.knobs import FASTEST_S_PER_BYTE, Knob
-from simfl.checking.log import JobLog
+from simfl.checking.log import JobLog, Target
 from simfl.checking.overhead import corrected_overhead_s
 from simfl.checking.planner import Edits, Planner
 from simfl.checking.search import WITHIN_REACH, search
@@ -15,6 +15,8 @@ from simfl.scenario.schema import Scenario
 CLOSE_ENOUGH = 0.01
 """A smaller error changes no key."""
 _MOST_PASSES = 8
+_LEAST_PROGRESS = 0.8
+"""A pass that leaves more than this share of the errors is the last."""
 _LEAST_EFFECT = 0.02
 """A shared rate binds a transfer if that would be shorter by this share without it."""
 _MOST_FALL, _MOST_LEFT = 30, 0.2
@@ -45,15 +47,15 @@ class Correction:
         self._correct_overheads()
         best = (_total_error(self.comparisons), self._values)
         for number in range(_MOST_PASSES):
-            before = self._values
+            before = best[0]
             self._correct_slowdowns()
             for knob in knobs.shared_rates(self._scenario, self._transfers):
                 self._correct_shared_rate(knob)
-            self._correct_own_rates()
+            too_slow = self._correct_own_rates()
             if number:  # Only once the rates have had their turn.
-                self._correct_latencies()
+                self._correct_latencies(too_slow)
             best = min(best, (_total_error(self.comparisons), self._values), key=lambda pair: pair[0])
-            if number and self._values == before:
+            if number > 1 and best[0] > _LEAST_PROGRESS * before:
                 break
         self._adopt(best[1])
         self._undo_needless_changes()
@@ -103,17 +105,18 @@ class Correction:
             if left > _MOST_LEFT * _total_error(before) or self._value(knob) > _MOST_FALL * knob.given:
                 self._adopt(values)
 
-    def _correct_own_rates(self) -> None:
+    def _correct_own_rates(self) -> set[Target]:
+        """Returns the transfers for which no rate is fast enough."""
         unmet = self._solve(knobs.own_rates(self._scenario, self._transfers), self._rate_bound)
         # Something else is too slow as well, and can be found only once this link is out of the way.
         self._adopt(self._values | {knob: min(self._value(knob), self._s_per_byte(knob) / 2) for knob in unmet})
+        return {target for knob in unmet for target in knob.targets}
 
-    def _correct_latencies(self) -> None:
-        """Only where no rate is fast enough."""
+    def _correct_latencies(self, too_slow: set[Target]) -> None:
         too_long = [
             knob
             for knob in knobs.latencies(self._scenario, self._transfers)
-            if self._value(knob) and _error(knob, self.comparisons) > 0
+            if self._value(knob) and too_slow.intersection(knob.targets) and _error(knob, self.comparisons) > 0
         ]
         self._solve(too_long, lambda _: 0.0)
 

@@ -26,7 +26,9 @@ from simfl.training.workspace import Workspace
 Edits = Mapping[str, Any]
 """New values by their dotted keys, as a scenario file would write them."""
 
-_LEAST_JOBS, _USUAL_MOST_JOBS, _MOST_JOBS = 400, 2000, 50_000
+_USUAL_JOBS, _USUAL_MOST_JOBS, _MOST_JOBS = 400, 1000, 50_000
+_LEAST_DRAWS = 20
+"""Of one client's jobs, if they differ by chance. With fewer, those of its whole group stand for it."""
 
 
 def edited(document: Document, edits: Edits) -> Document:
@@ -43,6 +45,8 @@ class Plan(Observer):
         self._shard_sizes = shard_sizes
         self._group_ends = list(accumulate(group.count for group in scenario.fleet))
         self._of_client: dict[int, list[JobRecord]] = defaultdict(list)
+        self._medians_s: dict[Target, float] = {}
+        """Of a transfer, or of training on one sample."""
         self.of_group: dict[int, list[JobRecord]] = defaultdict(list)
         self.cut_groups: set[int] = set()
         """Those of which a job failed or was interrupted."""
@@ -57,15 +61,15 @@ class Plan(Observer):
 
     def time_s(self, target: Target, client: int | None, count: int) -> float:
         """The median time that stands for `count` logged jobs of a client, or of any client of the group."""
-        group = self._scenario.fleet[target.group]
+        scenario, group = self._scenario, self._scenario.fleet[target.group]
+        # Jobs may change as a run goes on, so the first are compared. But a few draws of chance must not be.
+        takes_first = is_steady(group) or isinstance(scenario.train.epochs, Schedule)
+        has_few_draws = not takes_first and (scenario.stop.uploads or 0) < _LEAST_DRAWS * scenario.client_count
         if client is None:
             jobs, count = self.of_group[target.group], max(count, group.count)
-        elif not (jobs := self._of_client[client]):
-            return self._unplanned_time_s(target, client)
-        # Jobs may change as a run goes on, so the first are compared. But a few draws of chance must not be.
-        if is_steady(group) or isinstance(self._scenario.train.epochs, Schedule):
-            jobs = jobs[:count]
-        return median(_time_s(job, target.phase) for job in jobs)
+        elif has_few_draws or not (jobs := self._of_client[client]):
+            return self._time_like_group_s(target, client)
+        return median(_time_s(job, target.phase) for job in (jobs[:count] if takes_first else jobs))
 
     def overhead_s(self, group: int) -> float:
         return self.of_group[group][0].overhead_s
@@ -74,13 +78,18 @@ class Plan(Observer):
         jobs = self.of_group[target.group]
         return max(1.0, median(job.bytes_up if target.phase == "upload" else job.bytes_down for job in jobs))
 
-    def _unplanned_time_s(self, target: Target, client: int) -> float:
-        """In a large fleet, few clients get a job. Any other is like its group, but for the size of its shard."""
-        jobs, sizes = self.of_group[target.group], self._shard_sizes
-        if target.phase != "train":
-            return median(_time_s(job, target.phase) for job in jobs)
-        per_sample_s = median((_time_s(job, "train") - job.overhead_s) / sizes[job.client] for job in jobs)
-        return self.overhead_s(target.group) + per_sample_s * sizes[client]
+    def _time_like_group_s(self, target: Target, client: int) -> float:
+        """In a large fleet, a client gets few jobs or none. It is like its group, but for the size of its shard."""
+        jobs, sizes, is_training = self.of_group[target.group], self._shard_sizes, target.phase == "train"
+        if target not in self._medians_s:
+            self._medians_s[target] = median(
+                (_time_s(job, "train") - job.overhead_s) / sizes[job.client]
+                if is_training
+                else _time_s(job, target.phase)
+                for job in jobs
+            )
+        median_s = self._medians_s[target]
+        return self.overhead_s(target.group) + median_s * sizes[client] if is_training else median_s
 
 
 class Planner:
@@ -94,8 +103,8 @@ class Planner:
         self._groups = groups
         self._workload = run.workload(workspace)
         self._pinner = Pinner(run.inputs)
-        least = 0 if all(map(is_steady, run.scenario.fleet)) else _LEAST_JOBS
-        wanted = max(least, 2 * logged_jobs, 5 * run.scenario.client_count)
+        is_all_steady = all(map(is_steady, run.scenario.fleet))
+        wanted = max(2 * logged_jobs, min(_USUAL_JOBS, 5 * run.scenario.client_count) if is_all_steady else _USUAL_JOBS)
         self._job_count = max(min(wanted, _USUAL_MOST_JOBS), 2 * run.scenario.concurrency)
         self._is_lenient = False
 

@@ -9,6 +9,7 @@ from collections.abc import Generator
 WITHIN_REACH = 0.005
 """An error at the bound that still counts as none."""
 _TOLERANCE = 0.001
+_NARROWEST = 0.01
 _MOST_GUESSES = 14
 
 Search = Generator[float, float, float | None]
@@ -27,6 +28,8 @@ def search(start: float, start_error: float, bound: float) -> Search:
     guesses = [_secant(short[0], beyond[0])]
     for _ in range(_MOST_GUESSES):
         low, high = sorted([short[-1][0], beyond[-1][0]])
+        if high - low < _NARROWEST * high:  # The error jumps here, as when jobs change their order.
+            break
         guess = next((each for each in guesses if low < each < high), (low + high) / 2)
         error = sign * (yield guess) - aim
         if abs(error) <= _TOLERANCE:
