@@ -122,17 +122,28 @@ def cost(
     classes: Annotated[int, typer.Option(min=1, help="The number of classes.")] = 1000,
     vocabulary: Annotated[int | None, typer.Option(min=2, help="For text; --input is then its length.")] = None,
     momentum: Annotated[float, typer.Option(min=0, help="SGD's momentum.")] = 0.0,
+    optimizer: Annotated[Literal["sgd", "adam"], typer.Option(help="The update.")] = "sgd",
+    weight_decay: Annotated[float, typer.Option(min=0, help="The optimizer's weight decay.")] = 0.0,
+    software: Annotated[
+        Literal["torch-1", "torch-2"] | None, typer.Option(help="The board's PyTorch.", show_default="the usual one")
+    ] = None,
+    loading: Annotated[
+        Literal["memory", "transforms", "decode"] | None,
+        typer.Option(help="How samples are prepared.", show_default="transforms for images, else memory"),
+    ] = None,
     head_only: Annotated[bool, typer.Option("--head-only", help="Freeze all but the last layer.")] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
 ) -> None:
-    """Show what one training step costs on a board, layer by layer."""
-    from simfl.calibration.steps import ModelWork, named_spec, parse_shape
+    """Show what one training step costs on a board, layer by layer, and how sure that is."""
+    from simfl.calibration.steps import ModelWork, named_optimiser, named_spec, parse_shape
     from simfl.console.cost import print_cost
+    from simfl.devices.pricing import Pricing
     from simfl.devices.profiles import load_profile
 
-    profile = load_profile(device)
-    work = ModelWork(named_spec(model, parse_shape(shape), classes, vocabulary)).step(batch, head_only, momentum)
-    print_cost(profile, work, as_json)
+    pricing = Pricing(load_profile(device), input_shape := parse_shape(shape), software, loading)
+    optimiser = named_optimiser(optimizer, momentum, weight_decay)
+    work = ModelWork(named_spec(model, input_shape, classes, vocabulary)).step(batch, head_only, optimiser)
+    print_cost(pricing, work, as_json)
 
 
 @app.command()
@@ -141,12 +152,20 @@ def calibrate(
     name: Annotated[str, typer.Option(help="What to call this board.")] = "my-board",
     threads: Annotated[int | None, typer.Option(min=1, help="PyTorch's threads.", show_default="all")] = None,
     accelerator: Accelerator = "cpu",
+    script: Annotated[
+        Path | None, typer.Option(metavar="FILE.py", help="Only write a timing script, for a board without simfl.")
+    ] = None,
     force: Force = False,
 ) -> None:
     """Time a small suite on this machine, and write its profile."""
-    from simfl.console.calibrating import calibrate_to_file
+    from simfl.console.calibrating import calibrate_to_file, write_script
 
-    calibrate_to_file(name, threads, accelerator, out, force)
+    if not script:
+        calibrate_to_file(name, threads, accelerator, out, force)
+    elif (out, name, threads, accelerator) == (None, "my-board", None, "cpu"):
+        write_script(script, force)
+    else:
+        raise InputError("--script only writes the script. Give the other options to the script itself, on the board.")
 
 
 @app.command()
@@ -162,6 +181,20 @@ def fit(
     from simfl.console.profiles import fit_to_file
 
     fit_to_file(table, device, out, force)
+
+
+@app.command()
+def check(
+    scenario: ScenarioName,
+    log: Annotated[Path, typer.Argument(help="A CSV of real jobs: client, train_s, perhaps download_s and upload_s.")],
+    out: Annotated[Path | None, typer.Option("--out", "-o", help="Write the scenario, corrected to the jobs.")] = None,
+    assignments: Assignments = None,
+    force: Force = False,
+) -> None:
+    """Hold a scenario against the jobs of a real fleet."""
+    from simfl.console.checking import check_scenario
+
+    check_scenario(_open(scenario, assignments), log, out, force)
 
 
 @app.command()

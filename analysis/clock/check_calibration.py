@@ -63,7 +63,7 @@ for threads in sorted({1, torch.get_num_threads()}):
         rows.append(
             {"threads": threads, "model": case.model, "input": "x".join(map(str, case.input_shape))}
             | {"batch": case.batch_size, "trained_layers": case.trained_layers or "all"}
-            | {"measured_s": timing.seconds, "predicted_s": profile.seconds(timing.work)}
+            | {"measured_s": timing.seconds, "predicted_s": timing.predicted_s(profile)}
         )
 table = pd.DataFrame(rows)
 ratios = table["predicted_s"] / table["measured_s"]

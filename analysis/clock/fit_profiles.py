@@ -1,21 +1,12 @@
-"""Regenerate the shipped profiles: `simfl fit` on each board's data sheet and the published timings."""
+"""Make the shipped profiles, by one fit of all boards: python -m analysis.clock.fit_profiles"""
 
-from pathlib import Path
+from analysis.clock.published import HERE, fit_to, published_timings
+from simfl.devices.profiles import save_profile
 
-from simfl.console.profiles import fit_to_file
-
-HERE = Path(__file__).parent
-SIBLINGS_FIRST = [
-    "raspberry-pi-4",
-    "raspberry-pi-5",
-    "raspberry-pi-3b-plus",
-    "jetson-tx2",
-    "jetson-nano",
-    "jetson-xavier-nx",
-    "jetson-agx-orin",
-    "jetson-orin-nano",
-]
-
-for board in SIBLINGS_FIRST:
-    sheet, out = HERE / "boards" / f"{board}.yaml", HERE.parents[1] / "device_profiles" / f"{board}.yaml"
-    fit_to_file(HERE / "device_timings.csv", str(sheet), out, force=True)
+fit = fit_to(lambda timing: True)
+print(fit.laboratories.spreads)
+for board, timings in published_timings().items():
+    profile, sources = fit.profile(board), ", ".join(sorted({timing.source for timing in timings}))
+    source = f"one fit of all boards; {f'timed by {sources}' if sources else 'no timing of this one is published'}"
+    profile = profile.model_copy(update={"sources": {"seconds_per": source} | profile.sources})
+    save_profile(profile, HERE.parents[1] / "device_profiles" / f"{board}.yaml")

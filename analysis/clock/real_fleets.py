@@ -12,6 +12,7 @@ from tempfile import TemporaryDirectory
 import pandas as pd
 
 import simfl
+from analysis.clock.published import profiles_without
 from simfl.console.checking import check_scenario
 from simfl.scenario.finding import open_scenario
 
@@ -51,8 +52,6 @@ def main() -> None:
     with TemporaryDirectory() as scratch:
         profiles: dict[str, dict[str, Path]] = {family: {} for family in FAMILIES.values()}
         for family in [] if is_shipped else list(profiles):
-            from analysis.clock.published import profiles_without
-
             (folder := Path(scratch, family)).mkdir()
             profiles[family] = profiles_without(family, folder)
         rows = [compare_fleet(name, profiles[family], Path(scratch)) for name, family in FAMILIES.items()]

@@ -1,66 +1,139 @@
-"""Predict each model family's published timings from a fit that has not seen that family."""
+"""Predict each published step from fits that lack its source, or its family: python -m analysis.clock.validate
 
-from collections.abc import Callable
+It needs a clone, since it takes the profiles of simfl 0.1.0 from the history.
+"""
+
+import subprocess
+from collections.abc import Iterator
 from pathlib import Path
-from statistics import geometric_mean
+from tempfile import TemporaryDirectory
 
+import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from simfl.calibration.fit import Timing, fit_profile
-from simfl.calibration.table import TimingTable
-from simfl.devices.profiles import Profile, load_data_sheet
+from analysis.clock.published import HERE, fit_to, published_timings
+from simfl.calibration.timing import Timing
+from simfl.devices.pricing import Pricing
+from simfl.devices.profiles import Profile, load_profile
 
-HERE = Path(__file__).parent
-BOARDS = ["raspberry-pi-4", "raspberry-pi-5", "jetson-tx2"]
-SIMPLER: dict[str, Callable[[Timing], float]] = {
-    "constant_per_sample": lambda timing: timing.batch_size,
-    "flops_only": lambda timing: timing.work.flops,
+FIRST_RELEASE = "79a1a4e"
+PREDICTIONS = {
+    "source_left_out_s": "Its source left out",
+    "family_left_out_s": "Its family left out",
+    "shipped_s": "The shipped profiles",
+    "first_release_s": "The profiles of 0.1.0",
 }
 
-table = TimingTable(HERE / "device_timings.csv")
-timings = {board: table.timings(board) for board in BOARDS}
+
+def first_release_profiles() -> dict[str, Profile]:
+    profiles = {}
+    with TemporaryDirectory() as folder:
+        git = ["git", "-C", str(HERE.parents[1])]
+        listed = subprocess.check_output(
+            [*git, "ls-tree", "--name-only", f"{FIRST_RELEASE}:device_profiles"], text=True
+        )
+        for name in (name for name in listed.split() if name.endswith(".yaml")):
+            path = Path(folder, name)
+            path.write_bytes(subprocess.check_output([*git, "show", f"{FIRST_RELEASE}:device_profiles/{name}"]))
+            profiles[path.stem] = load_profile(str(path))
+    return profiles
 
 
-def fit_without(board: str, family: str) -> Profile:
-    """The sibling is fitted without the family too, or the test would leak through it."""
-    sheet = load_data_sheet(str(HERE / "boards" / f"{board}.yaml"))
-    sibling = fit_without(sheet.sibling, family) if sheet.sibling else None
-    return fit_profile(sheet, [timing for timing in timings[board] if timing.family != family], sibling)
+def predictions(scored: list[tuple[str, Timing]]) -> Iterator[dict[str, object]]:
+    without_family, without_source, released = {}, {}, first_release_profiles()
+    for board, timing in scored:
+        if timing.family not in without_family:
+            without_family[timing.family] = fit_to(lambda other: other.family != timing.family)  # noqa: B023
+        if timing.source not in without_source:
+            without_source[timing.source] = fit_to(lambda other: other.source != timing.source)  # noqa: B023
+        pricing = timing.pricing(without_source[timing.source].profile(board))
+        low_s, high_s = pricing.interval_s(timing.work)
+        yield {
+            "source": timing.source,
+            "device": board,
+            "family": timing.family,
+            "model": timing.model,
+            "input": "x".join(map(str, timing.input_shape)),
+            "batch": timing.batch_size,
+            "step": timing.part,
+            "measured_s": timing.seconds,
+            "source_left_out_s": pricing.seconds(timing.work),
+            "low_s": low_s,
+            "high_s": high_s,
+            "family_left_out_s": without_family[timing.family].seconds_at_its_source(board, timing),
+            "shipped_s": timing.predicted_s(load_profile(board)),
+            "first_release_s": Pricing(released[board], ()).seconds(timing.work) if board in released else None,
+        }
 
 
-def predictions(board: str, family: str) -> list[dict[str, object]]:
-    profile = fit_without(board, family)
-    seen = [timing for timing in timings[board] if timing.family != family and not timing.is_head_only]
-    rates = {name: geometric_mean(each.seconds / amount(each) for each in seen) for name, amount in SIMPLER.items()}
-    return [
-        {"device": board, "step": "head only" if timing.is_head_only else "full", "family": family}
-        | {"model": timing.model, "batch": timing.batch_size, "measured_s": timing.seconds}
-        | {"simfl_s": profile.seconds(timing.work)}
-        | {f"{name}_s": rates[name] * amount(timing) for name, amount in SIMPLER.items()}
-        for timing in timings[board]
-        if timing.family == family
+def median_by_source(values: "pd.Series[float]", sources: "pd.Series[str]") -> float:
+    """The median, with each source counting alike."""
+    values = values.dropna()
+    weights = 1 / sources[values.index].map(sources[values.index].value_counts())
+    return float(np.quantile(values, 0.5, weights=weights, method="inverted_cdf"))
+
+
+def summary_of(rows: pd.DataFrame) -> dict[str, float]:
+    ratios = rows[list(PREDICTIONS)].div(rows["measured_s"], axis=0)
+    misses = ratios.where(ratios >= 1, 1 / ratios)
+    is_held = rows["measured_s"].between(rows["low_s"], rows["high_s"])
+    spans = rows["high_s"] / rows["low_s"]
+    return {
+        "sources": rows["source"].nunique(),
+        "rows": len(rows),
+        **{name.removesuffix("_s"): median_by_source(misses[name], rows["source"]) for name in PREDICTIONS},
+        "interval_holds": is_held.groupby(rows["source"]).mean().mean(),
+        "interval_holds_of_rows": is_held.mean(),
+        "interval_span": median_by_source(spans, rows["source"]),
+        "widest_span": spans.max(),
+    }
+
+
+def draw(rows: pd.DataFrame) -> Figure:
+    sources = rows.groupby("source")["measured_s"].median().sort_values().index
+    figure = Figure(figsize=(9, 5.2), layout="constrained")
+    panels = figure.subplots(1, 2, sharex=True, sharey=True)
+    places = rows["source"].map({source: place for place, source in enumerate(sources)})
+    places += 0.6 * (rows.groupby("source").cumcount() + 0.5) / rows.groupby("source")["source"].transform("size") - 0.3
+    low, high = (rows[bound] / rows["measured_s"] for bound in ("low_s", "high_s"))
+    panels[1].hlines(places, low, high, color="#c9dcec", linewidth=1.5, label="80% interval")
+    for axes, column in zip(panels, ("first_release_s", "source_left_out_s"), strict=True):
+        for name, colour, marker in [("raspberry", "#0072B2", "o"), ("jetson", "#D55E00", "^")]:
+            own = rows["device"].str.startswith(name)
+            label = {"raspberry": "Raspberry Pi", "jetson": "Jetson"}[name]
+            ratios = rows[column][own] / rows["measured_s"][own]
+            axes.plot(ratios, places[own], marker, color=colour, markersize=3.5, label=label)
+        axes.axvline(1, color="black", linewidth=0.6)
+        axes.set(xscale="log", xlabel="Predicted / measured time of a step")
+        axes.set_xticks([1 / 8, 1 / 4, 1 / 2, 1, 2, 4], ["1/8", "1/4", "1/2", "1", "2", "4"])
+        axes.minorticks_off()
+    panels[0].set_title("simfl 0.1.0")
+    panels[1].set_title("Today, with the step's source left out of the fit")
+    panels[0].set_yticks(range(len(sources)), sources)
+    figure.legend(*panels[1].get_legend_handles_labels(), loc="outside lower center", ncols=3, frameon=False)
+    return figure
+
+
+def main() -> None:
+    scored = [
+        (board, timing)
+        for board, own in published_timings().items()
+        for timing in own
+        if timing.grade != "C" and timing.part in ("full", "head only")
     ]
+    rows = pd.DataFrame(predictions(scored)).astype({"first_release_s": float})
+    rows.to_csv(HERE / "left_out.csv", index=False, float_format="%.4g")
+    is_large = rows["input"].str.endswith("x224")
+    subsets = {"all": rows, "224 pixels": rows[is_large], "smaller inputs": rows[~is_large]}
+    subsets |= {"boards of 0.1.0": rows.dropna(subset="first_release_s")}
+    subsets |= {str(source): own for source, own in rows.groupby("source")}
+    summary = pd.DataFrame({name: summary_of(own) for name, own in subsets.items() if len(own)}).T
+    summary.to_csv(HERE / "left_out_errors.csv", float_format="%.4g", index_label="rows_of")
+    print("Median misses, max(predicted / measured, its inverse), and the 80% interval with the source left out")
+    print(summary.round(3).to_string())
+    draw(rows).savefig(HERE / "left_out.png", dpi=130)
 
 
-folds = dict.fromkeys((board, timing.family) for board in BOARDS for timing in timings[board])
-rows = pd.DataFrame([row for fold in folds for row in predictions(*fold)])
-rows.to_csv(HERE / "left_out.csv", index=False, float_format="%.4g")
-
-errors = pd.DataFrame({name: abs(rows[f"{name}_s"] / rows["measured_s"] - 1) for name in ["simfl", *SIMPLER]})
-groups = errors.groupby([rows["device"], rows["step"]], sort=False)
-summary = groups.median().add_suffix("_median").join(groups.quantile(0.9).add_suffix("_p90")).assign(rows=groups.size())
-summary.to_csv(HERE / "left_out_errors.csv", float_format="%.3f")
-print(summary.round(3).to_string())
-
-figure = Figure(figsize=(10, 3.7), layout="constrained")
-for axes, (device, own) in zip(figure.subplots(1, 3), rows.groupby("device", sort=False), strict=True):
-    full, head = own[own["step"] == "full"], own[own["step"] != "full"]
-    axes.axline((1, 1), (2, 2), color="black", linewidth=0.6)
-    axes.plot(full["measured_s"], full["constant_per_sample_s"], "_", color="#999999", label="Constant per sample")
-    axes.plot(full["measured_s"], full["flops_only_s"], "x", color="#E69F00", markersize=4, label="FLOPs only")
-    axes.plot(full["measured_s"], full["simfl_s"], "o", color="#0072B2", markersize=4, label="simfl")
-    axes.plot(head["measured_s"], head["simfl_s"], "^", color="#009E73", markersize=4, label="simfl, head only")
-    axes.set(xscale="log", yscale="log", title=device, xlabel="Measured step (s)", ylabel="Predicted step (s)")
-figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=4, frameon=False)
-figure.savefig(HERE / "left_out.png", dpi=130)
+if __name__ == "__main__":
+    main()

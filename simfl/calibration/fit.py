@@ -1,121 +1,177 @@
-"""Fitting a profile's rates to timings. docs/clock.md gives the reasons for this form."""
+"""Fitting the costs of several boards to their timings at once. docs/clock.md gives the reasons for this form."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from typing import Any, get_args
 
 import numpy as np
-from numpy.typing import NDArray
-from scipy.optimize import least_squares
+from scipy.linalg import solve
 
-from simfl.devices.profiles import DataSheet, Evidence, Profile
-from simfl.devices.work import BYTE_TERMS, FLOP_TERMS, TERMS, Work
+from simfl.calibration import prior
+from simfl.calibration.laboratories import Laboratories
+from simfl.calibration.timing import Timing
+from simfl.devices.costs import COLUMNS, IN_KIND, KINDS, LOADINGS, Array, amounts_in, felt_shares
+from simfl.devices.pricing import large_parts
+from simfl.devices.profiles import ALL_KINDS, DataSheet, Evidence, Profile
+from simfl.devices.work import TERMS
+from simfl.scenario.fleet import Software
+from simfl.scenario.units import TIME
 
-Vector = NDArray[np.float64]
-
-_COLUMNS = [(term, is_backward) for term in TERMS for is_backward in (False, True)]
 _FAMILIES_FOR_A_FIT = 3
-WINOGRAD_SAVING = 4.0  # F(4x4, 3x3) needs a quarter of the multiplications.
-_GROUP_VARIANCE, _TERM_VARIANCE_PER_MODEL = 0.25, 0.01  # Of log costs.
-_MODEL_NOISE, _ROW_NOISE = 0.06, 0.04  # Of log times. Batch sizes of one model share the first.
+_ITERATIONS, _ITERATIONS_THAT_MEASURE, _STRIDE = 50, range(5, 35, 6), 0.4
+# Standard deviations of logarithms:
+_MODEL_NOISE = 0.12
+"""What the terms do not explain of a model's time on a board. Its batch sizes share it."""
+_ROW_NOISE = {"A": 0.04, "B": 0.1, "C": 0.25}
+_LONE_BOARD = 3.0
+"""A board that is fitted alone may be any machine, so its timings set its overall speed."""
+
+_Row = tuple[str, Timing]
 
 
-@dataclass(frozen=True)
-class Timing:
-    model: str
-    family: str
-    batch_size: int
-    is_head_only: bool
-    work: Work
-    seconds: float
+class Fit:
+    """The most probable costs, by Gauss-Newton steps on the logarithms of times and of costs."""
+
+    def __init__(
+        self,
+        sheets: Sequence[DataSheet],
+        timings: Mapping[str, Sequence[Timing]],
+        sibling: Profile | None = None,
+        times_slower: float | None = None,
+    ) -> None:
+        """`timings` go by the board's name. Costs start from the data sheets, or from a sibling's.
+
+        Those are scaled by `times_slower`, or else by the ratios of the data sheets.
+        """
+        self._sheets = {sheet.name: sheet for sheet in sheets}
+        self._timings = {name: timings.get(name, ()) for name in self._sheets}
+        self._rows = [(name, timing) for name, own in self._timings.items() for timing in own]
+        self._setups = [(sheet, software) for sheet in sheets for software in _softwares(sheet)]
+        self._borrows = sibling is not None or len(sheets) > 1
+        self._is_scaled = times_slower is not None
+        self._floors = np.array([prior.least_costs(sheet) for sheet, _ in self._setups])
+        guesses = np.array([prior.guess(*setup) for setup in self._setups])
+        for place, (sheet, software) in enumerate(self._setups if sibling else ()):
+            assert sibling
+            costs = sibling.prices(software if sibling.other_software else None).costs
+            # What the profile of an older simfl does not price stays near nothing.
+            guesses[place] = np.where(
+                costs, costs * (times_slower or prior.ratios_to(sibling, sheet)), guesses[place] / 1000
+            )
+        self._guesses = np.maximum(guesses - self._floors, guesses / 100)
+        self._deviations = np.zeros_like(guesses)
+        self._covariance = prior.covariance(self._setups, is_from_sibling=sibling is not None)
+        self.laboratories = Laboratories([(timing.source, self._sheets[board]) for board, timing in self._rows])
+        if self._rows:
+            self._covariance += _LONE_BOARD**2 * (len(sheets) == 1)
+            self._solve()
+
+    def _solve(self) -> None:
+        timings = [timing for _, timing in self._rows]
+        laboratories = self.laboratories
+        noise = _MODEL_NOISE**2 * prior.alike((board, each.model, each.part) for board, each in self._rows)
+        noise += np.diag([_ROW_NOISE[timing.grade] ** 2 for timing in timings])
+        measured = np.log([timing.seconds for timing in timings])
+        for iteration in range(_ITERATIONS):
+            seconds, slopes = self._predict(self._rows, laboratories.log_factors)
+            total_s, pull = seconds.sum(axis=1), self._covariance @ slopes.T
+            shares, covariance = seconds @ IN_KIND / total_s[:, None], slopes @ pull + noise
+            # What the timings would leave unexplained with no deviations and no factors, were the model linear.
+            residuals = measured - np.log(total_s) + slopes @ self._deviations.ravel()
+            residuals += (shares * laboratories.log_factors).sum(axis=1)
+            if not laboratories.is_one and iteration in _ITERATIONS_THAT_MEASURE:
+                laboratories.measure(shares, residuals, covariance)
+            covariance += laboratories.covariance(shares)
+            weights = solve(covariance, residuals, assume_a="pos")
+            self._deviations += _STRIDE * ((pull @ weights).reshape(self._deviations.shape) - self._deviations)
+            laboratories.approach(shares, weights, _STRIDE)
+        self._covariance = self._covariance - pull @ solve(covariance, pull.T, assume_a="pos")
+
+    def seconds_at_its_source(self, board: str, timing: Timing) -> float:
+        """The prediction for the timing's own laboratory, going by that source's other timings."""
+        factors = self.laboratories.log_factors_of((timing.source, self._sheets[board]))
+        return float(self._predict([(board, timing)], factors[None])[0].sum())
+
+    def profile(self, board: str) -> Profile:
+        sheet, timings = self._sheets[board], self._timings[board]
+        usual, *other = (self._prices(sheet, software) for software in _softwares(sheet))
+        facts = sheet.model_dump() | {
+            "evidence": self._evidence(timings),
+            "launches_overlap": sheet.processor == "gpu" or None,
+        }
+        return Profile.model_validate(facts | usual | {"other_software": other[0] if other else None})
+
+    def _evidence(self, timings: Sequence[Timing]) -> Evidence:
+        if len({timing.family for timing in timings}) >= _FAMILIES_FOR_A_FIT:
+            return "fitted"
+        if not (timings or self._is_scaled):
+            return "data sheet only"
+        return "scaled from a sibling" if self._borrows else "fitted to few models"
+
+    def _place(self, board: str, software: Software | None) -> int:
+        places = [(sheet.name, each) for sheet, each in self._setups]
+        return places.index((board, software or self._sheets[board].software))
+
+    def _predict(self, rows: Sequence[_Row], log_factors: Array | None = None) -> tuple[Array, Array]:
+        """Each row's seconds by column, and the slopes of the logarithm of their sum in the deviations."""
+        places = [self._place(board, timing.software) for board, timing in rows]
+        amounts = np.array([amounts_in(timing.work, timing.loading) for _, timing in rows])
+        if log_factors is not None:
+            amounts *= np.exp(log_factors @ IN_KIND.T)
+        free_s = amounts * (self._guesses * np.exp(self._deviations))[places]
+        seconds = amounts * self._floors[places] + free_s
+        felt = felt_shares(seconds, np.array([[self._sheets[board].processor == "gpu"] for board, _ in rows]))
+        slopes = np.zeros((len(rows), *self._deviations.shape))
+        slopes[range(len(rows)), places] = felt * free_s / (felt * seconds).sum(axis=1, keepdims=True)
+        return felt * seconds, slopes.reshape(len(rows), -1)
+
+    def _prices(self, sheet: DataSheet, software: Software | None) -> dict[str, Any]:
+        place = self._place(sheet.name, software)
+        costs = self._floors[place] + self._guesses[place] * np.exp(self._deviations[place])
+        pairs = dict(
+            zip([*TERMS, *LOADINGS], [[_rounded(a), _rounded(b)] for a, b in costs.reshape(-1, 2)], strict=True)
+        )
+        own = [each for each in self._timings[sheet.name] if self._place(sheet.name, each.software) == place]
+        return {
+            "seconds_per": {term: pairs[term] for term in TERMS},
+            "loading_seconds_per": {loading: pairs[loading] for loading in LOADINGS},
+            "spread": self._spread(sheet, place),
+            "timed": self._timed(sheet.name, own) if own else None,
+        }
+
+    def _spread(self, sheet: DataSheet, place: int) -> dict[str, float]:
+        """The doubt about the costs plus the spread between laboratories, for all work and for each kind."""
+        own = slice(place * len(COLUMNS), (place + 1) * len(COLUMNS))
+        alike = [
+            (sheet.name, timing) for board, timing in self._rows if self._sheets[board].processor == sheet.processor
+        ]
+        shares = np.full(len(COLUMNS), 1e-9)
+        if alike:  # Within a kind, each column counts as much as it does in the timed steps.
+            seconds, _ = self._predict(alike)
+            shares += (seconds / seconds.sum(axis=1, keepdims=True)).mean(axis=0)
+        weights = IN_KIND * shares[:, None] / (shares @ IN_KIND)
+        kinds = weights.T @ self._covariance[own, own] @ weights + self.laboratories.spreads.covariance(sheet.processor)
+        together = max(0.0, float(np.median(kinds[np.triu_indices(len(KINDS), 1)])))
+        variances = [together + _MODEL_NOISE**2, *np.maximum(np.diag(kinds) - together, 0)]
+        return {kind: round(float(np.sqrt(each)), 2) for kind, each in zip([ALL_KINDS, *KINDS], variances, strict=True)}
+
+    def _timed(self, board: str, timings: Sequence[Timing]) -> dict[str, Any]:
+        seconds, _ = self._predict([(board, timing) for timing in timings])
+        parts = (
+            part for row, timing in zip(seconds, timings, strict=True) for part in large_parts(row, timing.loading)
+        )
+        return {
+            "sources": len({timing.source for timing in timings}),
+            "steps": len(timings),
+            "shortest": TIME.format(_rounded(min(timing.seconds for timing in timings))),
+            "longest": TIME.format(_rounded(max(timing.seconds for timing in timings))),
+            "kinds": sorted(set(parts)),
+        }
 
 
-def fit_profile(sheet: DataSheet, timings: Sequence[Timing], sibling: Profile | None = None) -> Profile:
-    """The most probable rates, given a guess from the data sheet or the sibling and the timings, if any."""
-    floor = _least_costs(sheet)
-    costs = _scaled_from(sibling, sheet) if sibling else _guess(sheet)
-    if timings:
-        costs = _most_probable(timings, floor, np.maximum(costs - floor, costs / 100))
-    evidence: Evidence = "data sheet only"
-    if timings:
-        is_varied = len({timing.family for timing in timings}) >= _FAMILIES_FOR_A_FIT
-        evidence = "fitted" if is_varied else "scaled from a sibling" if sibling else "fitted to few models"
-    return _profile(sheet, evidence, costs)
+def _softwares(sheet: DataSheet) -> list[Software | None]:
+    """The usual one first."""
+    return sorted(get_args(Software), key=lambda each: each != sheet.software) if sheet.software else [None]
 
 
-def scale_profile(sheet: DataSheet, sibling: Profile, times_slower: float) -> Profile:
-    return _profile(sheet, "scaled from a sibling", _costs(sibling) * times_slower)
-
-
-def _most_probable(timings: Sequence[Timing], floor: Vector, guess: Vector) -> Vector:
-    """Least squares on log times, with a log-normal prior on the part of each cost above its floor."""
-    amounts = np.array([[timing.work.amounts[column] for column in _COLUMNS] for timing in timings], float)
-    seconds = np.array([timing.seconds for timing in timings])
-    models = [f"{timing.model} {timing.is_head_only}" for timing in timings]
-    noise = _MODEL_NOISE**2 * _alike(models) + _ROW_NOISE**2 * np.eye(len(timings))
-    whiten = np.linalg.inv(np.linalg.cholesky(noise))
-    # Costs stray from the guess all together, by group, by term and by direction. A few models cannot tell
-    # the terms apart, and a free fit would set some far off, so the last two widen with their number.
-    groups, terms = _alike([_group(term) for term, _ in _COLUMNS]), _alike([term for term, _ in _COLUMNS])
-    term_variance = _TERM_VARIANCE_PER_MODEL * len(set(models))
-    prior = np.linalg.cholesky(1 + _GROUP_VARIANCE * groups + term_variance * (terms + np.eye(len(_COLUMNS)) / 2))
-
-    def costs(deviations: Vector) -> Vector:
-        return np.asarray(floor + guess * np.exp(prior @ deviations))
-
-    def residuals(deviations: Vector) -> Vector:
-        return np.concatenate([whiten @ np.log(amounts @ costs(deviations) / seconds), deviations])
-
-    return costs(least_squares(residuals, np.zeros(len(_COLUMNS))).x)
-
-
-def _alike(labels: list[str]) -> Vector:
-    return np.array([[one == other for other in labels] for one in labels], float)
-
-
-def _group(term: str) -> str:
-    return "flops" if term in FLOP_TERMS else "bytes" if term in BYTE_TERMS else term
-
-
-def _least_costs(sheet: DataSheet) -> Vector:
-    """No arithmetic runs faster than the hardware's peak."""
-    flop_s = 1e-9 / sheet.peak_gflop_per_s if sheet.peak_gflop_per_s else 0.0
-    costs = dict.fromkeys(FLOP_TERMS, flop_s) | {"winograd_flops": flop_s / WINOGRAD_SAVING}
-    return np.array([costs.get(term, 0.0) for term, _ in _COLUMNS])
-
-
-def _guess(sheet: DataSheet) -> Vector:
-    """Arithmetic at half the peak, and memory at half its bandwidth. A blank sheet is taken for a Pi 4."""
-    flop_s = 2e-9 / (sheet.peak_gflop_per_s or 50)
-    byte_s = 2e-9 / (sheet.memory_gb_per_s or 5)
-    operator_s = sheet.operator_overhead_s or 60e-6
-    costs = dict.fromkeys(FLOP_TERMS, flop_s) | dict.fromkeys(BYTE_TERMS, byte_s)
-    costs |= {"grouped_flops": 10 * flop_s, "operators": operator_s, "unfolded_bytes": byte_s / 2}
-    if sheet.processor == "gpu":  # One kernel covers the batch, and unfolds in its cache.
-        costs |= {"conv_loops": 1e-9, "input_bytes": byte_s, "unfolded_bytes": byte_s / 10}
-        costs["winograd_flops"] /= WINOGRAD_SAVING
-    else:
-        costs |= {"conv_loops": operator_s / 10, "input_bytes": 50 * byte_s}
-    return np.array([costs[term] for term, _ in _COLUMNS])
-
-
-def _scaled_from(sibling: Profile, sheet: DataSheet) -> Vector:
-    """The sibling's costs, scaled by the ratios of the data sheets. A missing ratio takes another's place."""
-
-    def ratio(slower: float | None, faster: float | None) -> float | None:
-        return slower / faster if slower and faster else None
-
-    flops = ratio(sibling.peak_gflop_per_s, sheet.peak_gflop_per_s)
-    memory = ratio(sibling.memory_gb_per_s, sheet.memory_gb_per_s) or flops or 1.0
-    overhead = ratio(sheet.operator_overhead_s, sibling.operator_overhead_s) or memory
-    ratios = {"flops": flops or memory, "bytes": memory}
-    return np.multiply(_costs(sibling), [ratios.get(_group(term), overhead) for term, _ in _COLUMNS])
-
-
-def _costs(profile: Profile) -> Vector:
-    return np.array([profile.seconds_per[term][is_backward] for term, is_backward in _COLUMNS])
-
-
-def _profile(sheet: DataSheet, evidence: Evidence, costs: Vector) -> Profile:
-    pairs = costs.reshape(-1, 2)
-    seconds_per = {term: [float(f"{cost:.3g}") for cost in pair] for term, pair in zip(TERMS, pairs, strict=True)}
-    return Profile.model_validate(sheet.model_dump() | {"evidence": evidence, "seconds_per": seconds_per})
+def _rounded(value: float) -> float:
+    return float(f"{value:.3g}")

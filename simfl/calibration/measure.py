@@ -7,7 +7,8 @@ from statistics import median
 import torch
 
 from simfl.calibration import timing_script
-from simfl.calibration.fit import Timing, fit_profile
+from simfl.calibration.fit import Fit
+from simfl.calibration.timing import Timing
 from simfl.calibration.timing_script import Case, Notify, Times
 from simfl.devices.profiles import DataSheet, Profile
 from simfl.devices.work import Work
@@ -27,12 +28,12 @@ def calibrate(name: str, device: torch.device, notify: Notify) -> tuple[Profile,
         *_, times = timing_script.time_cases(cases, device, timing_script.ROUNDS, watch, notify)
         timings = timings_of(times)
         sheet = _measure_data_sheet(name, device, timings)
-    return fit_profile(sheet, timings), timings
+    return Fit([sheet], {name: timings}).profile(name).model_copy(update={"loading": "memory"}), timings
 
 
 def timings_of(times: Times) -> list[Timing]:
     return [
-        Timing(case.model, case.family, case.batch_size, bool(case.trained_layers), work_of(case), median(times_s))
+        Timing(case.model, case.family, work_of(case), median(times_s), "head only" if case.trained_layers else "full")
         for case, times_s in times.items()
     ]
 
@@ -59,6 +60,7 @@ def _measure_data_sheet(name: str, device: torch.device, timings: list[Timing]) 
     facts = {
         "name": name,
         "processor": "gpu" if is_gpu else "cpu",
+        "software": "torch-2",
         "peak_gflop_per_s": round(_HEADROOM * 2 * 1024**3 / best_s(lambda: matrix @ matrix) / 1e9, 1),
         "memory_gb_per_s": round(2 * source.nbytes / best_s(lambda: target.copy_(source)) / 1e9, 2),
         "operator_overhead": f"{min(each.seconds / len(each.work.operators) for each in timings):.3g} s",

@@ -8,12 +8,13 @@ from torch import nn
 
 from simfl.devices.work import Work
 from simfl.errors import InputError, describe
-from simfl.models.layers import all_but_last, find_layers
+from simfl.models.layers import Layers, all_but_last, find_layers
 from simfl.models.zoo import ModelSpec
 from simfl.scenario.document import Document
 from simfl.scenario.schema import Model
-from simfl.training.counting import count_step
-from simfl.training.optimisers import Optimiser
+from simfl.training.counting import Countable, count_step
+from simfl.training.optimisers import PLAIN_SGD, Optimiser
+from simfl.training.probes import Embedding
 from simfl.training.steps import Recipe
 
 
@@ -27,6 +28,12 @@ def named_spec(name: str, input_shape: tuple[int, ...], num_classes: int, vocabu
     """The name is read as a scenario's would be, from the working directory."""
     name = Document.of({"name": name}).validate(Model).name
     return ModelSpec(name, input_shape, num_classes, image_size=input_shape[-1], vocabulary_size=vocabulary_size)
+
+
+def named_optimiser(name: str, momentum: float, weight_decay: float) -> Optimiser:
+    if name == "adam" and momentum:
+        raise InputError("momentum is SGD's, and the optimizer here is adam.")
+    return Optimiser(name == "adam", momentum, weight_decay)
 
 
 class ModelWork:
@@ -43,12 +50,20 @@ class ModelWork:
                 pass
         return self._spec.build()
 
-    def step(self, batch_size: int, head_only: bool = False, momentum: float = 0.0) -> Work:
+    def step(self, batch_size: int, head_only: bool = False, optimiser: Optimiser = PLAIN_SGD) -> Work:
+        frozen = all_but_last(self._layers) if head_only else frozenset()
+        return self._count(Recipe(self._spec, frozen=frozen, optimiser=optimiser), batch_size)
+
+    def forward(self, batch_size: int) -> Work:
+        return self._count(Embedding(self._spec, nn.Module.__call__), batch_size)
+
+    @cached_property
+    def _layers(self) -> Layers:
+        return find_layers(self._module, self._spec.stand_in_inputs(2))
+
+    def _count(self, recipe: Countable, batch_size: int) -> Work:
         module = self._module
         try:
-            frozen = all_but_last(find_layers(module, self._spec.stand_in_inputs(2))) if head_only else frozenset()
-            return count_step(
-                module, Recipe(self._spec, frozen=frozen, optimiser=Optimiser(momentum=momentum)), batch_size
-            )
+            return count_step(module, recipe, batch_size)
         except Exception as error:
             raise InputError(f"a training step of {self._spec.name} fails: {describe(error)}") from error

@@ -1,22 +1,40 @@
 """Tables of measured step times, and the profiles that follow from them."""
 
 import math
-from collections.abc import Callable
-from functools import cache
+from collections.abc import Callable, Collection
+from functools import cache, lru_cache
 from pathlib import Path
 from statistics import geometric_mean
+from typing import Any, get_args
 
-from simfl.calibration.fit import WINOGRAD_SAVING, Timing, fit_profile, scale_profile
-from simfl.calibration.steps import ModelWork, parse_shape
+from simfl.calibration import timing_script
+from simfl.calibration.fit import Fit
+from simfl.calibration.prior import WINOGRAD_SAVING
+from simfl.calibration.steps import ModelWork, named_optimiser, parse_shape
+from simfl.calibration.timing import Part, Timing
+from simfl.devices.costs import LAUNCH_TERMS, LOADINGS
+from simfl.devices.pricing import usual_loading
 from simfl.devices.profiles import DataSheet, Profile, load_profile
-from simfl.errors import InputError
+from simfl.devices.work import Operator, Work
+from simfl.errors import InputError, unknown_name
 from simfl.models.zoo import ModelSpec
+from simfl.scenario.fleet import Software
+from simfl.scenario.spelling import plain_name
 from simfl.scenario.table import Row, read_table
+from simfl.scenario.units import SIZE
+from simfl.training.optimisers import Optimiser
 from simfl.usercode import split_reference
 
 _COLUMNS = ("device", "model", "input", "batch", "seconds")
+_PARTS: dict[str, Part] = {
+    "seconds": "full",
+    "head_only_seconds": "head only",
+    "forward_seconds": "forward",
+    "launch_seconds": "launches",
+}
 _NOT_BUILDABLE = "other:"
 """Marks a model that simfl cannot build. Its rows give only a ratio between two boards."""
+_SUITE = "suite:"
 
 
 class TimingTable:
@@ -25,8 +43,8 @@ class TimingTable:
         self._rows = read_table(path, _COLUMNS, optional=("classes", "head_only_seconds"))
         if not self._rows:
             raise InputError(f"{path} has no rows.")
-        self._model: Callable[[ModelSpec], ModelWork] = cache(ModelWork)
-        self._step = cache(ModelWork.step)
+        self._model: Callable[[ModelSpec], ModelWork] = lru_cache(maxsize=4)(ModelWork)
+        self._work = cache(self._count_work)
 
     @property
     def devices(self) -> list[str]:
@@ -34,21 +52,43 @@ class TimingTable:
 
     def timings(self, device: str) -> list[Timing]:
         rows = [row for row in self._rows_of(device) if not row.text("model").startswith(_NOT_BUILDABLE)]
-        columns = ("seconds", "head_only_seconds")
         return [
-            self._timing(row, column) for row in rows for column in columns if column == "seconds" or row.text(column)
+            self._timing(row, column) for row in rows for column in _PARTS if column == "seconds" or row.text(column)
         ]
+
+    def warnings(self, device: str) -> str:
+        """Those that the timing script noted."""
+        return "; ".join(dict.fromkeys(filter(None, (row.text("warnings") for row in self._rows_of(device)))))
+
+    def completed(self, sheet: DataSheet) -> DataSheet:
+        """The sheet, with what the board's rows say of it."""
+        facts: dict[str, Any] = {}
+        softwares = [_choice(row, "software", get_args(Software)) for row in self._rows_of(sheet.name)]
+        if any(softwares) and sheet.software not in softwares:
+            facts["software"] = next(filter(None, softwares))
+        for row in self._rows_of(sheet.name):
+            if processor := _choice(row, "processor", ("cpu", "gpu")):
+                known = sheet.processor if "processor" in sheet.model_fields_set else processor
+                if processor != facts.setdefault("processor", known):
+                    raise row.error(f"{sheet.name} trains on its {facts['processor']}. Give this row another device.")
+            if row.text("memory") and not sheet.memory_bytes:
+                try:
+                    facts["memory_bytes"] = SIZE.parse(row.text("memory"))
+                except InputError as error:
+                    raise row.error(str(error)) from None
+        return sheet.model_copy(update=facts)
 
     def profile(self, sheet: DataSheet) -> Profile:
         sibling = load_profile(sheet.sibling) if sheet.sibling else None
         timings = self.timings(sheet.name)
         for timing in timings:
             if timing.work.flops / timing.seconds > WINOGRAD_SAVING * 1e9 * (sheet.peak_gflop_per_s or math.inf):
-                step = f"{timing.model} at batch {timing.batch_size} in {timing.seconds:g} s"
+                step = f"{timing.model} in {timing.seconds:g} s"
                 raise InputError(f"{self._path}: {step} is beyond the board's peak. Is the time in seconds?")
-        if sibling and not timings and (ratios := self._ratios(sheet.name, sibling.name)):
-            return scale_profile(sheet, sibling, geometric_mean(ratios))
-        return fit_profile(sheet, timings, sibling)
+        ratios = self._ratios(sheet.name, sibling.name) if sibling and not timings else []
+        fit = Fit([sheet], {sheet.name: timings}, sibling, geometric_mean(ratios) if ratios else None)
+        loadings = {_choice(row, "loading", LOADINGS) for row in self._rows_of(sheet.name)}
+        return fit.profile(sheet.name).model_copy(update={"loading": loadings.pop() if len(loadings) == 1 else None})
 
     def _rows_of(self, device: str) -> list[Row]:
         return [row for row in self._rows if row.text("device").lower() == device.lower()]
@@ -64,16 +104,53 @@ class TimingTable:
     def _timing(self, row: Row, column: str) -> Timing:
         name, seconds, batch_size = row.text("model"), _positive(row, column), _count(row, "batch")
         classes = _count(row, "classes") if row.text("classes") else 1000
-        momentum = row.number("momentum") if row.text("momentum") else 0.0
-        if code := split_reference(name):
-            name = f"{self._path.parent / code[0]}:{code[1]}"
-        is_head_only = column != "seconds"
+        vocabulary_size = _count(row, "vocabulary") if row.text("vocabulary") else None
+        settings = [row.number(each) if row.text(each) else 0.0 for each in ("momentum", "weight_decay")]
+        optimizer = _choice(row, "optimizer", ("sgd", "adam")) or "sgd"
         try:
-            model = self._model(ModelSpec(name, parse_shape(row.text("input")), classes))
-            work = self._step(model, batch_size, is_head_only, momentum)
+            spec = ModelSpec(
+                self._locate(name), parse_shape(row.text("input")), classes, vocabulary_size=vocabulary_size
+            )
+            work = self._work(spec, batch_size, named_optimiser(optimizer, *settings), _PARTS[column])
         except InputError as error:
             raise row.error(str(error)) from None
-        return Timing(name, row.text("family") or name, batch_size, is_head_only, work, seconds)
+        return Timing(
+            model=name,
+            family=row.text("family") or name,
+            work=work,
+            seconds=seconds,
+            part=_PARTS[column],
+            input_shape=spec.input_shape,
+            batch_size=batch_size,
+            software=_choice(row, "software", get_args(Software)),
+            loading=_choice(row, "loading", LOADINGS) or usual_loading(spec.input_shape),
+            source=row.text("source"),
+            grade=(_choice(row, "grade", ("a", "b", "c")) or "a").upper(),
+        )
+
+    def _locate(self, name: str) -> str:
+        if name.startswith(_SUITE):
+            return f"{timing_script.__file__}:{name.removeprefix(_SUITE)}"
+        code = split_reference(name)
+        return f"{self._path.parent / code[0]}:{code[1]}" if code else name
+
+    def _count_work(self, spec: ModelSpec, batch_size: int, optimiser: Optimiser, part: Part) -> Work:
+        if part == "launches":
+            amounts = self._work(spec, batch_size, optimiser, "full").amounts
+            return Work(
+                tuple(Operator("", back, {term: n}) for (term, back), n in amounts.items() if term in LAUNCH_TERMS)
+            )
+        model = self._model(spec)
+        return (
+            model.forward(batch_size) if part == "forward" else model.step(batch_size, part == "head only", optimiser)
+        )
+
+
+def _choice(row: Row, column: str, choices: Collection[str]) -> Any:
+    """None if the cell is empty."""
+    if (written := plain_name(row.text(column))) and written not in choices:
+        raise row.error(unknown_name(column, row.text(column), choices))
+    return written or None
 
 
 def _positive(row: Row, column: str) -> float:

@@ -4,27 +4,34 @@ import json
 
 from simfl.console.formats import duration
 from simfl.console.tables import print_table
-from simfl.devices.profiles import Profile
+from simfl.devices.pricing import Pricing
 from simfl.devices.work import Work
 from simfl.scenario.units import approximate_size
 
 
-def print_cost(profile: Profile, work: Work, as_json: bool) -> None:
-    step_s, needed_bytes = profile.seconds(work), round(profile.needed_bytes(work))
+def print_cost(pricing: Pricing, work: Work, as_json: bool) -> None:
+    profile, step_s, (low_s, high_s) = pricing.profile, pricing.seconds(work), pricing.interval_s(work)
+    needed_bytes, power_w, caveats = round(profile.needed_bytes(work)), pricing.power_w(work), [*pricing.caveats(work)]
+
+    def pass_s(part: Work, is_backward: bool) -> float:
+        return pricing.seconds(Work(tuple(each for each in part.operators if each.is_backward == is_backward)), work)
+
     layers = {
-        name: {
-            "flops": part.flops,
-            "forward_s": profile.seconds(Work(tuple(each for each in part.operators if not each.is_backward))),
-            "backward_s": profile.seconds(Work(tuple(each for each in part.operators if each.is_backward))),
-        }
+        name: {"flops": part.flops, "forward_s": pass_s(part, False), "backward_s": pass_s(part, True)}
         for name, part in work.by_layer().items()
     }
     fits = needed_bytes <= profile.memory_bytes if profile.memory_bytes else None
     if as_json:
-        totals = {"device": profile.name, "evidence": profile.evidence, "step_s": step_s, "flops": work.flops}
+        setup = {
+            "device": profile.name,
+            "evidence": profile.evidence,
+            "software": pricing.software,
+            "loading": pricing.loading,
+        }
+        times = {"step_s": step_s, "step_low_s": low_s, "step_high_s": high_s, "caveats": caveats, "flops": work.flops}
         memory = {"memory_bytes": needed_bytes, "tensor_bytes": work.peak_bytes, "fits": fits}
-        energy = {"energy_j": None if profile.load_w is None else profile.load_w * step_s}
-        print(json.dumps(totals | memory | energy | {"layers": layers}))
+        energy = {"power_w": power_w, "energy_j": None if power_w is None else power_w * step_s}
+        print(json.dumps(setup | times | memory | energy | {"layers": layers}))
         return
     rows = [
         [
@@ -36,8 +43,15 @@ def print_cost(profile: Profile, work: Work, as_json: bool) -> None:
         ]
         for name, layer in layers.items()
     ]
-    print_table(f"{profile.name} ({profile.evidence})", ["layer", "MFLOP", "forward", "backward", "share"], rows)
-    print(f"Step: {duration(step_s)}")
+    facts = ", ".join(
+        filter(None, [profile.evidence, pricing.software, pricing.loading and f"loading: {pricing.loading}"])
+    )
+    print_table(f"{profile.name} ({facts})", ["layer", "MFLOP", "forward", "backward", "share"], rows)
+    print(
+        f"Step: {duration(step_s)}, with an 80% interval of {duration(low_s)} to {duration(high_s)}", *caveats, sep="\n"
+    )
+    if power_w is not None:
+        print(f"Power: {power_w:.1f} W")
     print(f"Peak memory: {approximate_size(needed_bytes)}, of which tensors {approximate_size(work.peak_bytes)}")
     if profile.memory_bytes and not fits:
         print(f"That is more than the board's {approximate_size(profile.memory_bytes)}.")

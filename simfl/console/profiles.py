@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from statistics import median
 
-from simfl.calibration.fit import Timing
 from simfl.calibration.table import TimingTable
+from simfl.calibration.timing import Timing
 from simfl.destinations import check_file_destination
 from simfl.devices.profiles import DataSheet, Profile, load_data_sheet, save_profile, shipped_profiles
 from simfl.errors import InputError
+from simfl.report.escaping import one_line
 
 
 def fit_to_file(table_path: Path, device: str | None, out: Path | None, force: bool) -> None:
@@ -18,7 +19,7 @@ def fit_to_file(table_path: Path, device: str | None, out: Path | None, force: b
         raise InputError(f"{table_path} has rows of {len(table.devices)} devices. Choose one with --device.")
     device = device or table.devices[0]
     is_known = device in shipped_profiles() or device.lower().endswith((".yaml", ".yml"))
-    sheet = load_data_sheet(device) if is_known else DataSheet(name=device)
+    sheet = table.completed(load_data_sheet(device) if is_known else DataSheet(name=device))
     path = free_profile_path(out, sheet.name, force)
     timings = table.timings(sheet.name)
     is_shipped = device in shipped_profiles()
@@ -32,6 +33,8 @@ def fit_to_file(table_path: Path, device: str | None, out: Path | None, force: b
         sheet = sheet.model_copy(update={"sources": {"seconds_per": table_path.name} | sheet.sources})
     else:
         print(f"{table_path} has no step of {sheet.name} to fit, so its sibling is scaled.")
+    if warnings := table.warnings(sheet.name):
+        print(f"Warning: the board was disturbed ({one_line(warnings)}), so its profile may be too slow.")
     save_and_tell(table.profile(sheet), timings, path)
 
 
@@ -48,5 +51,7 @@ def save_and_tell(profile: Profile, timings: Sequence[Timing], path: Path) -> No
     save_profile(profile, path)
     print(f"Wrote {path} ({profile.evidence}). Name it in a fleet as 'device: {path}'.")
     if timings:
-        error = median(abs(profile.seconds(timing.work) / timing.seconds - 1) for timing in timings)
+        error = median(abs(timing.predicted_s(profile) / timing.seconds - 1) for timing in timings)
         print(f"Median error on the {len(timings)} timings that it was fitted to: {error:.1%}. Others will be worse.")
+    if profile.loading == "memory":
+        print("Its samples were in memory. If your clients transform or decode theirs, give the group a 'loading'.")

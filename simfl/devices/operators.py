@@ -43,16 +43,26 @@ class OperatorCounter(OperatorWatcher):
         self.operators: list[Operator] = []
         self.peak_bytes = 0
         """Of the tensors made inside the block."""
-        self._live_bytes = 0
+        self.largest_bytes = 0
+        self._live_bytes = self._live_copies_bytes = self._peak_without_copies_bytes = 0
+        self._latest_copy: weakref.ref[torch.UntypedStorage] | None = None
         self._layers = _LayerTracker(module)
+        self._recurrent = {name for name, layer in module.named_modules() if isinstance(layer, nn.RNNBase)}
+
+    @property
+    def relu6_bytes(self) -> int:
+        return self.peak_bytes - self._peak_without_copies_bytes
 
     def see(self, func: Any, args: Any, inputs: list[Tensor], result: Any) -> None:
         outputs = _tensors(result)
         self._track_memory(inputs, outputs)
         name = func.overloadpacket.__name__
+        self._track_copies(name, outputs)
         if not func.is_view and name not in _FREE:  # Those move no data.
+            layer, is_backward = self._layers.current()
+            call = "recurrent_operators" if layer in self._recurrent else "operators"
             amounts = amounts_of(name, args, result, inputs + outputs)
-            self.operators.append(Operator(*self._layers.current(), amounts))
+            self.operators.append(Operator(layer, is_backward, amounts | {call: 1}))
 
     def _track_memory(self, inputs: list[Tensor], outputs: list[Tensor]) -> None:
         known = [tensor.untyped_storage() for tensor in inputs if tensor.layout == torch.strided]
@@ -60,8 +70,23 @@ class OperatorCounter(OperatorWatcher):
             if not any(storage is other for other in known):
                 known.append(storage)
                 self._live_bytes += storage.nbytes()
+                self.largest_bytes = max(self.largest_bytes, storage.nbytes())
                 weakref.finalize(storage, self._release, storage.nbytes())
         self.peak_bytes = max(self.peak_bytes, self._live_bytes)
+
+    def _track_copies(self, name: str, outputs: list[Tensor]) -> None:
+        """Autograd clones the input of an in-place ReLU6 just before it runs."""
+        if name == "hardtanh_" and self._latest_copy and (storage := self._latest_copy()) is not None:
+            self._count_copy(storage.nbytes())
+            weakref.finalize(storage, self._count_copy, -storage.nbytes())
+        is_copy = name == "clone" and outputs[0].layout == torch.strided
+        self._latest_copy = weakref.ref(outputs[0].untyped_storage()) if is_copy else None
+        self._peak_without_copies_bytes = max(
+            self._peak_without_copies_bytes, self._live_bytes - self._live_copies_bytes
+        )
+
+    def _count_copy(self, size_bytes: int) -> None:
+        self._live_copies_bytes += size_bytes
 
     def _release(self, size_bytes: int) -> None:
         self._live_bytes -= size_bytes

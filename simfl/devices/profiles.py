@@ -2,21 +2,28 @@
 
 from importlib.resources import files
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from textwrap import indent
+from typing import Annotated, Any, Literal, Self
 
+import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 
+from simfl.devices.costs import COLUMNS, KINDS, LOADINGS, Array
 from simfl.devices.work import TERMS, Work
 from simfl.errors import InputError, unknown_name
 from simfl.files import write_text
 from simfl.scenario.document import Document
-from simfl.scenario.fleet import Overhead
+from simfl.scenario.fleet import Loading, Overhead, Software
 from simfl.scenario.settings import SettingError, Settings
 from simfl.scenario.units import Bytes, BytesPerSecond, Seconds, Watts
 from simfl.scenario.yaml import format_yaml
 
 Evidence = Literal["fitted", "fitted to few models", "scaled from a sibling", "data sheet only"]
-ForwardAndBackward = Annotated[list[NonNegativeFloat], Field(min_length=2, max_length=2)]
+Pair = Annotated[list[NonNegativeFloat], Field(min_length=2, max_length=2)]
+
+ALL_KINDS = "all"
+_LATER_TERMS = ("ramp_flops", "winograd_bytes", "conv_calls", "filter_bytes", "group_calls", "recurrent_operators")
+"""The profiles of simfl 0.1 lack these."""
 
 
 class DataSheet(Settings):
@@ -24,13 +31,21 @@ class DataSheet(Settings):
 
     name: str = Field(pattern=r"^\w")  # It goes into updates.csv, where "=1+1" would be a formula.
     processor: Literal["cpu", "gpu"] = "cpu"
+    software: Software | None = None
+    """What its owners run, unless a scenario says otherwise."""
     peak_gflop_per_s: PositiveFloat | None = None
     memory_gb_per_s: PositiveFloat | None = None
     operator_overhead_s: Seconds | None = Field(None, alias="operator_overhead", gt=0)
     memory_bytes: Bytes | None = Field(None, alias="memory", gt=0)
     runtime_bytes: Bytes = Field(0.0, alias="runtime_memory", ge=0)
     """What the system, Python and PyTorch occupy before any tensor."""
+    workspace_factor: NonNegativeFloat | None = None
+    """What the allocator's cache and the kernels' scratch space take, as a multiple of a step's largest tensor."""
+    copies_relu6_inputs: bool | None = None
+    """False for a PyTorch so old that it does not."""
     idle_w: Watts | None = Field(None, alias="idle_power", ge=0)
+    host_w: Watts | None = Field(None, alias="host_power", ge=0)
+    """While it trains but its GPU waits for work."""
     load_w: Watts | None = Field(None, alias="load_power", ge=0)
     overhead_s: Overhead | None = Field(None, alias="overhead")
     """The fixed time of each job, unless a group gives its own."""
@@ -40,31 +55,81 @@ class DataSheet(Settings):
     """A similar board, whose profile a fit starts from."""
     sources: dict[str, str] = Field(default_factory=dict)
 
-
-class Profile(DataSheet):
-    evidence: Evidence
-    seconds_per: dict[str, ForwardAndBackward]
-
-    def seconds(self, work: Work) -> float:
-        return sum(self.seconds_per[term][is_backward] * n for (term, is_backward), n in work.amounts.items())
-
     def needed_bytes(self, work: Work) -> float:
-        return self.runtime_bytes + work.peak_bytes
+        tensor_bytes = work.peak_bytes - (work.relu6_bytes if self.copies_relu6_inputs is False else 0)
+        return self.runtime_bytes + tensor_bytes + (self.workspace_factor or 0) * work.largest_bytes
+
+
+class Timed(Settings):
+    """What was measured on a board with one software."""
+
+    sources: int
+    steps: int
+    shortest_s: Seconds = Field(alias="shortest")
+    longest_s: Seconds = Field(alias="longest")
+    kinds: list[str]
+    """Each kind of work, and each way of loading, that was a large part of some step."""
+
+
+class Prices(Settings):
+    """What work costs on a board with one software."""
+
+    seconds_per: dict[str, Pair]
+    loading_seconds_per: dict[Loading, Pair] | None = Field(None, min_length=len(LOADINGS))
+    """What each way of loading adds to the lighter ones."""
+    spread: dict[str, NonNegativeFloat] | None = None
+    """Standard deviations of the logarithm of time: for all work at once, and beyond that for each kind."""
+    timed: Timed | None = None
+
+    @property
+    def costs(self) -> Array:
+        """In the order of `COLUMNS`."""
+        pairs: dict[Any, list[float]] = {"recurrent_operators": self.seconds_per["operators"]}
+        pairs |= self.seconds_per | (self.loading_seconds_per or {})
+        return np.array([pairs[name][second] if name in pairs else 0.0 for name, second in COLUMNS])
 
     @model_validator(mode="after")
     def _prices_every_term(self) -> Self:
-        for term in self.seconds_per:
-            if term not in TERMS:
-                raise SettingError(f"seconds_per.{term}", unknown_name("term", term, TERMS))
-        if missing := [term for term in TERMS if term not in self.seconds_per]:
+        for key, noun, known in [("seconds_per", "term", TERMS), ("spread", "kind of work", [ALL_KINDS, *KINDS])]:
+            for name in getattr(self, key) or ():
+                if name not in known:
+                    raise SettingError(f"{key}.{name}", unknown_name(noun, name, known))
+        if missing := [term for term in TERMS if term not in (*self.seconds_per, *_LATER_TERMS)]:
             raise SettingError("seconds_per", f"it lacks {', '.join(missing)}. Write [0, 0] if one is free.")
         return self
 
 
+class Profile(Prices, DataSheet):
+    evidence: Evidence
+    loading: Loading | None = None
+    """How its samples are prepared, unless a scenario says otherwise."""
+    launches_overlap: bool | None = None
+    other_software: Prices | None = None
+
+    def prices(self, software: Software | None) -> Prices:
+        if software in (None, self.software):
+            return self
+        if not self.other_software:
+            raise InputError(f"the profile {self.name} has no prices for {software}. Leave 'software' out.")
+        return self.other_software
+
+
 def save_profile(profile: Profile, path: Path) -> None:
     content = profile.model_dump(exclude_none=True)
-    costs = "".join(f"  {term}: {pair}\n" for term, pair in content.pop("seconds_per").items())
-    write_text(path, f"{format_yaml(content)}seconds_per:  # [forward, backward]\n{costs}")
+    other = content.pop("other_software", None)
+    write_text(
+        path,
+        _with_short_lines(content) + (f"other_software:\n{indent(_with_short_lines(other), '  ')}" if other else ""),
+    )
+
+
+def _with_short_lines(content: dict[str, Any]) -> str:
+    """As YAML, with one line for each pair of costs."""
+    tables = {"seconds_per": "[forward, backward]", "loading_seconds_per": "[sample, byte]"}
+    text = format_yaml({key: value for key, value in content.items() if key not in tables})
+    for key, heading in tables.items():
+        text += f"{key}:  # {heading}\n" + "".join(f"  {name}: {pair}\n" for name, pair in content[key].items())
+    return text
 
 
 def shipped_profiles() -> dict[str, Path]:
@@ -78,7 +143,7 @@ def load_profile(name: str) -> Profile:
 def load_data_sheet(name: str) -> DataSheet:
     """The facts of a profile, which need not have been fitted yet."""
     document = _open(name)
-    for key in ("evidence", "seconds_per"):
+    for key in Profile.model_fields.keys() - DataSheet.model_fields.keys():
         document.content.pop(key, None)
     if str(sibling := document.content.get("sibling")).lower().endswith((".yaml", ".yml")):
         document.content["sibling"] = str(document.folder / str(sibling))

@@ -7,6 +7,10 @@ import torch
 from torch import Tensor
 
 _MATMULS = {"mm", "bmm", "addmm", "baddbmm", "mv", "addmv"}
+_CACHE_BYTES = 2**20
+"""A Pi 4's largest cache."""
+_RAMP_FLOPS = 8_000_000
+"""One sample's product runs far below the processor's full rate until it is about this large."""
 
 
 def amounts_of(name: str, args: Any, result: Any, tensors: list[Tensor]) -> dict[str, int]:
@@ -24,7 +28,7 @@ def amounts_of(name: str, args: Any, result: Any, tensors: list[Tensor]) -> dict
     else:
         kind = "batch_norm" if "batch_norm" in name else "pooling" if "pool" in name else "other"
         amounts = {f"{kind}_bytes": bytes_touched}
-    return amounts | {"operators": 1}
+    return amounts
 
 
 def _size_bytes(tensor: Tensor) -> int:
@@ -55,15 +59,21 @@ def _convolution(
     # Each output value reads one patch. (torch's own FlopCounterMode ignores groups in the backward pass.)
     patch, kernel = math.prod(weight.shape[1:]), tuple(weight.shape[2:])
     flops = 2 * output.numel() * patch * passes
-    amounts = {"conv_loops": len(output) * groups * passes}
+    loops = len(output) * groups * passes
     if groups > 1:
-        return amounts | {"grouped_flops": flops, "grouped_bytes": bytes_touched}
-    amounts["conv_bytes"] = bytes_touched
+        return {
+            "conv_loops": loops,
+            "group_calls": groups * passes,
+            "grouped_flops": flops,
+            "grouped_bytes": bytes_touched,
+        }
+    amounts = {"conv_loops": loops, "conv_calls": passes, "conv_bytes": bytes_touched}
+    # A CPU goes through the filters once for each sample, which outweighs the arithmetic on a small map.
+    amounts["filter_bytes"] = loops * max(0, weight.nbytes - _CACHE_BYTES)
     if math.prod(kernel) == 1:
         return amounts | {"pointwise_flops": flops}
+    amounts["ramp_flops"] = min(flops, loops * _RAMP_FLOPS)
+    unfolded_bytes = output.nbytes // output.shape[1] * patch * passes
     if kernel == (3, 3) and set(stride) == {1}:
-        return amounts | {"winograd_flops": flops}
-    return amounts | {
-        "conv_flops": flops,
-        "unfolded_bytes": output.nbytes // output.shape[1] * patch * passes,
-    }
+        return amounts | {"winograd_flops": flops, "winograd_bytes": unfolded_bytes}
+    return amounts | {"conv_flops": flops, "unfolded_bytes": unfolded_bytes}

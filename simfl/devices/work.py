@@ -2,22 +2,24 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
 FLOP_TERMS = ("matmul_flops", "conv_flops", "pointwise_flops", "winograd_flops", "grouped_flops")
-BYTE_TERMS = (
-    "matmul_bytes",
-    "conv_bytes",
-    "grouped_bytes",
-    "unfolded_bytes",
-    "batch_norm_bytes",
-    "pooling_bytes",
-    "other_bytes",
-)
-OVERHEAD_TERMS = ("operators", "conv_loops", "input_bytes")
-TERMS = (*FLOP_TERMS, *BYTE_TERMS, *OVERHEAD_TERMS)
+TERMS_BY_KIND = {
+    "matrix products": ("matmul_flops", "matmul_bytes"),
+    "convolutions": (
+        *("conv_flops", "pointwise_flops", "winograd_flops", "ramp_flops"),
+        *("conv_bytes", "unfolded_bytes", "winograd_bytes", "conv_calls"),
+    ),
+    "small feature maps": ("filter_bytes",),
+    "depthwise convolutions": ("grouped_flops", "grouped_bytes", "conv_loops", "group_calls"),
+    "elementwise work": ("batch_norm_bytes", "pooling_bytes", "other_bytes", "input_bytes"),
+    "operator overhead": ("operators",),
+    "recurrent layers": ("recurrent_operators",),
+}
+TERMS = tuple(term for terms in TERMS_BY_KIND.values() for term in terms)
 """docs/clock.md says what each one counts."""
 
 
@@ -35,6 +37,10 @@ class Work:
     operators: tuple[Operator, ...]
     peak_bytes: int = 0
     """The most that its tensors occupy at once: weights, optimiser state, activations and gradients."""
+    largest_bytes: int = 0
+    """Of one tensor that it makes."""
+    relu6_bytes: int = 0
+    """The part of the peak that is copies of ReLU6's inputs, which old versions of PyTorch do not make."""
 
     @cached_property
     def amounts(self) -> Counter[tuple[str, bool]]:
@@ -59,7 +65,7 @@ class Work:
             Operator(*place, {term: round(total / len(works)) for term, total in amounts.items()})
             for place, amounts in totals.items()
         )
-        return cls(tuple(operators), max(work.peak_bytes for work in works))
+        return replace(max(works, key=lambda work: work.peak_bytes), operators=tuple(operators))
 
     def by_layer(self) -> dict[str, "Work"]:
         layers: dict[str, list[Operator]] = {}

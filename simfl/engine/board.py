@@ -1,15 +1,22 @@
 """What a group's device charges for a job."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
+from simfl.devices.pricing import Pricing
 from simfl.devices.profiles import Profile
 from simfl.devices.traces.fedscale import TRAINING_S_PER_FORWARD_MS
 from simfl.engine.clock import INSTANT_S
+from simfl.randomness import stream
 from simfl.scenario.fleet import Group
 from simfl.training.counting import Countable
 from simfl.training.steps import Recipe
 from simfl.training.workload import Workload
+
+_BATCH_OF_THE_DRAW = 32
+"""An uncertain clock has the spread of a plain step of this size, which no algorithm's settings can change."""
 
 
 class Board:
@@ -18,29 +25,25 @@ class Board:
     def __init__(
         self, group: Group, profiles: Mapping[str, Profile], workload: Workload, is_uncertain: bool = False
     ) -> None:
-        device = group.device
+        device, model = group.device, workload.setup.model
         # A FedScale board is the one of 1 ms a sample. Each client's own figure is in its slowdown.
         self._seconds_per_sample = device.seconds_per_sample or TRAINING_S_PER_FORWARD_MS
-        self._profile = profile = profiles[device.name] if device.name else None
+        profile = profiles[device.name] if device.name else None
+        self._pricing = profile and Pricing(profile, model.input_shape, device.software, group.loading)
+        self._group = group
         self._workload = workload
         self._prices_s: dict[tuple[Countable, int], float] = {}
+        self._powers_w: dict[tuple[Countable, int], float | None] = {}
         self.memory_bytes = _given_or(device.memory_bytes, profile.memory_bytes if profile else None)
         self.idle_w = _given_or(device.idle_w, profile.idle_w if profile else None)
         self._load_w = _given_or(device.load_w, profile.load_w if profile else None)
         self.overhead_s = _given_or(group.overhead_s, profile.overhead_s if profile else None) or 0.0
-        self.wifi_bytes_per_s = profile.wifi_bytes_per_s if profile else None
         unprofiled = "fedscale" if device.fedscale else f"{self._seconds_per_sample:g} s/sample"
         self.name = profile.name if profile else unprofiled
-
-    def power_w(self, recipe: Countable, batch_size: int) -> float | None:
-        """What the board draws during such steps, if that is known."""
-        return self._load_w
-
-    def energy_j(self, compute_j: float, other_s: float) -> float | None:
-        """Of a job that spent `compute_j` on computing. None if a power that it needs is unknown."""
-        if self._load_w is None or (self.idle_w is None and other_s > INSTANT_S):
-            return None
-        return compute_j + (self.idle_w or 0.0) * max(0.0, other_s)
+        self._drawn_factor = 1.0
+        if is_uncertain and self._pricing:
+            spread = self._pricing.spread(workload.work(Recipe(replace(model, adaptation=None)), _BATCH_OF_THE_DRAW))
+            self._drawn_factor = math.exp(stream(workload.setup.seed, f"clock: {self.name}").normal(0, spread))
 
     def step_s(self, recipe: Countable, batch_size: int) -> float:
         key = (recipe, batch_size)
@@ -48,10 +51,46 @@ class Board:
             self._prices_s[key] = self._price_s(recipe, batch_size)
         return self._prices_s[key]
 
+    def power_w(self, recipe: Countable, batch_size: int) -> float | None:
+        """What the board draws during such steps, if that is known."""
+        if not self._pricing or self._group.device.load_w is not None:
+            return self._load_w
+        key = (recipe, batch_size)
+        if key not in self._powers_w:
+            self._powers_w[key] = self._pricing.power_w(self._workload.work(recipe, batch_size))
+        return self._powers_w[key]
+
+    def energy_j(self, compute_j: float, other_s: float) -> float | None:
+        """Of a job that spent `compute_j` on computing. None if a power that it needs is unknown."""
+        if self._load_w is None or (self.idle_w is None and other_s > INSTANT_S):
+            return None
+        return compute_j + (self.idle_w or 0.0) * max(0.0, other_s)
+
+    def trust(self, recipe: Recipe, batch_size: int) -> dict[str, Any] | None:
+        """How far the price of such a step can be trusted. None for a device whose time is given."""
+        if not (pricing := self._pricing):
+            return None
+        work = self._workload.work(recipe, batch_size)
+        low_s, high_s = pricing.interval_s(work)
+        caveats = list(pricing.caveats(work))
+        if self.overhead_s and self._group.overhead_s is None:
+            caveats.append(f"An overhead of {self.overhead_s:g} s for each job is assumed.")
+        return {
+            "device": self.name,
+            "software": pricing.software or "",
+            "loading": pricing.loading or "",
+            "batch_size": batch_size,
+            "step_s": pricing.seconds(work),
+            "step_low_s": low_s,
+            "step_high_s": high_s,
+            "caveats": caveats,
+            "drawn_factor": self._drawn_factor,
+        }
+
     def _price_s(self, recipe: Countable, batch_size: int) -> float:
         work = self._workload.work(recipe, batch_size)
-        if self._profile:
-            return self._profile.seconds(work)
+        if self._pricing:
+            return self._pricing.seconds(work) * self._drawn_factor
         plain = self._workload.work(Recipe(replace(recipe.model, adaptation=None)), batch_size)
         return self._seconds_per_sample * batch_size * (work.flops / plain.flops if plain.flops else 1)
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from simfl.devices.profiles import load_profile, shipped_profiles
+from simfl.devices.profiles import DataSheet, load_profile, shipped_profiles
 from simfl.errors import InputError
 from simfl.models.layers import all_but_last
 from simfl.scenario.units import approximate_size
@@ -12,10 +12,10 @@ from simfl.training.workload import Workload
 
 
 def check_memory(
-    workload: Workload, recipes: Iterable[Recipe], batch_size: int, memory_bytes: float, runtime_bytes: float
+    workload: Workload, recipes: Iterable[Recipe], batch_size: int, memory_bytes: float, sheet: DataSheet
 ) -> None:
     def needed_bytes(recipe: Recipe, size: int = batch_size) -> float:
-        return runtime_bytes + workload.work(recipe, size).peak_bytes
+        return sheet.needed_bytes(workload.work(recipe, size))
 
     recipe = max(recipes, key=needed_bytes)
     if needed_bytes(recipe) <= memory_bytes:
@@ -48,7 +48,7 @@ def check_memory(
     boards = [profile.name for profile in profiles if profile.needed_bytes(work) <= (profile.memory_bytes or 0)]
     advice = "; or ".join(filter(None, fitting))
     raise InputError(
-        f"a step needs about {approximate_size(needed_bytes(recipe))} ({approximate_size(runtime_bytes)} of it "
+        f"a step needs about {approximate_size(needed_bytes(recipe))} ({approximate_size(sheet.runtime_bytes)} of it "
         "for the system and PyTorch), and this board has "
         f"{approximate_size(memory_bytes)}. "
         + (f"It would fit with {advice}." if advice else "No batch size or freezing fits. Use a smaller model.")

@@ -8,6 +8,7 @@ from itertools import accumulate
 from textwrap import shorten
 
 from simfl.data.sources import DataSpec
+from simfl.devices.profiles import DataSheet
 from simfl.engine.board import Board
 from simfl.engine.clock import INSTANT_S
 from simfl.engine.events import Observer
@@ -73,10 +74,10 @@ def check(run: Run, workspace: Workspace, will_train: bool, progress: Progress) 
             for message in _link_hints(group, index, workload):
                 progress.warn(message)
             if board.memory_bytes:
-                runtime_bytes = run.profiles[group.device.name].runtime_bytes if group.device.name else 0.0
+                sheet = run.profiles[group.device.name] if group.device.name else DataSheet(name=board.name)
                 models = {workload.setup_of(client).model for client in range(end - group.count, end)[:1000]}
                 own = [recipe for recipe in recipes if recipe.model in models] or recipes
-                check_memory(workload, own, batch_size, board.memory_bytes, runtime_bytes)
+                check_memory(workload, own, batch_size, board.memory_bytes, sheet)
 
 
 def _check_model(workload: Workload, plain: Recipe, train: Train) -> None:

@@ -84,11 +84,14 @@ def _count(model: ResidentModel, recipe: Countable, inputs: Tensor, labels: Tens
         action = partial(Stepper(model, recipe, references, state).step, batch, lr=1.0)
     with uncompiled(), OperatorCounter(model.module) as counter:
         action()
-    loading = Operator("(input)", is_backward=False, amounts={"input_bytes": sum(each.nbytes for each in loaded)})
+    sizes = {"input_bytes": sum(each.nbytes for each in loaded), "samples": sum(map(len, loaded))}
+    loading = Operator("(input)", is_backward=False, amounts=sizes)
     held: list[Iterable[Tensor]] = [model.module.parameters(), model.module.buffers(), loaded]
     held += [tensors.values() for tensors in given]
     held_bytes = sum(tensor.nbytes for tensors in held for tensor in tensors if tensor.layout == torch.strided)
-    return Work((loading, *counter.operators), held_bytes + counter.peak_bytes)
+    return Work(
+        (loading, *counter.operators), held_bytes + counter.peak_bytes, counter.largest_bytes, counter.relu6_bytes
+    )
 
 
 def _copy_to(module: nn.Module, device: str) -> nn.Module:

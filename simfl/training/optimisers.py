@@ -80,3 +80,6 @@ class Optimiser:
             eps=1e-8,
             maximize=False,
         )
+
+
+PLAIN_SGD = Optimiser()

@@ -12,10 +12,8 @@ from simfl.errors import InputError
 from simfl.models.zoo import ModelSpec
 from simfl.scenario.schema import Train
 from simfl.training.arithmetic import Tensors
-from simfl.training.optimisers import Optimiser
+from simfl.training.optimisers import PLAIN_SGD, Optimiser
 from simfl.training.resident import ResidentModel
-
-_PLAIN_SGD = Optimiser()
 
 
 @dataclass(frozen=True)
@@ -84,7 +82,7 @@ class Recipe:
     """None is plain cross-entropy."""
     references: tuple[str, ...] = ()
     frozen: frozenset[str] = frozenset()
-    optimiser: Optimiser = _PLAIN_SGD
+    optimiser: Optimiser = PLAIN_SGD
     accumulate: int = 1
     """In how many pieces a batch goes through the model before the one update."""
     label_smoothing: float = 0.0

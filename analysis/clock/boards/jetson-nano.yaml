@@ -1,19 +1,27 @@
 name: jetson-nano
 processor: gpu
-sibling: jetson-tx2
+software: torch-1
 peak_gflop_per_s: 231
 memory_gb_per_s: 25.6
 operator_overhead: 90 us
 memory: 4 GiB
-runtime_memory: 1 GB
-idle_power: 1.5 W
-load_power: 10 W
+idle_power: 1.9 W
+host_power: 3.2 W
+load_power: 7.5 W
+runtime_memory: 2620 MiB
+workspace_factor: 3
+copies_relu6_inputs: false
+overhead: light
 sources:
-  seconds_per: the TX2's costs, scaled by the data sheets and to two rough ResNet-18 epoch times from NVIDIA, github.com/dusty-nv/jetson-inference
+  software: its last JetPack, 4.6, has Python 3.6
   peak_gflop_per_s: measured, github.com/krrishnarraj/clpeak
   memory_gb_per_s: NVIDIA's specifications
   operator_overhead: assumed; clpeak measures 33 us for a bare kernel launch
   memory: NVIDIA's specifications
-  runtime_memory: assumed
-  idle_power: assumed; no published figure was found
-  load_power: the rated power in NVIDIA's specifications, upper mode
+  idle_power: github.com/gigwegbe/nvflare-on-jetson
+  host_power: set to meet github.com/gigwegbe/nvflare-on-jetson and github.com/AndAgio/EneA-FL
+  load_power: assumed to be three quarters of the rated 10 W, as was measured on the TX2
+  runtime_memory: assumed to be the TX2's
+  workspace_factor: assumed to be the TX2's
+  copies_relu6_inputs: the allocator's peak for MobileNetV2 under PyTorch 1.6, github.com/ICIdsl/performance_modelling
+  overhead: assumed to be that of a Flower client on four Pis, github.com/sco-edge/E2FL

@@ -1,17 +1,25 @@
 name: jetson-orin-nano
 processor: gpu
-sibling: jetson-agx-orin
+software: torch-2
 peak_gflop_per_s: 1280
+memory_gb_per_s: 68
 operator_overhead: 45 us
 memory: 8 GiB
-runtime_memory: 1 GB
 idle_power: 4 W
-load_power: 15 W
+host_power: 5.3 W
+load_power: 11 W
+runtime_memory: 2620 MiB
+workspace_factor: 3
+overhead: light
 sources:
-  seconds_per: no training time is published; the AGX Orin's costs, scaled by the data sheets
+  software: NVIDIA's builds for its last JetPack
   peak_gflop_per_s: 2 x cores x clock, from NVIDIA's specifications
+  memory_gb_per_s: NVIDIA's specifications
   operator_overhead: assumed
   memory: NVIDIA's specifications
-  runtime_memory: assumed
   idle_power: assumed; no published figure was found
-  load_power: the rated power in NVIDIA's specifications
+  host_power: assumed to be 1.3 W above idle, as on the Nano
+  load_power: assumed to be three quarters of the rated 15 W, as was measured on the TX2
+  runtime_memory: assumed to be the TX2's
+  workspace_factor: assumed to be the TX2's
+  overhead: assumed to be that of a Flower client on four Pis, github.com/sco-edge/E2FL
