@@ -8,8 +8,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from simfl.report.escaping import one_line
 from simfl.report.sheets import MISSING, Sheet, summary_sheets
+from simfl.report.trust import trust_sheet
 from simfl.results.tables import Results
 
 _PIPE_WIDTH = 200
@@ -32,9 +32,9 @@ def print_results(results: Results) -> None:
     for sheet in [*main, staleness] if results.is_plan or has_waste else main:
         _print_sheet(sheet, len(results.setting_keys))
         print(*sheet.notes, *sheet.warnings, sep="\n", end="\n\n")
-    if len(results.devices):
-        boards = (f"{device} ({evidence})" for device, evidence in results.devices.to_numpy())
-        print("Step times:", one_line(", ".join(boards)))
+    if (trust := trust_sheet(results)).rows:
+        _print_sheet(trust, 1)
+        print(*trust.notes, sep="\n")
 
 
 def _print_sheet(sheet: Sheet, keys: int) -> None:

@@ -40,7 +40,7 @@ class Board:
         self.overhead_s = _given_or(group.overhead_s, profile.overhead_s if profile else None) or 0.0
         unprofiled = "fedscale" if device.fedscale else f"{self._seconds_per_sample:g} s/sample"
         self.name = profile.name if profile else unprofiled
-        self._drawn_factor = 1.0
+        self._drawn_factor: float | None = None
         if is_uncertain and self._pricing:
             spread = self._pricing.spread(workload.work(Recipe(replace(model, adaptation=None)), _BATCH_OF_THE_DRAW))
             self._drawn_factor = math.exp(stream(workload.setup.seed, f"clock: {self.name}").normal(0, spread))
@@ -90,7 +90,7 @@ class Board:
     def _price_s(self, recipe: Countable, batch_size: int) -> float:
         work = self._workload.work(recipe, batch_size)
         if self._pricing:
-            return self._pricing.seconds(work) * self._drawn_factor
+            return self._pricing.seconds(work) * (self._drawn_factor or 1.0)
         plain = self._workload.work(Recipe(replace(recipe.model, adaptation=None)), batch_size)
         return self._seconds_per_sample * batch_size * (work.flops / plain.flops if plain.flops else 1)
 

@@ -10,6 +10,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined, select_autoes
 from simfl.report.escaping import latex, markdown
 from simfl.report.figures.chart import Chart
 from simfl.report.sheets import summary_sheets
+from simfl.report.trust import trust_sheet
 from simfl.results.settings import setting_name
 from simfl.results.tables import Results
 
@@ -34,7 +35,7 @@ def render_documents(results: Results, pictures: Sequence[tuple[Chart, bytes]], 
         "paper_sheets": summary_sheets(results, for_paper=True),
         "pictures": [(chart, b64encode(png).decode()) for chart, png in pictures],
         "troubles": [_trouble_row(results, run) for run in unwell],
-        "devices": results.devices.to_numpy().tolist(),
+        "trust": trust_sheet(results),
         "trace_note": trace_note,
     }
     return {name: environment.get_template(f"{name}.jinja").render(values) for name in DOCUMENTS}

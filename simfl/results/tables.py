@@ -16,6 +16,18 @@ from simfl.results.settings import NOT_SWEPT, cell
 from simfl.results.statistics import crossing_s, sustained_crossing_s
 from simfl.results.summary import ENDING, TOTALS, summarise
 
+_CLOCK = [
+    "device",
+    "software",
+    "loading",
+    "batch_size",
+    "step_s",
+    "step_low_s",
+    "step_high_s",
+    "caveats",
+    "drawn_factor",
+]
+
 
 @dataclass(frozen=True, eq=False)
 class Results:
@@ -63,6 +75,17 @@ class Results:
             for client, device in jobs.shut_out_clients.items()
         ]
         return pd.DataFrame(rows, columns=[*keys, "client", "device"])
+
+    @property
+    def clock(self) -> pd.DataFrame:
+        """A plain step on each profiled board of each run: its time, its 80% interval, and what is assumed."""
+        keys = [*self.setting_keys, "seed"]
+        rows = [
+            {key: run[key] for key in keys} | step
+            for run in self.runs.to_dict("records")
+            for step in self.records[run["path"]].outcome.get("clock", [])
+        ]
+        return pd.DataFrame(rows, columns=[*keys, *_CLOCK])
 
     def _stack(self, file_name: str) -> pd.DataFrame:
         keys = [*self.setting_keys, "seed"]

@@ -17,6 +17,7 @@ from simfl.models.hub.adapters import save_adapter
 from simfl.results import folder as files
 from simfl.results.keys import input_keys
 from simfl.results.recorder import label_table, recording
+from simfl.runner.boards import trust_in_steps
 from simfl.runner.expand import Run
 from simfl.runner.isolation import isolated
 from simfl.runner.options import Options
@@ -52,6 +53,7 @@ class Executor:
             with repeatable_torch(run.scenario.accelerator if self.pool else "cpu"):
                 outcome = self._train(run, workload, folder) if self.pool else self._plan(run, workload, folder)
                 outcome["warnings"] = [*run.warnings, *workload.warnings, *outcome["warnings"]]
+                outcome["clock"] = trust_in_steps(run, workload)
         except (Exception, SystemExit) as error:
             if is_full_disk(error):  # The other runs would fail alike.
                 raise

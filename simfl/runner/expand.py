@@ -82,6 +82,7 @@ def expand(document: Document) -> list[Run]:
             if name := group.device.name:
                 with variant.blame("fleet", str(index), "device"):
                     profiles[name] = profile = load(name)
+                    profile.prices(group.device.software)
                     if any(other.name == profile.name and other != profile for other in profiles.values()):
                         raise InputError(f"two profiles are named {profile.name!r}. Change 'name' in your file.")
         algorithms = [
@@ -117,10 +118,15 @@ def expand(document: Document) -> list[Run]:
                     scenario.baseline,
                     inputs,
                     replace(variant, objects={}),
-                    resolved.warnings,
+                    [*resolved.warnings, *_clock_warnings(scenario)],
                 )
                 runs.append((index, run))
     return [run for _, run in sorted(runs, key=lambda pair: pair[0])]
+
+
+def _clock_warnings(scenario: Scenario) -> Iterator[str]:
+    if scenario.clock == "uncertain" and not any(group.device.name for group in scenario.fleet):
+        yield "'clock: uncertain' has no effect, since no group names a board."
 
 
 def _check_parts_fit(scenario: Scenario, algorithm: Algorithm) -> None:

@@ -13,7 +13,7 @@ from simfl.scenario.schema import Scenario
 from simfl.training.lazy import leaves, map_leaves
 from simfl.usercode import split_reference
 
-NUMERICS_REVISION = 2
+NUMERICS_REVISION = 3
 """Raise this when the same settings come to give other results, so that old runs are not reused."""
 
 

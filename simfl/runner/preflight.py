@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from itertools import accumulate
 from textwrap import shorten
 
 from simfl.data.sources import DataSpec
@@ -14,6 +13,7 @@ from simfl.engine.clock import INSTANT_S
 from simfl.engine.events import Observer
 from simfl.engine.timeline import Timeline
 from simfl.errors import InputError, describe
+from simfl.runner.boards import groups_at_work
 from simfl.runner.expand import Run
 from simfl.runner.isolation import outside_state
 from simfl.runner.memory import check_memory
@@ -63,10 +63,8 @@ def check(run: Run, workspace: Workspace, will_train: bool, progress: Progress) 
             workspace.samples(workload.setup)  # Now, so that forked workers share them.
     with document.blame("algorithms"):
         recipes = _rehearse(run, workload, progress) or [plain]
-    ends = accumulate(group.count for group in scenario.fleet)
-    for index, (group, end) in enumerate(zip(scenario.fleet, ends, strict=True)):
+    for index, (group, clients, batch_size) in enumerate(groups_at_work(scenario, workload)):
         board = Board(group, run.profiles, workload)
-        batch_size = min(scenario.train.batch_size, max(map(len, workload.shards[end - group.count : end])))
         least_slowdown = group.slowdown.factor or min(group.slowdown.uniform or [1])
         with document.blame("fleet", str(index)):
             if board.step_s(plain, batch_size) * least_slowdown <= INSTANT_S:
@@ -75,7 +73,7 @@ def check(run: Run, workspace: Workspace, will_train: bool, progress: Progress) 
                 progress.warn(message)
             if board.memory_bytes:
                 sheet = run.profiles[group.device.name] if group.device.name else DataSheet(name=board.name)
-                models = {workload.setup_of(client).model for client in range(end - group.count, end)[:1000]}
+                models = {workload.setup_of(client).model for client in clients[:1000]}
                 own = [recipe for recipe in recipes if recipe.model in models] or recipes
                 check_memory(workload, own, batch_size, board.memory_bytes, sheet)
 
