@@ -109,7 +109,7 @@ def draw(rows: pd.DataFrame) -> Figure:
         axes.set_xticks([1 / 8, 1 / 4, 1 / 2, 1, 2, 4], ["1/8", "1/4", "1/2", "1", "2", "4"])
         axes.minorticks_off()
     panels[0].set_title("simfl 0.1.0")
-    panels[1].set_title("Today, with the step's source left out of the fit")
+    panels[1].set_title("Today, with the step's source left out")
     panels[0].set_yticks(range(len(sources)), sources)
     figure.legend(*panels[1].get_legend_handles_labels(), loc="outside lower center", ncols=3, frameon=False)
     return figure

@@ -1,4 +1,4 @@
-"""Fitting the costs of several boards to their timings at once. docs/clock.md gives the reasons for this form."""
+"""Fitting the costs of several boards to their timings at once. docs/cost-model.md gives the reasons."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, get_args

@@ -20,7 +20,7 @@ TERMS_BY_KIND = {
     "recurrent layers": ("recurrent_operators",),
 }
 TERMS = tuple(term for terms in TERMS_BY_KIND.values() for term in terms)
-"""docs/clock.md says what each one counts."""
+"""docs/cost-model.md says what each one counts."""
 
 
 @dataclass(frozen=True)
