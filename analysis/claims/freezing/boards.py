@@ -1,15 +1,14 @@
 """Speed-ups on each board, with its fixed cost per operator as fitted, halved and doubled."""
 
-from importlib.resources import files
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from ruamel.yaml import YAML
 
 import simfl
 from analysis.claims import paired
 from analysis.claims.bench import Bench
+from simfl.devices.profiles import load_profile, save_profile
 
 BOARDS = ["raspberry-pi-4", "jetson-nano"]
 FACTORS = [1.0, 0.5, 2.0]
@@ -46,10 +45,8 @@ def _replayed(bench: Bench, results: simfl.Results, seed: int, devices: list[str
 
 
 def _profile(board: str, factor: float, folder: Path) -> str:
-    yaml = YAML(typ="safe")
-    profile = yaml.load((files("simfl.device_profiles") / f"{board}.yaml").read_text())
-    profile["name"] = f"{board} x{factor:g}"
-    profile["seconds_per"]["operators"] = [factor * cost_s for cost_s in profile["seconds_per"]["operators"]]
+    profile = load_profile(board)
+    costs = profile.seconds_per | {"operators": [factor * cost_s for cost_s in profile.seconds_per["operators"]]}
     path = folder / f"{board}-{factor:g}.yaml"
-    yaml.dump(profile, path)
+    save_profile(profile.model_copy(update={"name": f"{board} x{factor:g}", "seconds_per": costs}), path)
     return str(path)
