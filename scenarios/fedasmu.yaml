@@ -5,7 +5,11 @@ partition: {kind: dirichlet, alpha: 0.5}
 model: lenet5
 train: {epochs: 5, batch_size: 50, lr: 0.005, lr_decay: {factor: 0.9998, per: upload}}
 fleet:  # The slowest device takes five times as long as the fastest, and the mean job about 150 s.
-  - {count: 100, device: {seconds_per_sample: 0.0167}, slowdown: {uniform: [1, 5]}}
+  - count: 100
+    device: {seconds_per_sample: 0.0167}
+    slowdown: {uniform: [1, 5]}
+    link: home-us  # The link and the overhead are our choices.
+    overhead: light
 server: {concurrency: 10, max_staleness: 98}  # The paper's tau of 99 counts a fresh update as 1.
 algorithms:
   - {name: fedasmu, trigger_every: 10 s, mu_alpha: 10, mu_beta: 10}

@@ -5,7 +5,7 @@ partition: {kind: shards, shards_per_client: 5}
 model: fedfreeze-lenet
 train: {epochs: 2, batch_size: 20, lr: 0.01, momentum: 0.9, weight_decay: 5e-4, clip_norm: 10}
 fleet:
-  - {count: 100, device: raspberry-pi-4, link: wifi}
+  - {count: 100, device: raspberry-pi-4, link: home-us}
 server: {concurrency: 10}
 algorithms:
   - fedavg

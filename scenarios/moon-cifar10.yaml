@@ -4,8 +4,9 @@ data: {name: cifar10}
 partition: {kind: dirichlet, alpha: 0.5}
 model: moon-cnn
 train: {epochs: 10, batch_size: 64, lr: 0.01, momentum: 0.9, weight_decay: 1e-5, augment: {crop: 4, flip: true}}
+networks: {lab: wifi-5ghz}  # One access point, which all the boards share.
 fleet:
-  - {count: 10, device: raspberry-pi-4, link: wifi}
+  - {count: 10, device: raspberry-pi-4, link: {preset: wifi, network: lab}}
 algorithms: [fedavg, fedprox, {name: moon, mu: 5}]
 seeds: [0, 1, 2]
 evaluate: {versions: 1}
