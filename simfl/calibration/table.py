@@ -1,6 +1,7 @@
 """Tables of measured step times, and the profiles that follow from them."""
 
 import math
+import re
 from collections.abc import Callable, Collection
 from functools import cache, lru_cache
 from pathlib import Path
@@ -26,6 +27,10 @@ from simfl.training.optimisers import Optimiser
 from simfl.usercode import split_reference
 
 _COLUMNS = ("device", "model", "input", "batch", "seconds")
+_OPTIONAL_COLUMNS = (
+    *("classes", "vocabulary", "optimizer", "weight_decay", "head_only_seconds", "forward_seconds", "launch_seconds"),
+    *("software", "loading", "processor", "memory", "source", "grade"),
+)
 _PARTS: dict[str, Part] = {
     "seconds": "full",
     "head_only_seconds": "head only",
@@ -40,15 +45,23 @@ _SUITE = "suite:"
 class TimingTable:
     def __init__(self, path: Path) -> None:
         self._path = path
-        self._rows = read_table(path, _COLUMNS, optional=("classes", "head_only_seconds"))
-        if not self._rows:
+        self._rows = read_table(path, _COLUMNS, optional=_OPTIONAL_COLUMNS)
+        if not any(row.text("model") for row in self._rows):
             raise InputError(f"{path} has no rows.")
+        for row in self._rows:
+            if row.text("model") and not re.match(r"\w", row.text("device")):
+                raise row.error(f"device is {row.text('device')!r}. Give a name that starts with a letter or a digit.")
         self._model: Callable[[ModelSpec], ModelWork] = lru_cache(maxsize=4)(ModelWork)
         self._work = cache(self._count_work)
 
     @property
     def devices(self) -> list[str]:
-        return list(dict.fromkeys(row.text("device") for row in self._rows))
+        """Each as it is first spelt. A line without a model, such as a total, names none."""
+        names: dict[str, str] = {}
+        for row in self._rows:
+            if row.text("model"):
+                names.setdefault(row.text("device").lower(), row.text("device"))
+        return list(names.values())
 
     def timings(self, device: str) -> list[Timing]:
         rows = [row for row in self._rows_of(device) if not row.text("model").startswith(_NOT_BUILDABLE)]
@@ -64,7 +77,7 @@ class TimingTable:
         """The sheet, with what the board's rows say of it."""
         facts: dict[str, Any] = {}
         softwares = [_choice(row, "software", get_args(Software)) for row in self._rows_of(sheet.name)]
-        if any(softwares) and sheet.software not in softwares:
+        if any(softwares) and not (sheet.software and sheet.software in softwares):
             facts["software"] = next(filter(None, softwares))
         for row in self._rows_of(sheet.name):
             if processor := _choice(row, "processor", ("cpu", "gpu")):
@@ -72,10 +85,7 @@ class TimingTable:
                 if processor != facts.setdefault("processor", known):
                     raise row.error(f"{sheet.name} trains on its {facts['processor']}. Give this row another device.")
             if row.text("memory") and not sheet.memory_bytes:
-                try:
-                    facts["memory_bytes"] = SIZE.parse(row.text("memory"))
-                except InputError as error:
-                    raise row.error(str(error)) from None
+                facts["memory_bytes"] = _memory_bytes(row)
         return sheet.model_copy(update=facts)
 
     def profile(self, sheet: DataSheet) -> Profile:
@@ -105,7 +115,9 @@ class TimingTable:
         name, seconds, batch_size = row.text("model"), _positive(row, column), _count(row, "batch")
         classes = _count(row, "classes") if row.text("classes") else 1000
         vocabulary_size = _count(row, "vocabulary") if row.text("vocabulary") else None
-        settings = [row.number(each) if row.text(each) else 0.0 for each in ("momentum", "weight_decay")]
+        settings = [_not_negative(row, each) for each in ("momentum", "weight_decay")]
+        if column in ("forward_seconds", "launch_seconds") and seconds > _positive(row, "seconds"):
+            raise row.error(f"{column} is {seconds:g}, which is longer than the whole step. Is it in seconds?")
         optimizer = _choice(row, "optimizer", ("sgd", "adam")) or "sgd"
         try:
             spec = ModelSpec(
@@ -124,7 +136,7 @@ class TimingTable:
             batch_size=batch_size,
             software=_choice(row, "software", get_args(Software)),
             loading=_choice(row, "loading", LOADINGS) or usual_loading(spec.input_shape),
-            source=row.text("source"),
+            source=" ".join(row.text("source").lower().split()),
             grade=(_choice(row, "grade", ("a", "b", "c")) or "a").upper(),
         )
 
@@ -157,6 +169,23 @@ def _positive(row: Row, column: str) -> float:
     if (value := row.number(column)) <= 0:
         raise row.error(f"{column} must be above 0, not {value:g}.")
     return value
+
+
+def _not_negative(row: Row, column: str) -> float:
+    """0 if the cell is empty."""
+    if (value := row.number(column) if row.text(column) else 0.0) < 0:
+        raise row.error(f"{column} must be 0 or more, not {value:g}.")
+    return value
+
+
+def _memory_bytes(row: Row) -> float:
+    try:
+        size_bytes = SIZE.parse(row.text("memory"))
+    except InputError as error:
+        raise row.error(f"memory: {error}") from None
+    if size_bytes <= 0:
+        raise row.error(f"memory must be above 0, not {row.text('memory')}.")
+    return size_bytes
 
 
 def _count(row: Row, column: str) -> int:

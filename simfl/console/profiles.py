@@ -16,7 +16,8 @@ from simfl.report.escaping import one_line
 def fit_to_file(table_path: Path, device: str | None, out: Path | None, force: bool) -> None:
     table = TimingTable(table_path)
     if device is None and len(table.devices) != 1:
-        raise InputError(f"{table_path} has rows of {len(table.devices)} devices. Choose one with --device.")
+        found = f"{len(table.devices)} devices ({one_line(', '.join(table.devices))})"
+        raise InputError(f"{table_path} has rows of {found}. Choose one with --device.")
     device = device or table.devices[0]
     is_known = device in shipped_profiles() or device.lower().endswith((".yaml", ".yml"))
     sheet = table.completed(load_data_sheet(device) if is_known else DataSheet(name=device))
