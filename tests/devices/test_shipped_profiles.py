@@ -1,0 +1,65 @@
+"""The shipped profiles against published measurements."""
+
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from simfl.calibration.steps import ModelWork
+from simfl.calibration.table import TimingTable
+from simfl.devices.costs import LOADINGS
+from simfl.devices.pricing import Pricing
+from simfl.devices.profiles import DataSheet, load_profile, shipped_profiles
+from simfl.models.zoo import ModelSpec
+from simfl.training.optimisers import Optimiser
+
+CLOCK = Path(__file__).parents[2] / "analysis/clock"
+MOMENTUM = Optimiser(momentum=0.9)
+
+
+@pytest.mark.parametrize("board", shipped_profiles())
+def test_every_number_has_a_source(board):
+    facts = load_profile(board).model_dump(include=set(DataSheet.model_fields), exclude_none=True)
+    assert set(facts["sources"]) == {*facts, "seconds_per"} - {"name", "processor", "sibling", "sources"}
+
+
+@pytest.mark.parametrize(("model", "bound_s"), [("fedfreeze-lenet", 0.21), ("resnet12", 2.32), ("vgg11", 8.20)])
+def test_small_models_on_a_pi_4_stay_under_the_published_bounds(model, bound_s):
+    work = ModelWork(ModelSpec(model, (3, 32, 32), 10)).step(20, optimiser=MOMENTUM)
+    assert work.flops / 47.9e9 < Pricing(load_profile("raspberry-pi-4"), (3, 32, 32)).seconds(work) < bound_s
+
+
+def test_the_published_steps_of_small_models_lie_inside_their_intervals(tmp_path):
+    rows = pd.read_csv(CLOCK / "device_timings.csv", dtype=str)
+    rows = rows[rows.family.isin(["lenet", "conv5", "width-cnn"]) & (rows.grade == "A")]
+    rows.assign(model=f"{CLOCK}/" + rows.model).to_csv(tmp_path / "small.csv", index=False)
+    table = TimingTable(tmp_path / "small.csv")
+    assert len(table.devices) >= 4
+    for board in table.devices:
+        profile = load_profile(board)
+        for timing in table.timings(board):
+            low_s, high_s = timing.pricing(profile).interval_s(timing.work)
+            assert low_s < timing.seconds < high_s < 4 * low_s, (board, timing.model, timing.part)
+
+
+def test_heavier_loading_takes_longer_on_every_board():
+    work = ModelWork(ModelSpec("lenet5", (3, 32, 32), 10)).step(32)
+    for profile in map(load_profile, shipped_profiles()):
+        for software in ("torch-1", "torch-2"):
+            memory, transforms, decode = (Pricing(profile, (), software, each).seconds(work) for each in LOADINGS)
+            assert memory < transforms < decode, (profile.name, software)
+
+
+def test_a_tx2_refuses_the_batches_that_failed_and_accepts_nearly_all_that_ran():
+    profile, refused = load_profile("jetson-tx2"), []
+    for row in pd.read_csv(CLOCK / "measured_memory.csv").itertuples():
+        model = ModelWork(ModelSpec(row.model, (3, 224, 224), 1000))
+
+        def fits(batch_size, model=model):
+            return profile.needed_bytes(model.step(batch_size, optimiser=MOMENTUM)) <= profile.memory_bytes
+
+        assert not fits(row.smallest_that_failed), row.model
+        if not fits(row.largest_that_ran):
+            refused.append(row.model)
+            assert fits(row.last_but_one_that_ran), row.model
+    assert len(refused) <= 1
