@@ -33,7 +33,7 @@ spent_s["imports"] = time.perf_counter() - began_s
 for kernel in ("block_forward", "block_backward", "dense_forward", "dense_backward"):
     time_calls("simfl.kernels._native", kernel, "the C kernels in both training and evaluation")
 time_calls("simfl.training.tasks", "train", "training")
-time_calls("simfl.training.tasks", "score", "evaluation")
+time_calls("simfl.training.scoring", "score", "evaluation")
 time_calls("simfl.data.sources", "load_dataset", "reading the data")
 time_calls("simfl.runner.study", "write_report", "the report")
 with tempfile.TemporaryDirectory() as folder:
