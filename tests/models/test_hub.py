@@ -134,9 +134,11 @@ def test_without_network_or_cache_the_error_says_what_to_fetch(scenario, tmp_pat
     def offline(*_, **__):
         raise ConnectionError
 
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path / "empty cache"))
+    monkeypatch.setattr(huggingface_hub.HfApi, "model_info", offline)
     monkeypatch.setattr(huggingface_hub, "snapshot_download", offline)
     with pytest.raises(simfl.InputError, match=r"(?s)hf download facebook/dinov2-small --local-dir.*hf:dinov2-small"):
-        simfl.run("continual", out=tmp_path)
+        simfl.run("continual", out=tmp_path / "out")
 
 
 def test_a_run_is_keyed_by_the_files_and_not_by_their_place(scenario, tuning, vit, tmp_path):
