@@ -13,6 +13,7 @@ from torch.utils._pytree import tree_leaves
 from simfl.devices.terms import amounts_of
 from simfl.devices.work import Operator
 
+_ROOT = "(model)"
 _FREE = {"empty", "empty_like", "empty_strided", "new_empty", "new_empty_strided", "_unsafe_view"}
 
 
@@ -47,7 +48,7 @@ class OperatorCounter(OperatorWatcher):
         self._live_bytes = self._live_copies_bytes = self._peak_without_copies_bytes = 0
         self._latest_copy: weakref.ref[torch.UntypedStorage] | None = None
         self._layers = _LayerTracker(module)
-        self._recurrent = {name for name, layer in module.named_modules() if isinstance(layer, nn.RNNBase)}
+        self._recurrent = {name or _ROOT for name, layer in module.named_modules() if isinstance(layer, nn.RNNBase)}
 
     @property
     def relu6_bytes(self) -> int:
@@ -100,7 +101,7 @@ class _LayerTracker:
         self._history = [(0, "(loss)")]
         for name, layer in module.named_modules():
             if not isinstance(layer, torch.jit.ScriptModule):  # Those take no hooks.
-                layer.register_forward_pre_hook(partial(self._enter, name or "(model)"))
+                layer.register_forward_pre_hook(partial(self._enter, name or _ROOT))
                 layer.register_forward_hook(self._leave)
 
     def current(self) -> tuple[str, bool]:

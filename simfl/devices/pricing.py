@@ -80,8 +80,6 @@ class Pricing:
         prices, board = self._prices, "this board" + (f" with {self.software}" if self.software else "")
         if not prices.spread:
             yield "The profile does not say what was timed, so the interval is assumed."
-            if self.loading and not prices.loading_seconds_per:
-                yield f"The cost of loading is assumed, from that of {_LENDS_LOADING}."
         elif not (timed := prices.timed):
             yield f"No step was timed on {board}, so its costs are borrowed from other boards and software."
         else:
@@ -91,6 +89,8 @@ class Pricing:
             for name, share in large_parts(self._felt_seconds(work), self.loading).items():
                 if name not in timed.kinds:
                     yield f"Extrapolated: {share:.0%} of the step is {name}, and no step timed on {board} had much."
+        if self.loading and not prices.loading_seconds_per:
+            yield f"The cost of loading is assumed, from that of {_LENDS_LOADING}."
         if work.amounts["recurrent_operators", False] and "recurrent layers" not in (
             prices.timed.kinds if prices.timed else ()
         ):

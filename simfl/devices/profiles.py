@@ -113,6 +113,12 @@ class Profile(Prices, DataSheet):
             raise InputError(f"the profile {self.name} has no prices for {software}. Leave 'software' out.")
         return self.other_software
 
+    @model_validator(mode="after")
+    def _names_its_software(self) -> Self:
+        if self.other_software and not self.software:
+            raise SettingError("other_software", "say in 'software' which PyTorch the main prices are for.")
+        return self
+
 
 def save_profile(profile: Profile, path: Path) -> None:
     content = profile.model_dump(exclude_none=True)
@@ -127,8 +133,8 @@ def _with_short_lines(content: dict[str, Any]) -> str:
     """As YAML, with one line for each pair of costs."""
     tables = {"seconds_per": "[forward, backward]", "loading_seconds_per": "[sample, byte]"}
     text = format_yaml({key: value for key, value in content.items() if key not in tables})
-    for key, heading in tables.items():
-        text += f"{key}:  # {heading}\n" + "".join(f"  {name}: {pair}\n" for name, pair in content[key].items())
+    for key in filter(content.get, tables):
+        text += f"{key}:  # {tables[key]}\n" + "".join(f"  {name}: {pair}\n" for name, pair in content[key].items())
     return text
 
 

@@ -153,8 +153,9 @@ def test_memory_adds_the_runtime_and_the_workspace_to_the_tensors(written):
     assert load_profile(written(**facts, workspace_factor=3, copies_relu6_inputs=False)).needed_bytes(work) == 6270
 
 
-def test_a_saved_profile_reads_back(written, tmp_path):
-    profile = load_profile(written(other_software=OTHER, loading_seconds_per=LOADING, host_power="4 W"))
+@pytest.mark.parametrize("loading_s", [LOADING, None])
+def test_a_saved_profile_reads_back(written, tmp_path, loading_s):
+    profile = load_profile(written(other_software=OTHER, loading_seconds_per=loading_s, host_power="4 W"))
     save_profile(profile, tmp_path / "again.yaml")
     assert load_profile(str(tmp_path / "again.yaml")) == profile
 
@@ -168,6 +169,7 @@ def test_a_saved_profile_reads_back(written, tmp_path):
         ({"seconds_per": {"operators": [1, 1]}}, "lacks matmul_flops"),
         ({"loading_seconds_per": {"memory": [0, 0]}}, "loading_seconds_per"),
         ({"software": "torch-3"}, "software: .*torch-2"),
+        ({"software": None, "other_software": OTHER}, "other_software: say in 'software'"),
     ],
 )
 def test_a_faulty_profile_is_refused_with_its_line(written, changes, message):
@@ -188,6 +190,7 @@ def test_a_faulty_profile_is_refused_with_its_line(written, changes, message):
         (SLOW_LOADING, STEP, ["Extrapolated: 30% of the step is loading by decode"]),
         ({"timed": None}, STEP, ["No step was timed on this board with torch-2, so its costs are borrowed"]),
         ({"spread": None}, STEP, ["the interval is assumed"]),
+        ({"loading_seconds_per": None, "loading": "memory"}, STEP, ["The cost of loading is assumed"]),
         ({}, RECURRENT, ["recurrent layers is assumed"]),
         ({"timed": TIMED | {"kinds": [*BOARD["timed"]["kinds"], "recurrent layers"]}}, RECURRENT, []),
     ],

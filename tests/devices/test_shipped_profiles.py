@@ -29,17 +29,21 @@ def test_small_models_on_a_pi_4_stay_under_the_published_bounds(model, bound_s):
     assert work.flops / 47.9e9 < Pricing(load_profile("raspberry-pi-4"), (3, 32, 32)).seconds(work) < bound_s
 
 
-def test_the_published_steps_of_small_models_lie_inside_their_intervals(tmp_path):
+def test_the_published_steps_of_small_models_lie_inside_their_intervals_and_are_priced_as_validated(tmp_path):
     rows = pd.read_csv(CLOCK / "device_timings.csv", dtype=str)
     rows = rows[rows.family.isin(["lenet", "conv5", "width-cnn"]) & (rows.grade == "A")]
     rows.assign(model=f"{CLOCK}/" + rows.model).to_csv(tmp_path / "small.csv", index=False)
     table = TimingTable(tmp_path / "small.csv")
     assert len(table.devices) >= 4
+    validated = pd.read_csv(CLOCK / "left_out.csv").set_index(["device", "measured_s"])["shipped_s"].to_dict()
     for board in table.devices:
         profile = load_profile(board)
         for timing in table.timings(board):
             low_s, high_s = timing.pricing(profile).interval_s(timing.work)
             assert low_s < timing.seconds < high_s < 4 * low_s, (board, timing.model, timing.part)
+            if timing.part == "full":  # Else the published errors are of other terms or costs than today's.
+                expected_s = validated[board, float(f"{timing.seconds:.4g}")]
+                assert timing.predicted_s(profile) == pytest.approx(expected_s, rel=0.02)
 
 
 def test_heavier_loading_takes_longer_on_every_board():

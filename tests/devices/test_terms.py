@@ -100,6 +100,15 @@ def test_only_a_recurrent_layer_has_recurrent_operators():
         assert long["cells"].amounts["recurrent_operators", is_backward] > 6
 
 
+def test_a_model_that_is_itself_a_recurrent_layer_has_recurrent_operators():
+    class Last(nn.RNN):
+        def forward(self, inputs):
+            return super().forward(inputs)[0][:, -1]
+
+    short, long = (count_step(Last(3, 2, batch_first=True), Recipe(ModelSpec("", (n, 3), 2)), 8) for n in (5, 6))
+    assert long.amounts["recurrent_operators", False] - short.amounts["recurrent_operators", False] == 4
+
+
 def test_a_step_knows_its_samples_its_largest_tensor_and_its_copies_for_relu6():
     def step(activation):
         module = nn.Sequential(nn.Linear(2, 100), activation, nn.Linear(100, 100), nn.Linear(100, 2))
