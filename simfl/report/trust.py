@@ -37,7 +37,7 @@ def _range(least: float, most: float, style: str = ".3g") -> str:
 
 def _notes(results: Results, steps: pd.DataFrame) -> Iterator[str]:
     if any(record.jobs and "clock" not in record.outcome for record in results.records.values()):
-        yield "Runs of an older simfl have no interval. Its shipped boards ran small models 2 to 5 times too fast."
+        yield "Runs of an older simfl have no interval. Its shipped boards ran small models up to 5 times too fast."
     if steps.empty:
         return
     yield "A plain step of this model, with no slowdown. The interval leaves out doubt about links and overheads."
