@@ -158,6 +158,19 @@ def test_an_uncertain_clock_ends_once_every_board_is_measured(check):
     assert check("client,train_s", "0,5", "1,5", fleet=fleet, clock="uncertain").correct().edits["clock"] == "nominal"
 
 
+@pytest.mark.parametrize(("train_s", "given", "fitting"), [(15, 0, "11 s and not 0 s"), (12.5, 11, "8.5 s and not 11")])
+def test_a_large_slowdown_is_said_to_be_perhaps_an_overhead(check, train_s, given, fitting):
+    fleet = clients(0.1, count=3, overhead=f"{given} s")
+    [note] = check("client,train_s", f"0,{train_s}", fleet=fleet).correct().notes
+    assert fitting in note
+    assert not check("client,train_s", f"0,{given + 6}", fleet=fleet).correct().notes
+
+
+def test_a_row_that_ends_before_its_training_time_is_refused(check):
+    with pytest.raises(InputError, match="line 3: this row ends before train_s"):
+        check(ALL, "0,1,6.1", "1,6.1")
+
+
 def test_a_sweep_is_kept_unless_it_would_replace_the_correction(check):
     done = check("client,train_s", "0,16", sweep={"train.epochs": [2, 1]})
     assert "train.epochs=2" in done.notes[0]

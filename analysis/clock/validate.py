@@ -18,6 +18,7 @@ from simfl.devices.pricing import Pricing
 from simfl.devices.profiles import Profile, load_profile
 
 FIRST_RELEASE = "79a1a4e"
+SOURCES_OF_FIRST_RELEASE = ("federated-embedded-vision", "perf4sight", "jetson-inference", "powertrain")
 PREDICTIONS = {
     "source_left_out_s": "Its source left out",
     "family_left_out_s": "Its family left out",
@@ -54,6 +55,7 @@ def predictions(scored: list[tuple[str, Timing]]) -> Iterator[dict[str, object]]
             "device": board,
             "family": timing.family,
             "model": timing.model,
+            "software": timing.software,
             "input": "x".join(map(str, timing.input_shape)),
             "batch": timing.batch_size,
             "step": timing.part,
@@ -92,7 +94,7 @@ def summary_of(rows: pd.DataFrame) -> dict[str, float]:
 
 def draw(rows: pd.DataFrame) -> Figure:
     sources = rows.groupby("source")["measured_s"].median().sort_values().index
-    figure = Figure(figsize=(9, 5.2), layout="constrained")
+    figure = Figure(figsize=(9.6, 5.2), layout="constrained")
     panels = figure.subplots(1, 2, sharex=True, sharey=True)
     places = rows["source"].map({source: place for place, source in enumerate(sources)})
     places += 0.6 * (rows.groupby("source").cumcount() + 0.5) / rows.groupby("source")["source"].transform("size") - 0.3
@@ -108,9 +110,9 @@ def draw(rows: pd.DataFrame) -> Figure:
         axes.set(xscale="log", xlabel="Predicted / measured time of a step")
         axes.set_xticks([1 / 8, 1 / 4, 1 / 2, 1, 2, 4], ["1/8", "1/4", "1/2", "1", "2", "4"])
         axes.minorticks_off()
-    panels[0].set_title("simfl 0.1.0")
+    panels[0].set_title("simfl 0.1.0, fitted to the sources with *")
     panels[1].set_title("Today, with the step's source left out")
-    panels[0].set_yticks(range(len(sources)), sources)
+    panels[0].set_yticks(range(len(sources)), [name + " *" * (name in SOURCES_OF_FIRST_RELEASE) for name in sources])
     figure.legend(*panels[1].get_legend_handles_labels(), loc="outside lower center", ncols=3, frameon=False)
     return figure
 
@@ -126,7 +128,12 @@ def main() -> None:
     rows.to_csv(HERE / "left_out.csv", index=False, float_format="%.4g")
     is_large = rows["input"].str.endswith("x224")
     subsets = {"all": rows, "224 pixels": rows[is_large], "smaller inputs": rows[~is_large]}
-    subsets |= {"boards of 0.1.0": rows.dropna(subset="first_release_s")}
+    is_pi = rows["device"].str.startswith("raspberry")
+    subsets |= {"smaller, on Pis": rows[~is_large & is_pi], "smaller, on Jetsons": rows[~is_large & ~is_pi]}
+    subsets |= {
+        "torch-2": rows.query("software == 'torch-2'"),
+        "boards of 0.1.0": rows.dropna(subset="first_release_s"),
+    }
     subsets |= {str(source): own for source, own in rows.groupby("source")}
     summary = pd.DataFrame({name: summary_of(own) for name, own in subsets.items() if len(own)}).T
     summary.to_csv(HERE / "left_out_errors.csv", float_format="%.4g", index_label="rows_of")

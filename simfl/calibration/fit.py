@@ -11,7 +11,7 @@ from simfl.calibration.laboratories import Laboratories
 from simfl.calibration.timing import Timing
 from simfl.devices.costs import COLUMNS, IN_KIND, KINDS, LOADINGS, Array, amounts_in, felt_shares
 from simfl.devices.pricing import large_parts
-from simfl.devices.profiles import ALL_KINDS, DataSheet, Evidence, Profile
+from simfl.devices.profiles import ALL_KINDS, DataSheet, Evidence, Profile, Timed
 from simfl.devices.work import TERMS
 from simfl.scenario.fleet import Software
 from simfl.scenario.units import TIME
@@ -47,6 +47,7 @@ class Fit:
         self._rows = [(name, timing) for name, own in self._timings.items() for timing in own]
         self._setups = [(sheet, software) for sheet in sheets for software in _softwares(sheet)]
         self._borrows = sibling is not None or len(sheets) > 1
+        self._sibling = sibling
         self._is_scaled = times_slower is not None
         self._floors = np.array([prior.least_costs(sheet) for sheet, _ in self._setups])
         guesses = np.array([prior.guess(*setup) for setup in self._setups])
@@ -95,13 +96,18 @@ class Fit:
         sheet, timings = self._sheets[board], self._timings[board]
         usual, *other = (self._prices(sheet, software) for software in _softwares(sheet))
         facts = sheet.model_dump() | {
-            "evidence": self._evidence(timings),
+            "evidence": self._evidence(board, timings),
             "launches_overlap": sheet.processor == "gpu" or None,
         }
         return Profile.model_validate(facts | usual | {"other_software": other[0] if other else None})
 
-    def _evidence(self, timings: Sequence[Timing]) -> Evidence:
-        if len({timing.family for timing in timings}) >= _FAMILIES_FOR_A_FIT:
+    def _refined(self, board: str) -> Profile | None:
+        """The board's earlier profile, if the fit starts from that."""
+        return self._sibling if self._sibling and self._sibling.name == board else None
+
+    def _evidence(self, board: str, timings: Sequence[Timing]) -> Evidence:
+        was_fitted = (earlier := self._refined(board)) and earlier.evidence == "fitted"
+        if was_fitted or len({timing.family for timing in timings}) >= _FAMILIES_FOR_A_FIT:
             return "fitted"
         if not (timings or self._is_scaled):
             return "data sheet only"
@@ -131,11 +137,13 @@ class Fit:
             zip([*TERMS, *LOADINGS], [[_rounded(a), _rounded(b)] for a, b in costs.reshape(-1, 2)], strict=True)
         )
         own = [each for each in self._timings[sheet.name] if self._place(sheet.name, each.software) == place]
+        earlier = self._refined(sheet.name)
+        timed_earlier = earlier.prices(software).timed if earlier and earlier.other_software else None
         return {
             "seconds_per": {term: pairs[term] for term in TERMS},
             "loading_seconds_per": {loading: pairs[loading] for loading in LOADINGS},
             "spread": self._spread(sheet, place),
-            "timed": self._timed(sheet.name, own) if own else None,
+            "timed": self._timed(sheet.name, own, timed_earlier) if own else timed_earlier,
         }
 
     def _spread(self, sheet: DataSheet, place: int) -> dict[str, float]:
@@ -150,21 +158,23 @@ class Fit:
             shares += (seconds / seconds.sum(axis=1, keepdims=True)).mean(axis=0)
         weights = IN_KIND * shares[:, None] / (shares @ IN_KIND)
         kinds = weights.T @ self._covariance[own, own] @ weights + self.laboratories.spreads.covariance(sheet.processor)
-        together = max(0.0, float(np.median(kinds[np.triu_indices(len(KINDS), 1)])))
+        # What all kinds share cannot exceed the doubt about the best known of them.
+        together = float(np.clip(np.median(kinds[np.triu_indices(len(KINDS), 1)]), 0, np.diag(kinds).min()))
         variances = [together + _MODEL_NOISE**2, *np.maximum(np.diag(kinds) - together, 0)]
         return {kind: round(float(np.sqrt(each)), 2) for kind, each in zip([ALL_KINDS, *KINDS], variances, strict=True)}
 
-    def _timed(self, board: str, timings: Sequence[Timing]) -> dict[str, Any]:
+    def _timed(self, board: str, timings: Sequence[Timing], earlier: Timed | None) -> dict[str, Any]:
         seconds, _ = self._predict([(board, timing) for timing in timings])
-        parts = (
+        parts = {
             part for row, timing in zip(seconds, timings, strict=True) for part in large_parts(row, timing.loading)
-        )
+        }
+        times_s = [timing.seconds for timing in timings] + ([earlier.shortest_s, earlier.longest_s] if earlier else [])
         return {
-            "sources": len({timing.source for timing in timings}),
-            "steps": len(timings),
-            "shortest": TIME.format(_rounded(min(timing.seconds for timing in timings))),
-            "longest": TIME.format(_rounded(max(timing.seconds for timing in timings))),
-            "kinds": sorted(set(parts)),
+            "sources": len({timing.source for timing in timings}) + (earlier.sources if earlier else 0),
+            "steps": len(timings) + (earlier.steps if earlier else 0),
+            "shortest": TIME.format(_rounded(min(times_s))),
+            "longest": TIME.format(_rounded(max(times_s))),
+            "kinds": sorted(parts.union(earlier.kinds if earlier else ())),
         }
 
 

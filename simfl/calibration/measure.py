@@ -7,6 +7,7 @@ from statistics import median
 import torch
 
 from simfl.calibration import timing_script
+from simfl.calibration.assumptions import with_assumptions
 from simfl.calibration.fit import Fit
 from simfl.calibration.timing import Timing
 from simfl.calibration.timing_script import Case, Notify, Times
@@ -65,14 +66,12 @@ def _measure_data_sheet(name: str, device: torch.device, timings: list[Timing]) 
         "memory_gb_per_s": round(2 * source.nbytes / best_s(lambda: target.copy_(source)) / 1e9, 2),
         "operator_overhead": f"{min(each.seconds / len(each.work.operators) for each in timings):.3g} s",
         "memory": f"{timing_script.memory_bytes(device)} B",
-        "runtime_memory": "1 GB" if is_gpu else "400 MB",
         "sources": {
             "seconds_per": f"simfl calibrate on {platform.machine()}, torch {torch.__version__}, {threads} threads",
             "peak_gflop_per_s": f"{_HEADROOM} times the rate measured for a matrix product",
             "memory_gb_per_s": "measured, bytes read and written",
             "operator_overhead": "measured",
             "memory": "reported by the system",
-            "runtime_memory": "assumed",
         },
     }
-    return DataSheet.model_validate(facts)
+    return with_assumptions(DataSheet.model_validate(facts))

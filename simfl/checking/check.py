@@ -39,6 +39,7 @@ class Check:
             self._correction = Correction(run.scenario, log, planner)
         self.group_names = run.scenario.group_names
         self.comparisons = self._correction.comparisons
+        self._overheads_s = {target.group: self._correction.overhead_s(target.group) for target in self.comparisons}
         self.notes = [*notes.on_runs(runs), *log.notes, *notes.on_errors(run.scenario, self.comparisons)]
 
     def correct(self) -> Corrected:
@@ -47,10 +48,13 @@ class Check:
         edits, comparisons = dict(self._correction.edits), self._correction.comparisons
         self._require_outside_sweep(edits)
         remarks = list(notes.on_correction(self._run.scenario, comparisons))
+        for (group, phase), before in self.comparisons.items():
+            if phase == "train" and self._correction.overhead_s(group) == self._overheads_s[group]:
+                remarks += notes.on_slowdown(self.group_names[group], before, self._overheads_s[group])
         if self._run.scenario.clock == "uncertain":
             if self._is_every_board_checked() and self._survive_sweep({"clock": "nominal"}):
                 edits["clock"] = "nominal"
-                remarks.append("Every board's speed is now measured, so the corrected clock is nominal.")
+                remarks.append("The log covers every board, so the corrected clock is nominal.")
             else:
                 remarks.append("The clock stays uncertain, so the checked groups' speeds are still drawn too.")
         return Corrected(edited(self._document, edits), edits, comparisons, remarks)

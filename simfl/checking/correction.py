@@ -43,6 +43,9 @@ class Correction:
     def edits(self) -> Edits:
         return _edits(self._values)
 
+    def overhead_s(self, group: int) -> float:
+        return self._plan.overhead_s(group)
+
     def settle(self) -> None:
         self._correct_overheads()
         best = (_total_error(self.comparisons), self._values)

@@ -44,6 +44,8 @@ def read_log(path: Path, scenario: Scenario) -> JobLog:
     log, ends = JobLog(path), list(accumulate(group.count for group in scenario.fleet))
     for row in read_table(text, _COLUMNS, str(path), _OPTIONAL_COLUMNS):
         group, client = _client(row, scenario, ends)
+        if "train_s" not in row.cells:
+            raise row.error("this row ends before train_s. Keep the commas of the times that are not known.")
         for phase in PHASES:
             if row.text(f"{phase}_s"):
                 log.times_s.setdefault(Target(group, phase), {}).setdefault(client, []).append(_time_s(row, phase))

@@ -13,6 +13,8 @@ from simfl.scenario.schema import Scenario
 _LIKE_MILLISECONDS = 100
 _WIDE_TRAINING, _WIDE_TRANSFERS = 1.3, 2.0
 _UNMET = 0.03
+_USUAL_FACTOR = 1.7
+"""About the ends of a shipped profile's 80% interval."""
 
 
 def on_runs(runs: Sequence[Run]) -> Iterator[str]:
@@ -47,6 +49,19 @@ def on_correction(scenario: Scenario, comparisons: Comparisons) -> Iterator[str]
             else:
                 cause = "No values were found that suit it and the other phases at once."
             yield f"The {target.phase} time of {scenario.group_names[target.group]} is not met. {cause}"
+
+
+def on_slowdown(name: str, before: Comparison, overhead_s: float) -> Iterator[str]:
+    """For a group whose whole error went into its slowdown."""
+    steps_s = before.predicted_s - overhead_s
+    factor = (before.measured_s - overhead_s) / steps_s
+    if not 1 / _USUAL_FACTOR <= factor <= _USUAL_FACTOR:
+        fitting_s = max(0.0, before.measured_s - steps_s)
+        yield (
+            f"Warning: the steps of {name} now take {factor:.2g} times as long, which is a large change. Jobs of one "
+            f"size cannot tell that from a wrong 'overhead': with the steps unchanged, it would be {fitting_s:.3g} s "
+            f"and not {overhead_s:g} s. If it is wrong, set it and check again, or jobs of other sizes will be far off."
+        )
 
 
 def _is_drawn(group: Group) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from statistics import median
 
+from simfl.calibration.assumptions import with_assumptions
 from simfl.calibration.table import TimingTable
 from simfl.calibration.timing import Timing
 from simfl.destinations import check_file_destination
@@ -36,7 +37,7 @@ def fit_to_file(table_path: Path, device: str | None, out: Path | None, force: b
         print(f"{table_path} has no step of {sheet.name} to fit, so its sibling is scaled.")
     if warnings := table.warnings(sheet.name):
         print(f"Warning: the board was disturbed ({one_line(warnings)}), so its profile may be too slow.")
-    save_and_tell(table.profile(sheet), timings, path)
+    save_and_tell(table.profile(with_assumptions(sheet)), timings, path)
 
 
 def free_profile_path(out: Path | None, name: str, force: bool) -> Path:
@@ -54,5 +55,7 @@ def save_and_tell(profile: Profile, timings: Sequence[Timing], path: Path) -> No
     if timings:
         error = median(abs(timing.predicted_s(profile) / timing.seconds - 1) for timing in timings)
         print(f"Median error on the {len(timings)} timings that it was fitted to: {error:.1%}. Others will be worse.")
+    if assumed := [key for key in ("overhead", "runtime_memory") if "assumed" in profile.sources.get(key, "")]:
+        print(f"Assumed, since step times do not show them: {', '.join(assumed)}. Edit the file if you know better.")
     if profile.loading == "memory":
         print("Its samples were in memory. If your clients transform or decode theirs, give the group a 'loading'.")

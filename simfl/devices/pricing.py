@@ -16,6 +16,7 @@ _ASSUMED_SPREAD = 0.45
 _LARGE_SHARE = 0.25
 _FAR = 3
 """A step so many times shorter or longer than any that was timed is an extrapolation."""
+_BUSY_GPU = 0.9
 _LENDS_LOADING = "raspberry-pi-4"
 
 
@@ -89,6 +90,8 @@ class Pricing:
             for name, share in large_parts(self._felt_seconds(work), self.loading).items():
                 if name not in timed.kinds:
                     yield f"Extrapolated: {share:.0%} of the step is {name}, and no step timed on {board} had much."
+        if self.profile.launches_overlap and self.busy_share(work) < _BUSY_GPU:
+            yield "The GPU waits for its host in this step. Such steps have often fallen outside the interval."
         if self.loading and not prices.loading_seconds_per:
             yield f"The cost of loading is assumed, from that of {_LENDS_LOADING}."
         if work.amounts["recurrent_operators", False] and "recurrent layers" not in (

@@ -22,6 +22,8 @@ Evidence = Literal["fitted", "fitted to few models", "scaled from a sibling", "d
 Pair = Annotated[list[NonNegativeFloat], Field(min_length=2, max_length=2)]
 
 ALL_KINDS = "all"
+_LEAN_RUNTIME_BYTES = 1.3 * 2**30
+"""The least that the system and PyTorch were seen to take on a TX2."""
 _LATER_TERMS = ("ramp_flops", "winograd_bytes", "conv_calls", "filter_bytes", "group_calls", "recurrent_operators")
 """The profiles of simfl 0.1 lack these."""
 
@@ -54,6 +56,12 @@ class DataSheet(Settings):
     sibling: str | None = None
     """A similar board, whose profile a fit starts from."""
     sources: dict[str, str] = Field(default_factory=dict)
+
+    def with_memory(self, memory_bytes: float) -> Self:
+        """A variant of the board. On a small one, the system makes do with less."""
+        most_bytes = max(_LEAN_RUNTIME_BYTES, 2 / 3 * memory_bytes)
+        runtime_bytes = min(self.runtime_bytes, float(round(most_bytes)))
+        return self.model_copy(update={"memory_bytes": memory_bytes, "runtime_bytes": runtime_bytes})
 
     def needed_bytes(self, work: Work) -> float:
         tensor_bytes = work.peak_bytes - (work.relu6_bytes if self.copies_relu6_inputs is False else 0)

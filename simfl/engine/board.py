@@ -73,7 +73,7 @@ class Board:
         work = self._workload.work(recipe, batch_size)
         low_s, high_s = pricing.interval_s(work)
         caveats = list(pricing.caveats(work))
-        if self.overhead_s and self._group.overhead_s is None:
+        if self._group.overhead_s is None:
             caveats.append(f"An overhead of {self.overhead_s:g} s for each job is assumed.")
         return {
             "device": self.name,

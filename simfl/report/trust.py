@@ -37,7 +37,7 @@ def _range(least: float, most: float, style: str = ".3g") -> str:
 
 def _notes(results: Results, steps: pd.DataFrame) -> Iterator[str]:
     if any(record.jobs and "clock" not in record.outcome for record in results.records.values()):
-        yield "Runs of an older simfl have no interval. Its shipped boards ran small models up to 5 times too fast."
+        yield "Runs of an older simfl have no interval. Its shipped boards ran small models several times too fast."
     if steps.empty:
         return
     yield "A plain step of this model, with no slowdown. The interval leaves out doubt about links and overheads."
@@ -45,7 +45,7 @@ def _notes(results: Results, steps: pd.DataFrame) -> Iterator[str]:
     if not is_drawn.all():
         yield "Intervals over seeds leave out this doubt too, unless the scenario has 'clock: uncertain'."
     if is_drawn.any():
-        yield "Under 'clock: uncertain' each seed drew its boards' speeds, so differences over seeds include this doubt."
+        yield "Under 'clock: uncertain' each seed drew its boards' speeds, so the seeds' spread includes this doubt."
         if steps.loc[is_drawn, "seed"].nunique() == 1:
             yield "With one seed, the times are a single draw. Add seeds, or use 'clock: nominal'."
     devices_by_caveat: defaultdict[str, dict[str, None]] = defaultdict(dict)

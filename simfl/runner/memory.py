@@ -45,14 +45,27 @@ def check_memory(
         for each in remedies
     ]
     work, profiles = workload.work(recipe, batch_size), map(load_profile, shipped_profiles())
-    boards = [profile.name for profile in profiles if profile.needed_bytes(work) <= (profile.memory_bytes or 0)]
+    boards = [
+        profile.name
+        for profile in profiles
+        if profile.name != sheet.name and profile.needed_bytes(work) <= (profile.memory_bytes or 0)
+    ]
     advice = "; or ".join(filter(None, fitting))
+    hopeless = (
+        "No model fits."
+        if sheet.runtime_bytes >= memory_bytes
+        else "No batch size or freezing fits. Use a smaller model."
+    )
     raise InputError(
         f"a step needs about {approximate_size(needed_bytes(recipe))} ({approximate_size(sheet.runtime_bytes)} of it "
         "for the system and PyTorch), and this board has "
         f"{approximate_size(memory_bytes)}. "
-        + (f"It would fit with {advice}." if advice else "No batch size or freezing fits. Use a smaller model.")
-        + (f" Boards that hold it as it is: {', '.join(boards)}." if boards else " No shipped board holds it as it is.")
+        + (f"It would fit with {advice}." if advice else hopeless)
+        + (
+            f" Boards that hold it as it is: {', '.join(boards)}."
+            if boards
+            else " No other shipped board holds it as it is."
+        )
     )
 
 

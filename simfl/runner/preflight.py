@@ -73,6 +73,7 @@ def check(run: Run, workspace: Workspace, will_train: bool, progress: Progress) 
                 progress.warn(message)
             if board.memory_bytes:
                 sheet = run.profiles[group.device.name] if group.device.name else DataSheet(name=board.name)
+                sheet = sheet.with_memory(board.memory_bytes) if group.device.memory_bytes else sheet
                 models = {workload.setup_of(client).model for client in clients[:1000]}
                 own = [recipe for recipe in recipes if recipe.model in models] or recipes
                 check_memory(workload, own, batch_size, board.memory_bytes, sheet)

@@ -87,6 +87,29 @@ def test_the_profile_takes_the_boards_facts_from_its_rows(write):
     assert Pricing(profile, (4,)).seconds(TimingTable(path).timings("mine")[0].work) == approx(0.5, rel=0.05)
 
 
+@pytest.mark.parametrize(
+    ("facts", "runtime_bytes", "workspace_factor"),
+    [
+        ({}, 400e6, None),
+        ({"processor": "gpu", "memory": "8 GiB"}, 2620 * 2**20, 3),
+        ({"processor": "gpu", "memory": "3 GiB"}, 2 * 2**30, 3),
+    ],
+)
+def test_a_new_profile_assumes_the_overhead_and_the_allowance_of_shipped_ones(
+    write, facts, runtime_bytes, workspace_factor
+):
+    profile = fit(write(facts))
+    assert (profile.overhead_s, profile.runtime_bytes) == approx((0.3, runtime_bytes))
+    assert profile.workspace_factor == workspace_factor
+    assert "assumed" in profile.sources["overhead"]
+
+
+def test_a_refined_board_keeps_what_was_timed_on_it(write):
+    shipped, refined = load_profile("raspberry-pi-4"), fit(write({"device": "raspberry-pi-4"}))
+    assert (refined.evidence, refined.timed.steps) == ("fitted", shipped.timed.steps + 1)
+    assert refined.other_software.timed == shipped.other_software.timed
+
+
 def test_a_row_without_software_has_the_first_that_is_named(write):
     profile = fit(write({}, {"software": "torch-1"}, {"software": "torch-2", "seconds": "0.4"}))
     assert (profile.software, profile.timed.steps, profile.other_software.timed.steps) == ("torch-1", 2, 1)

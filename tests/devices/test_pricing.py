@@ -191,6 +191,7 @@ def test_a_faulty_profile_is_refused_with_its_line(written, changes, message):
         ({"timed": None}, STEP, ["No step was timed on this board with torch-2, so its costs are borrowed"]),
         ({"spread": None}, STEP, ["the interval is assumed"]),
         ({"loading_seconds_per": None, "loading": "memory"}, STEP, ["The cost of loading is assumed"]),
+        ({"launches_overlap": True}, STEP, ["The GPU waits for its host"]),  # It is busy for 40 of 50 ms.
         ({}, RECURRENT, ["recurrent layers is assumed"]),
         ({"timed": TIMED | {"kinds": [*BOARD["timed"]["kinds"], "recurrent layers"]}}, RECURRENT, []),
     ],

@@ -28,3 +28,13 @@ def test_the_algorithms_own_tensors_count(tmp_path):
     simfl.plan(lenet_on("0.7 MB", **small), out=tmp_path)  # Weights and gradients are 0.25 MB each.
     with pytest.raises(simfl.InputError, match="a step needs"):
         simfl.plan(lenet_on("0.7 MB", algorithms=["fedprox"], **small), out=tmp_path)
+
+
+def test_a_jetson_with_less_memory_has_a_leaner_system(tmp_path):
+    def on_nano(memory):
+        return lenet_on(None, fleet=[{"device": {"name": "jetson-nano", "memory": memory}}], train={"batch_size": 8})
+
+    assert list(simfl.plan(on_nano("2 GiB"), out=tmp_path).runs.status) == ["done"]
+    with pytest.raises(simfl.InputError, match=r"\(1\.40 GB of it for the system.*No model fits") as refusal:
+        simfl.plan(on_nano("1 GiB"), out=tmp_path)
+    assert "jetson-nano" not in str(refusal.value)
