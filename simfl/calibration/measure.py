@@ -9,6 +9,7 @@ import torch
 from simfl.calibration import timing_script
 from simfl.calibration.assumptions import with_assumptions
 from simfl.calibration.fit import Fit
+from simfl.calibration.steps import named_optimiser
 from simfl.calibration.timing import Timing
 from simfl.calibration.timing_script import Case, Notify, Times
 from simfl.devices.profiles import DataSheet, Profile
@@ -17,7 +18,6 @@ from simfl.models.layers import all_but_last, find_layers
 from simfl.models.seeding import seeded_globals
 from simfl.models.zoo import ModelSpec
 from simfl.training.counting import count_step
-from simfl.training.optimisers import Optimiser
 from simfl.training.steps import Recipe
 
 _HEADROOM = 1.5  # A matrix product stays below the true peak, and the fit takes the peak for a hard limit.
@@ -46,7 +46,7 @@ def work_of(case: Case) -> Work:
     frozen: frozenset[str] = frozenset()
     if case.trained_layers:
         frozen = all_but_last(find_layers(module, spec.stand_in_inputs(2)), case.trained_layers)
-    optimiser = Optimiser(case.optimiser.name == "adam", case.optimiser.momentum, case.optimiser.weight_decay)
+    optimiser = named_optimiser(*case.optimiser)
     return count_step(module, Recipe(spec, frozen=frozen, optimiser=optimiser), case.batch_size)
 
 

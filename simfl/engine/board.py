@@ -34,7 +34,6 @@ class Board:
         self._workload = workload
         self._prices_s: dict[tuple[Countable, int], float] = {}
         self._powers_w: dict[tuple[Countable, int], float | None] = {}
-        self.memory_bytes = _given_or(device.memory_bytes, profile.memory_bytes if profile else None)
         self.idle_w = _given_or(device.idle_w, profile.idle_w if profile else None)
         self._load_w = _given_or(device.load_w, profile.load_w if profile else None)
         self.overhead_s = _given_or(group.overhead_s, profile.overhead_s if profile else None) or 0.0

@@ -82,7 +82,7 @@ def expand(document: Document) -> list[Run]:
             if name := group.device.name:
                 with variant.blame("fleet", str(index), "device"):
                     profiles[name] = profile = load(name)
-                    profile.prices(group.device.software)
+                    profile.prices(group.device.software)  # Now, so that a software that it lacks is blamed here.
                     if any(other.name == profile.name and other != profile for other in profiles.values()):
                         raise InputError(f"two profiles are named {profile.name!r}. Change 'name' in your file.")
         algorithms = [

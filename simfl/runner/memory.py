@@ -11,9 +11,10 @@ from simfl.training.steps import Recipe
 from simfl.training.workload import Workload
 
 
-def check_memory(
-    workload: Workload, recipes: Iterable[Recipe], batch_size: int, memory_bytes: float, sheet: DataSheet
-) -> None:
+def check_memory(workload: Workload, recipes: Iterable[Recipe], batch_size: int, sheet: DataSheet) -> None:
+    memory_bytes = sheet.memory_bytes
+    assert memory_bytes
+
     def needed_bytes(recipe: Recipe, size: int = batch_size) -> float:
         return sheet.needed_bytes(workload.work(recipe, size))
 

@@ -71,12 +71,13 @@ def check(run: Run, workspace: Workspace, will_train: bool, progress: Progress) 
                 raise InputError("a job here would take no time. Raise seconds_per_sample or slowdown.")
             for message in _link_hints(group, index, workload):
                 progress.warn(message)
-            if board.memory_bytes:
-                sheet = run.profiles[group.device.name] if group.device.name else DataSheet(name=board.name)
-                sheet = sheet.with_memory(board.memory_bytes) if group.device.memory_bytes else sheet
+            sheet = run.profiles[group.device.name] if group.device.name else DataSheet(name=board.name)
+            if group.device.memory_bytes:
+                sheet = sheet.with_memory(group.device.memory_bytes)
+            if sheet.memory_bytes:
                 models = {workload.setup_of(client).model for client in clients[:1000]}
                 own = [recipe for recipe in recipes if recipe.model in models] or recipes
-                check_memory(workload, own, batch_size, board.memory_bytes, sheet)
+                check_memory(workload, own, batch_size, sheet)
 
 
 def _check_model(workload: Workload, plain: Recipe, train: Train) -> None:
