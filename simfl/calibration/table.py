@@ -93,7 +93,7 @@ class TimingTable:
         timings = self.timings(sheet.name)
         for timing in timings:
             if timing.work.flops / timing.seconds > WINOGRAD_SAVING * 1e9 * (sheet.peak_gflop_per_s or math.inf):
-                step = f"{timing.model} in {timing.seconds:g} s"
+                step = f"{timing.model} at batch {timing.batch_size} in {timing.seconds:g} s"
                 raise InputError(f"{self._path}: {step} is beyond the board's peak. Is the time in seconds?")
         ratios = self._ratios(sheet.name, sibling.name) if sibling and not timings else []
         fit = Fit([sheet], {sheet.name: timings}, sibling, geometric_mean(ratios) if ratios else None)
