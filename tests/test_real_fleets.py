@@ -20,9 +20,11 @@ from simfl.training.workspace import Workspace
 )
 def test_the_steps_and_the_model_are_the_fleets(name, steps, parameters):
     [run] = expand(open_scenario(name, {}))
-    workload, train = run.workload(Workspace()), run.scenario.train
-    assert [train.epochs * Batches(len(shard), train.batch_size).steps_per_epoch for shard in workload.shards] == steps
-    assert workload.specimen(workload.setup.model).layout.size_bytes() == 4 * parameters
+    experiment, train = run.experiment(Workspace()), run.scenario.train
+    assert [
+        train.epochs * Batches(len(shard), train.batch_size).steps_per_epoch for shard in experiment.data.shards
+    ] == steps
+    assert experiment.models.specimen().layout.size_bytes() == 4 * parameters
 
 
 def test_a_copy_brings_its_code_and_replaces_no_edited_code(tmp_path):

@@ -1,22 +1,32 @@
-"""The shipped algorithms, one file to a paper, and the classes from which to build one's own."""
+"""The shipped algorithms, one file to a paper, and the classes from which most people build their own.
 
-from simfl.algorithms.preset import Preset
-from simfl.engine.job import Job
-from simfl.engine.parts import Course, Freezer, Objective, Routine, ServerRule, Update
-from simfl.engine.server import Server
-from simfl.training.steps import Step
-from simfl.training.weights import Weights
+`simfl.parts` has the rest of the API for that.
+"""
 
+from simfl.algorithms.dispatch import Quorum, Restarts, Rounds, Triggered
+from simfl.algorithms.fedasync import FedAsync
+from simfl.algorithms.fedavg import FedAvg
+from simfl.algorithms.fedbuff import FedBuff
+from simfl.parts import (
+    Codec,
+    Course,
+    Freezer,
+    Job,
+    Objective,
+    Payload,
+    Preset,
+    Routine,
+    Selector,
+    Server,
+    ServerRule,
+    Step,
+    Update,
+    Weights,
+)
+
+# fmt: off
 __all__ = [
-    "Course",
-    "Freezer",
-    "Job",
-    "Objective",
-    "Preset",
-    "Routine",
-    "Server",
-    "ServerRule",
-    "Step",
-    "Update",
-    "Weights",
+    "Codec", "Course", "FedAsync", "FedAvg", "FedBuff", "Freezer", "Job", "Objective", "Payload", "Preset", "Quorum",
+    "Restarts", "Rounds", "Routine", "Selector", "Server", "ServerRule", "Step", "Triggered", "Update", "Weights",
 ]
+# fmt: on

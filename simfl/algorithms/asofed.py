@@ -2,10 +2,7 @@
 
 from pydantic import PrivateAttr
 
-from simfl.engine.parts import ServerRule, Update
-from simfl.engine.server import Server
-from simfl.scenario.settings import Fraction
-from simfl.training.weights import Weights
+from simfl.parts import Fraction, Server, ServerRule, Update, Weights
 
 
 class AsoFed(ServerRule):

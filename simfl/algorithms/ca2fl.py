@@ -3,9 +3,7 @@
 from pydantic import PrivateAttr
 
 from simfl.algorithms.fedbuff import FedBuff
-from simfl.engine.parts import Update
-from simfl.engine.server import Server
-from simfl.training.weights import Weights
+from simfl.parts import Server, Update, Weights
 
 
 class Ca2Fl(FedBuff):

@@ -4,10 +4,7 @@ import torch
 from pydantic import Field, PositiveFloat
 
 from simfl.algorithms.fedbuff import FedBuff
-from simfl.engine.parts import Update
-from simfl.engine.server import Server
-from simfl.scenario.settings import Count, Natural
-from simfl.training.weights import Weights
+from simfl.parts import Count, Natural, Server, Update, Weights
 
 
 class Fadas(FedBuff):

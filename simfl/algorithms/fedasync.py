@@ -4,9 +4,7 @@ from typing import Literal
 
 from pydantic import Field, NonNegativeFloat
 
-from simfl.engine.parts import ServerRule, Update
-from simfl.engine.server import Server
-from simfl.training.weights import Weights
+from simfl.parts import Server, ServerRule, Update, Weights
 
 
 class FedAsync(ServerRule):

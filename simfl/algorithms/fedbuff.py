@@ -4,10 +4,7 @@ from math import sqrt
 
 from pydantic import PositiveFloat
 
-from simfl.engine.parts import ServerRule, Update
-from simfl.engine.server import Server
-from simfl.scenario.settings import Count
-from simfl.training.weights import Weights
+from simfl.parts import Count, Server, ServerRule, Update, Weights
 
 
 class FedBuff(ServerRule):

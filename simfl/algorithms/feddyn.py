@@ -3,14 +3,8 @@
 from pydantic import NonNegativeFloat, PrivateAttr
 from torch import Tensor
 
-from simfl.algorithms.fedavg import Rounds
-from simfl.algorithms.penalised import Penalty
-from simfl.engine.job import Job
-from simfl.engine.parts import Update
-from simfl.engine.server import Server
-from simfl.training.arithmetic import as_real
-from simfl.training.steps import Step
-from simfl.training.weights import Weights
+from simfl.algorithms.dispatch import Rounds
+from simfl.parts import Job, Objective, Server, Step, Update, Weights, as_real
 
 
 class FedDyn(Rounds):
@@ -24,7 +18,7 @@ class FedDyn(Rounds):
 
     def on_dispatch(self, server: Server, job: Job) -> None:
         # The client could keep this itself, so it is not charged as a download.
-        job.notes["drift"] = self._drifts.get(job.client.number) or server.model * 0
+        job.notes["drift"] = self._drifts.get(job.client) or server.model * 0
 
     def aggregate(self, server: Server, updates: list[Update]) -> Weights:
         for update in updates:
@@ -34,7 +28,7 @@ class FedDyn(Rounds):
         return server.model.blend(updates) + self._mean_drift
 
 
-class DynamicRegulariser(Penalty):
+class DynamicRegulariser(Objective):
     """The loss gains  alpha <r_i, w_i> + (alpha / 2) |w_i - w|^2."""
 
     alpha: NonNegativeFloat = 0.01

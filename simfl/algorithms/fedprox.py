@@ -3,15 +3,10 @@
 from pydantic import NonNegativeFloat
 from torch import Tensor
 
-from simfl.algorithms.penalised import Penalty
-from simfl.engine.job import Job
-from simfl.scenario.schedules import Scheduled
-from simfl.training.arithmetic import as_real
-from simfl.training.steps import Step
-from simfl.training.weights import Weights
+from simfl.parts import Job, Objective, Scheduled, Step, Weights, as_real
 
 
-class Proximal(Penalty):
+class Proximal(Objective):
     mu: Scheduled[NonNegativeFloat] = 0.01
 
     def references(self, job: Job) -> dict[str, Weights]:

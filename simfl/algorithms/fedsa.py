@@ -4,16 +4,11 @@ from collections import Counter
 
 from pydantic import PrivateAttr
 
-from simfl.algorithms.quorum import Quorum
-from simfl.engine.job import Job
-from simfl.engine.parts import Update
-from simfl.engine.server import Server
-from simfl.scenario.settings import Natural
-from simfl.training.weights import Weights
+from simfl.algorithms.dispatch import Quorum, Restarts
+from simfl.parts import Job, Server, Update, Weights
 
 
-class FedSa(Quorum):
-    restart_past: Natural | None = 5
+class FedSa(Restarts, Quorum):
     adaptive_lr: bool = True
 
     _participations: Counter[int] = PrivateAttr(default_factory=Counter)
@@ -22,7 +17,7 @@ class FedSa(Quorum):
     def on_dispatch(self, server: Server, job: Job) -> None:
         if self.adaptive_lr:
             # Everyone starts with one participation to their name, so that no share is zero.
-            share = (self._participations[job.client.number] + 1) / (self._total + server.client_count)
+            share = (self._participations[job.client] + 1) / (self._total + server.client_count)
             job.lr /= server.client_count * share
 
     def aggregate(self, server: Server, updates: list[Update]) -> Weights:
@@ -31,8 +26,3 @@ class FedSa(Quorum):
             self._participations[update.client] += 1
         self._total += len(updates)
         return server.model.blend(updates)
-
-    def on_version(self, server: Server) -> None:
-        for job in list(server.in_flight.values()):
-            if self.restart_past is not None and server.version - job.start_version > self.restart_past:
-                server.restart(job)

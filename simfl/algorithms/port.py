@@ -5,11 +5,8 @@ from typing import Literal
 
 from pydantic import NonNegativeFloat, PositiveFloat, PrivateAttr
 
-from simfl.algorithms.quorum import Quorum
-from simfl.engine.parts import Update
-from simfl.engine.server import Server
-from simfl.scenario.settings import Count
-from simfl.training.weights import Weights
+from simfl.algorithms.dispatch import Quorum
+from simfl.parts import Count, Server, Update, Weights
 
 
 class Port(Quorum):
@@ -22,7 +19,10 @@ class Port(Quorum):
     _last_step: Weights | None = PrivateAttr(None)
 
     def on_start(self, server: Server) -> None:
-        self._limit = server.never_drop(self.bound, self.on_bound)
+        """PORT never drops an update. So the scenario's bound wins, but as `wait` if it says `drop`."""
+        limit, policy = server.staleness_bound()
+        self._limit, policy = (self.bound, self.on_bound) if limit is None else (limit, policy)
+        server.set_staleness_bound(self._limit, "wait" if policy == "drop" else policy)
 
     def aggregate(self, server: Server, updates: list[Update]) -> Weights:
         shares = [update.shard_size * self._merit(server, update) for update in updates]

@@ -101,7 +101,7 @@ class Planner:
         preflight.check(run, workspace, False, Progress())
         self._run = run
         self._groups = groups
-        self._workload = run.workload(workspace)
+        self._experiment = run.experiment(workspace)
         self._pinner = Pinner(run.inputs)
         is_all_steady = all(map(is_steady, run.scenario.fleet))
         wanted = max(2 * logged_jobs, min(_USUAL_JOBS, 5 * run.scenario.client_count) if is_all_steady else _USUAL_JOBS)
@@ -111,11 +111,9 @@ class Planner:
     def plan(self, edits: Edits) -> Plan:
         while True:
             scenario = self._scenario(edits)
-            plan, run = Plan(scenario, list(map(len, self._workload.shards))), self._run
+            plan, run = Plan(scenario, list(map(len, self._experiment.data.shards))), self._run
             with isolated(run.algorithm, run.seed):
-                ending = Timeline(
-                    scenario, run.algorithm, run.profiles, run.traces, self._workload, Graph(), plan
-                ).run()
+                ending = Timeline(scenario, run.algorithm, self._experiment, Graph(), plan).run()
             if not (missing := [group for group in self._groups if not plan.of_group[group]]):
                 return plan
             may_come = ending.cause == "uploads" and missing[0] not in plan.cut_groups

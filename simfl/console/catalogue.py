@@ -2,8 +2,6 @@
 
 from statistics import fmean
 
-from simfl.algorithms import plugins
-from simfl.algorithms.registry import ADDED_PARTS, ALGORITHMS
 from simfl.console.formats import duration
 from simfl.console.tables import print_table
 from simfl.data.named import DATASETS
@@ -12,6 +10,7 @@ from simfl.devices.profiles import load_profile, shipped_profiles
 from simfl.errors import InputError, unknown_name
 from simfl.files import read_text
 from simfl.models.zoo import MODELS
+from simfl.registry import ADDED_PARTS, ALGORITHMS, plugins
 from simfl.scenario.finding import shipped_scenarios
 from simfl.scenario.links import DrawnLatency
 from simfl.scenario.timelines import Bandwidth

@@ -3,12 +3,12 @@
 import json
 from pathlib import Path
 
-from simfl.algorithms.json_schema import scenario_schema
 from simfl.data.sources import DataSpec
 from simfl.data.split_files import format_split
 from simfl.destinations import check_file_destination
 from simfl.errors import InputError, unknown_name
 from simfl.files import read_text, write_text
+from simfl.registry.json_schema import scenario_schema
 from simfl.runner.expand import expand
 from simfl.scenario.document import Document
 from simfl.scenario.finding import shipped_code, shipped_scenarios
@@ -51,7 +51,7 @@ def export_partition(document: Document, seed: int | None, path: Path, force: bo
     with document.blame("data"):
         dataset = workspace.dataset(DataSpec.of(run.scenario, run.inputs))
     with document.blame("partition"):
-        shards = run.workload(workspace).shards
+        shards = run.experiment(workspace).data.shards
     path = write_new(path, format_split(dataset, shards), force)
     print(f"Wrote {path}: {sum(map(len, shards))} samples of {len(shards)} clients, for seed {run.seed}.")
 

@@ -71,11 +71,6 @@ class Dataset:
         return self.y_test if self.given_y_test is None else self.given_y_test
 
     @property
-    def known_test_count(self) -> int:
-        """How many test samples have a class of the training set. The test loss is their mean."""
-        return int(np.count_nonzero(self.y_test != UNSEEN))
-
-    @property
     def commonest_class_share(self) -> float:
         """The test accuracy of always answering the test set's commonest class."""
         return int(np.bincount(self.y_test[self.y_test != UNSEEN]).max()) / len(self.y_test)

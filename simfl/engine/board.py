@@ -8,12 +8,13 @@ from typing import Any
 from simfl.devices.pricing import Pricing
 from simfl.devices.profiles import Profile
 from simfl.devices.traces.fedscale import TRAINING_S_PER_FORWARD_MS
+from simfl.devices.work import Work
 from simfl.engine.clock import INSTANT_S
 from simfl.randomness import stream
 from simfl.scenario.fleet import Group
 from simfl.training.counting import Countable
+from simfl.training.models import ClientModels
 from simfl.training.steps import Recipe
-from simfl.training.workload import Workload
 
 _BATCH_OF_THE_DRAW = 32
 """An uncertain clock has the spread of a plain step of this size, which no algorithm's settings can change."""
@@ -23,15 +24,15 @@ class Board:
     """Prices steps on one kind of device, in seconds and in joules."""
 
     def __init__(
-        self, group: Group, profiles: Mapping[str, Profile], workload: Workload, is_uncertain: bool = False
+        self, group: Group, profiles: Mapping[str, Profile], models: ClientModels, is_uncertain: bool = False
     ) -> None:
-        device, model = group.device, workload.setup.model
+        device, model = group.device, models.setup.model
         # A FedScale board is the one of 1 ms a sample. Each client's own figure is in its slowdown.
         self._seconds_per_sample = device.seconds_per_sample or TRAINING_S_PER_FORWARD_MS
         profile = profiles[device.name] if device.name else None
         self._pricing = profile and Pricing(profile, model.input_shape, device.software, group.loading)
         self._group = group
-        self._workload = workload
+        self._models = models
         self._prices_s: dict[tuple[Countable, int], float] = {}
         self._powers_w: dict[tuple[Countable, int], float | None] = {}
         self.idle_w = _given_or(device.idle_w, profile.idle_w if profile else None)
@@ -41,8 +42,8 @@ class Board:
         self.name = profile.name if profile else unprofiled
         self._drawn_factor: float | None = None
         if is_uncertain and self._pricing:
-            spread = self._pricing.spread(workload.work(Recipe(replace(model, adaptation=None)), _BATCH_OF_THE_DRAW))
-            self._drawn_factor = math.exp(stream(workload.setup.seed, f"clock: {self.name}").normal(0, spread))
+            spread = self._pricing.spread(self._plain_work(_BATCH_OF_THE_DRAW))
+            self._drawn_factor = math.exp(stream(models.setup.seed, f"clock: {self.name}").normal(0, spread))
 
     def step_s(self, recipe: Countable, batch_size: int) -> float:
         key = (recipe, batch_size)
@@ -56,7 +57,7 @@ class Board:
             return self._load_w
         key = (recipe, batch_size)
         if key not in self._powers_w:
-            self._powers_w[key] = self._pricing.power_w(self._workload.work(recipe, batch_size))
+            self._powers_w[key] = self._pricing.power_w(self._models.work(recipe, batch_size))
         return self._powers_w[key]
 
     def energy_j(self, compute_j: float, other_s: float) -> float | None:
@@ -69,7 +70,7 @@ class Board:
         """How far the price of such a step can be trusted. None for a device whose time is given."""
         if not (pricing := self._pricing):
             return None
-        work = self._workload.work(recipe, batch_size)
+        work = self._models.work(recipe, batch_size)
         low_s, high_s = pricing.interval_s(work)
         caveats = list(pricing.caveats(work))
         if self._group.overhead_s is None:
@@ -87,11 +88,16 @@ class Board:
         }
 
     def _price_s(self, recipe: Countable, batch_size: int) -> float:
-        work = self._workload.work(recipe, batch_size)
+        work = self._models.work(recipe, batch_size)
         if self._pricing:
             return self._pricing.seconds(work) * (self._drawn_factor or 1.0)
-        plain = self._workload.work(Recipe(replace(recipe.model, adaptation=None)), batch_size)
+        plain = self._plain_work(batch_size)
         return self._seconds_per_sample * batch_size * (work.flops / plain.flops if plain.flops else 1)
+
+    def _plain_work(self, batch_size: int) -> Work:
+        """A step of the scenario's own model, whatever the algorithm makes of it."""
+        models = self._models
+        return models.work(models.plain_step(replace(models.setup.model, adaptation=None)), batch_size)
 
 
 def _given_or(given: float | None, default: float | None) -> float | None:

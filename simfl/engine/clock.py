@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Callable
+from heapq import heappop, heappush
+from itertools import count
 
 from simpy import Environment
 
@@ -26,6 +28,25 @@ class Timer:
     def cancel(self) -> None:
         if self._timeout.callbacks:
             self._timeout.callbacks.clear()
+
+
+class Alarms:
+    """The calls that parts have asked for. They come at a fixed place within their instant, unlike a `Timer`."""
+
+    def __init__(self) -> None:
+        self._waiting: list[tuple[float, int, Callable[[], None]]] = []
+        self._numbers = count()
+
+    @property
+    def next_s(self) -> float:
+        return self._waiting[0][0] if self._waiting else math.inf
+
+    def add(self, at_s: float, call: Callable[[], None]) -> None:
+        heappush(self._waiting, (at_s, next(self._numbers), call))
+
+    def take(self, now_s: float) -> Callable[[], None] | None:
+        """The next call of this instant."""
+        return heappop(self._waiting)[2] if self.next_s <= now_s + instant_width_s(now_s) else None
 
 
 class Ticks:

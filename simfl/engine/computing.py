@@ -1,4 +1,4 @@
-"""A client's processor at work on consecutive steps."""
+"""A client's processor, and the time and energy that a job spends on it."""
 
 from bisect import bisect_right
 from collections.abc import Callable
@@ -10,7 +10,7 @@ from simfl.engine.clock import INSTANT_S, Timer
 
 
 class Computation:
-    """`cost_s(n)` is what the first n steps take at a speed of 1."""
+    """Consecutive steps. `cost_s(n)` is what the first n steps take at a speed of 1."""
 
     def __init__(
         self,
@@ -47,3 +47,40 @@ class Computation:
 
     def _time_after(self, steps: int) -> float:
         return self._speed.end_s(self.start_s, self._cost_s(steps)) if steps else self.start_s
+
+
+class Processor:
+    """It does one computation at a time, for one job."""
+
+    def __init__(self, env: Environment, speed: Rate, slowdown: float) -> None:
+        self._env = env
+        self._speed = speed
+        self._slowdown = slowdown
+        self._power_w = 0.0
+        self.running: Computation | None = None
+        self.spent_s = self.spent_j = 0.0
+
+    def run(
+        self, steps: int, cost_s: Callable[[int], float], power_w: float | None, done: Callable[[int], None]
+    ) -> None:
+        """`cost_s(n)` is the board's time for the first n steps, and `done` gets the number that were finished."""
+        self._power_w = power_w or 0.0
+
+        def finish(count: int) -> None:
+            self._charge()
+            done(count)
+
+        self.running = Computation(self._env, self._speed, steps, lambda n: cost_s(n) * self._slowdown, finish)
+
+    def stop(self) -> int:
+        """Charge for what is running, and return the number of its steps that are finished."""
+        if not (computation := self.running):
+            return 0
+        self._charge()
+        return computation.cancel()
+
+    def _charge(self) -> None:
+        assert self.running
+        spent_s, self.running = self._env.now - self.running.start_s, None
+        self.spent_s += spent_s
+        self.spent_j += spent_s * self._power_w

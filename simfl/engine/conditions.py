@@ -8,7 +8,7 @@ from simfl.devices.traces.fedscale import Capacity
 from simfl.devices.traces.generators import MarkovRate, OnOff, Streams
 from simfl.devices.traces.library import TraceLibrary
 from simfl.devices.traces.rates import Constant, Looped, Rate, Signal, Trace
-from simfl.engine.slow_start import Window
+from simfl.engine.network import Direction, Routes, Window
 from simfl.randomness import stream
 from simfl.scenario.fleet import Group
 from simfl.scenario.links import DrawnLatency
@@ -34,6 +34,16 @@ class Conditions:
             factor = stream(self.seed, "slowdown", self.client).uniform(low, high)
         capacity = self._capacity()
         return factor * capacity.computation if capacity else factor
+
+    def direction(self, routes: Routes, is_upload: bool) -> Direction:
+        link, latency_s = self.group.link, self.latency_s()
+        settings = link.up if is_upload else link.down
+        return Direction(
+            rate=self.bandwidth(settings, "up" if is_upload else "down"),
+            latency_s=latency_s,
+            window=self.window(settings, latency_s),
+            route=routes.of(link.network, is_upload),
+        )
 
     def bandwidth(self, settings: Bandwidth | None, direction: str) -> Rate:
         if settings is None:

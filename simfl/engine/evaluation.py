@@ -2,23 +2,26 @@
 
 import math
 from collections import deque
+from functools import partial
 
+from simfl.data.client_data import Task, TaskStreams
 from simfl.engine.clock import Ticks
-from simfl.engine.events import Evaluation, Observer
-from simfl.engine.server import Server
+from simfl.engine.events import Evaluation, Observer, TaskScore
+from simfl.engine.server import Coordinator
 from simfl.scenario.schema import SUSTAINED_EVALUATIONS, Evaluate
 from simfl.training.lazy import Lazy
+from simfl.training.problem import Metrics
 
 
 class Evaluator:
-    def __init__(self, grid: Evaluate, server: Server, observer: Observer) -> None:
+    def __init__(self, grid: Evaluate, server: Coordinator, observer: Observer) -> None:
         self._grid = grid
         self._server = server
         self._observer = observer
         self._version = -1
         self._ticks = Ticks(grid.every_s) if grid.every_s else None
         self._counted: list[int] = []
-        self._latest: deque[Lazy[list[float]]] = deque(maxlen=SUSTAINED_EVALUATIONS)
+        self._latest: deque[Lazy[Metrics]] = deque(maxlen=SUSTAINED_EVALUATIONS)
 
     @property
     def next_time_s(self) -> float:
@@ -31,7 +34,7 @@ class Evaluator:
         counted = [count // spacing for count, spacing in counts if spacing]
         is_due, self._counted = counted != self._counted, counted
         if self._ticks:
-            is_due |= self._ticks.take(server.env.now)
+            is_due |= self._ticks.take(server.now_s)
         return is_due and self.evaluate()
 
     def evaluate(self) -> bool:
@@ -40,16 +43,62 @@ class Evaluator:
         if server.version == self._version:
             return False
         self._version = version = server.version
-        time_s, uploads = float(server.env.now), server.uploads
-        scores = server.workload.evaluate(server.served_models())
+        time_s, uploads = server.now_s, server.uploads
+        scores = server.scorer.evaluate(server.served_models())
         self._latest.append(scores)
-        server.graph.watch(
+        server.lazy_graph.watch(
             scores,
-            lambda mean: self._observer.evaluated(Evaluation(time_s, version, mean[0], mean[1], uploads)),
+            lambda metrics: self._observer.evaluated(
+                Evaluation(time_s=time_s, version=version, uploads=uploads, metrics=metrics)
+            ),
         )
         return True
 
     def is_sustained(self, target: float) -> bool:
         # Oldest first: that one is long since computed, and usually settles the matter without a wait.
-        accuracies = (self._server.graph.read(scores, default=[0.0, 0.0])[0] for scores in self._latest)
+        accuracies = (self._server.graph.read(scores, default={"accuracy": 0.0})["accuracy"] for scores in self._latest)
         return len(self._latest) == SUSTAINED_EVALUATIONS and all(each >= target for each in accuracies)
+
+
+class Curriculum(Observer):
+    """Scores each client that has ended a task on all its tasks so far, and retires it after its last."""
+
+    def __init__(self, data: TaskStreams, server: Coordinator, observer: Observer) -> None:
+        self._data = data
+        self._server = server
+        self._observer = observer
+        self._unscored: list[tuple[int, list[Task]]] = []
+
+    def upload_counted(self, client: int, count: int) -> None:
+        ended, into_next = divmod(count, self._data.uploads_per_task)
+        if not into_next:
+            self._unscored.append((client, self._data.streams[client][:ended]))
+        if ended == len(self._data.streams[client]):
+            self._server.slots.roster.retired.add(client)
+
+    def job_starting(self, client: int) -> None:
+        self.score(only=client)  # Under a buffered rule, the next version might come whole tasks later.
+
+    def version_published(self) -> None:
+        self.score()
+
+    def score(self, only: int | None = None) -> None:
+        server, waiting = self._server, self._unscored
+        self._unscored = [each for each in waiting if only not in (None, each[0])]
+        for client, tasks in (each for each in waiting if only in (None, each[0])):
+            scores = server.scorer.score_tasks(client, server.whole_model(client), tasks)
+            server.lazy_graph.watch(scores, partial(self._report, server.now_s, server.version, client, tasks))
+
+    def _report(self, time_s: float, version: int, client: int, tasks: list[Task], scores: list[Metrics]) -> None:
+        for number, (task, metrics) in enumerate(zip(tasks, scores, strict=True), 1):
+            score = TaskScore(
+                time_s=time_s,
+                version=version,
+                client=client,
+                after_task=len(tasks),
+                task=number,
+                classes=" ".join(map(str, task.classes)),
+                accuracy_known=metrics["accuracy_known"],
+                accuracy_unknown=metrics["accuracy"],
+            )
+            self._observer.task_scored(score)

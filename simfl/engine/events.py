@@ -3,9 +3,8 @@
 from dataclasses import dataclass, field, fields
 from typing import Literal
 
-from simfl.engine.staleness import Policy
-
-Outcome = Literal["applied", "dropped", "failed", "unfinished"]
+from simfl.parts.messages import Cell
+from simfl.parts.views import Outcome, Policy
 
 
 @dataclass(slots=True, eq=False)
@@ -34,7 +33,7 @@ class JobRecord:
     failure: str | None = None
     group: str = ""
     overhead_s: float = 0.0
-    extra: dict[str, float | str | None] = field(default_factory=dict)
+    extra: dict[str, Cell] = field(default_factory=dict)
     """The columns that the algorithm's parts add."""
 
 
@@ -49,9 +48,8 @@ class Evaluation:
 
     time_s: float
     version: int
-    accuracy: float
-    loss: float
     uploads: int
+    metrics: dict[str, float]
 
 
 @dataclass(frozen=True)
@@ -85,8 +83,17 @@ class Ending:
 class Observer:
     """Ignores every event. Those that care about some extend it."""
 
-    def job_ended(self, record: JobRecord) -> None:
+    def job_starting(self, client: int) -> None:
         pass
+
+    def upload_counted(self, client: int, count: int) -> None:
+        """The server has accepted or dropped the client's upload of that number, counted from 1."""
+
+    def version_published(self) -> None:
+        pass
+
+    def job_ended(self, record: JobRecord) -> None:
+        """The job's row is complete."""
 
     def evaluated(self, evaluation: Evaluation) -> None:
         pass

@@ -7,17 +7,19 @@ from dataclasses import dataclass, field
 from itertools import accumulate
 from typing import Any
 
+from simpy import Environment
+
 from simfl.devices.profiles import Profile
 from simfl.devices.traces.library import TraceLibrary
 from simfl.devices.traces.rates import Rate, Signal
 from simfl.engine.board import Board
 from simfl.engine.conditions import Conditions
 from simfl.engine.energy import GroupMeter, RadioMeter
+from simfl.engine.network import Direction, Routes
 from simfl.engine.roster import Roster
-from simfl.engine.slow_start import Window
 from simfl.randomness import stream
 from simfl.scenario.schema import Scenario
-from simfl.training.workload import Workload
+from simfl.training.models import ClientModels
 
 
 @dataclass(eq=False, slots=True)
@@ -28,16 +30,14 @@ class Client:
     slowdown: float
     jitter: float
     speed: Rate
-    up: Rate
-    down: Rate
-    latency_s: float
-    up_window: Window | None
-    down_window: Window | None
-    network: str | None
+    up: Direction
+    down: Direction
     availability: Signal
     meter: GroupMeter
     radio: RadioMeter | None
     jobs_started: int = 0
+    uploads: int = 0
+    """Those that the server has accepted or dropped."""
     holds_frozen: frozenset[str] = frozenset()
     """The frozen parameters whose final values it has."""
     state: dict[str, Any] = field(default_factory=dict)
@@ -55,19 +55,25 @@ class Fleet:
     """Clients are made on first use, so that a large population costs little."""
 
     def __init__(
-        self, scenario: Scenario, profiles: Mapping[str, Profile], traces: TraceLibrary, workload: Workload
+        self,
+        env: Environment,
+        scenario: Scenario,
+        profiles: Mapping[str, Profile],
+        traces: TraceLibrary,
+        models: ClientModels,
     ) -> None:
         self._groups = groups = scenario.fleet
         self._group_names = scenario.group_names
         self._horizon_s = scenario.stop.time_s or math.inf
         self._traces = traces
-        self._boards = [Board(group, profiles, workload, scenario.clock == "uncertain") for group in groups]
+        self._routes = Routes(env, scenario)
+        self._boards = [Board(group, profiles, models, scenario.clock == "uncertain") for group in groups]
         self._meters = [
             GroupMeter(group.count, board.idle_w, group.link.radio)
             for group, board in zip(groups, self._boards, strict=True)
         ]
         self._group_ends = list(accumulate(group.count for group in groups))
-        self._seed = workload.setup.seed
+        self._seed = models.setup.seed
         self._clients: dict[int, Client] = {}
         self.roster = Roster(len(self), lambda number: self[number].availability, self._seed)
 
@@ -89,7 +95,6 @@ class Fleet:
         index = bisect_right(self._group_ends, number)
         group = self._groups[index]
         conditions = Conditions(group, self._traces, self._seed, number, self._horizon_s)
-        link, latency_s = group.link, conditions.latency_s()
         return Client(
             number=number,
             group=self._group_names[index],
@@ -97,12 +102,8 @@ class Fleet:
             slowdown=conditions.slowdown(),
             jitter=group.jitter or 0.0,
             speed=conditions.speed(),
-            up=conditions.bandwidth(link.up, "up"),
-            down=conditions.bandwidth(link.down, "down"),
-            latency_s=latency_s,
-            up_window=conditions.window(link.up, latency_s),
-            down_window=conditions.window(link.down, latency_s),
-            network=link.network,
+            up=conditions.direction(self._routes, is_upload=True),
+            down=conditions.direction(self._routes, is_upload=False),
             availability=conditions.availability(),
             meter=self._meters[index],
             radio=self._meters[index].add_radio(),

@@ -2,14 +2,71 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 
-from simpy import Environment
+from simpy import Environment, Event
 
 from simfl.devices.traces.rates import Rate
 from simfl.engine.clock import Timer
-from simfl.engine.sharing import Flow, Route
-from simfl.engine.slow_start import Window
+from simfl.engine.energy import RadioMeter
+from simfl.engine.events import JobRecord
+from simfl.engine.sharing import Flow, JointLinks, Route, SharedLink
+from simfl.scenario.schema import Scenario
+
+FIRST_WINDOW_BYTES = 14_600
+"""RFC 6928."""
+_LEAST_TIMEOUT_S = 0.2
+"""Linux's retransmission timeout is at least this much more than a round trip. A longer pause resets the window."""
+
+
+class Window:
+    """What TCP may send in a round trip. It grows by what has been sent, so it doubles while it is used in full."""
+
+    __slots__ = ("_round_trip_s", "_size_bytes", "_used_s")
+
+    def __init__(self, round_trip_s: float) -> None:
+        self._round_trip_s = round_trip_s
+        self._size_bytes: float = FIRST_WINDOW_BYTES
+        self._used_s = -math.inf
+
+    def size_bytes(self, now_s: float) -> float:
+        if now_s - self._used_s > self._round_trip_s + _LEAST_TIMEOUT_S:
+            self._size_bytes = FIRST_WINDOW_BYTES
+        return self._size_bytes
+
+    def sent(self, size_bytes: float, from_s: float, to_s: float) -> float:
+        """Grow, and return when the next window may begin. One that lasts a whole round trip ends the slow start."""
+        acknowledged_s = from_s + self._round_trip_s
+        self._size_bytes = self._size_bytes + size_bytes if to_s < acknowledged_s else math.inf
+        self._used_s = to_s
+        return max(to_s, acknowledged_s)
+
+
+class Routes:
+    """Which shared links each transfer crosses.
+
+    Links are divided together only if a transfer can cross two of them, since that costs more.
+    """
+
+    def __init__(self, env: Environment, scenario: Scenario) -> None:
+        declared = scenario.networks or {}
+        networks = {name: declared[name].bytes_per_s or math.inf for name in scenario.networks_in_use}
+        server = {False: scenario.server.egress_bytes_per_s, True: scenario.server.ingress_bytes_per_s}
+        self._routes: dict[tuple[str | None, bool], Route] = {}
+        if networks and any(server.values()):
+            joint = JointLinks(env, [*networks.values(), math.inf], [rate or math.inf for rate in server.values()])
+            for place, name in enumerate([*networks, None]):
+                for is_upload, rate in server.items():
+                    if rate or name is not None:
+                        self._routes[name, is_upload] = Route(joint, place, int(is_upload))
+        else:
+            for name, rate in networks.items():
+                self._routes[name, False] = self._routes[name, True] = Route(SharedLink(env, rate))
+            self._routes |= {(None, is_up): Route(SharedLink(env, rate)) for is_up, rate in server.items() if rate}
+
+    def of(self, network: str | None, is_upload: bool) -> Route | None:
+        return self._routes.get((network, is_upload))
 
 
 class Transfer:
@@ -76,3 +133,54 @@ class Transfer:
             self._send_piece()
         else:
             self._done()
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Direction:
+    """One way of one client's connection."""
+
+    rate: Rate
+    latency_s: float
+    window: Window | None
+    route: Route | None
+
+
+class Traffic:
+    """One job's transfers, and the bytes that they really move."""
+
+    def __init__(
+        self, env: Environment, up: Direction, down: Direction, radio: RadioMeter | None, record: JobRecord
+    ) -> None:
+        self._env = env
+        self._up = up
+        self._down = down
+        self._radio = radio
+        self._record = record
+        self._transfers: dict[Event, tuple[Transfer, bool]] = {}
+
+    def send(self, size_bytes: int, is_upload: bool) -> Event:
+        done, way = self._env.event(), self._up if is_upload else self._down
+
+        def finish() -> None:
+            del self._transfers[done]
+            self._count(size_bytes, is_upload)
+            done.succeed()
+
+        transfer = Transfer(self._env, size_bytes, way.rate, way.latency_s, way.route, finish, way.window)
+        self._transfers[done] = transfer, is_upload
+        if self._radio:
+            self._radio.begin_transfer(self._env.now)
+        return done
+
+    def cancel(self) -> None:
+        for transfer, is_upload in self._transfers.values():
+            self._count(transfer.cancel(), is_upload)
+        self._transfers.clear()
+
+    def _count(self, size_bytes: int, is_upload: bool) -> None:
+        if is_upload:
+            self._record.bytes_up += size_bytes
+        else:
+            self._record.bytes_down += size_bytes
+        if self._radio:
+            self._radio.end_transfer(self._env.now, size_bytes, is_upload)

@@ -1,7 +1,7 @@
 """Which clients are idle and online."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from heapq import heappop, heappush
 
 import numpy as np
@@ -35,10 +35,14 @@ class Roster:
         self._departing: set[int] = set()
         self._settled_s = instant_width_s(0.0)
         """Changes up to this time have taken effect."""
+        self.retired: set[int] = set()
+        """The clients that have no more work, and so are never idle again."""
+        self.awaits_returns = False
+        """Whether a slot is open although some clients are free, because the selector wants none of them."""
 
     @property
     def next_change_s(self) -> float:
-        """When a client next leaves, or comes online while no other is left to draw."""
+        """When a client next leaves, or comes online while a slot may be waiting for it."""
         return min(self._departures[0][0] if self._departures else math.inf, self._next_return_s())
 
     @property
@@ -51,28 +55,39 @@ class Roster:
         """False while all idle clients are known to be offline."""
         return bool(self._candidate_count or (self._returns and self._returns[0][0] <= self._settled_s))
 
-    def take(self, now_s: float) -> int | None:
-        """A uniformly drawn idle, online client, which is then busy until it is released."""
-        as_of_s = max(self._settled_s, now_s - instant_width_s(now_s))
-        while self._returns and self._returns[0][0] <= as_of_s:
-            self.release(heappop(self._returns)[1])
-        for client in self._drawn_candidates():
-            self._is_candidate[client] = False
-            self._candidate_count -= 1
-            is_online, until_s = self._availability(client).at(as_of_s)
-            if is_online:
-                if until_s < math.inf and client not in self._departing:
-                    self._departing.add(client)
-                    heappush(self._departures, (until_s, client))
-                self._jobs += 1
-                return client
-            if until_s < math.inf:
-                heappush(self._returns, (until_s, client))
-        return None
+    def is_free(self, client: int, now_s: float) -> bool:
+        as_of_s = self._admit_returns(now_s)
+        return bool(self._is_candidate[client]) and self._is_online(client, as_of_s)
+
+    def draw(self, count: int, without: Collection[int], now_s: float) -> list[int]:
+        """Up to `count` different free clients, each drawn uniformly."""
+        as_of_s, drawn = self._admit_returns(now_s), list[int]()
+        set_aside = [client for client in set(without) if self._is_candidate[client]]
+        for client in set_aside:
+            self._remove(client)
+        while len(drawn) < count:
+            online = (client for client in self._drawn_candidates() if self._is_online(client, as_of_s))
+            if (found := next(online, None)) is None:
+                break
+            self._remove(found)
+            self._jobs += 1
+            drawn.append(found)
+        for client in (*set_aside, *drawn):
+            self.release(client)
+        return drawn
+
+    def occupy(self, client: int, now_s: float) -> None:
+        """A free client is busy until it is released."""
+        self._remove(client)
+        _, until_s = self._availability(client).at(self._admit_returns(now_s))
+        if until_s < math.inf and client not in self._departing:
+            self._departing.add(client)
+            heappush(self._departures, (until_s, client))
 
     def release(self, client: int) -> None:
-        self._is_candidate[client] = True
-        self._candidate_count += 1
+        if client not in self.retired:
+            self._is_candidate[client] = True
+            self._candidate_count += 1
 
     def settle(self, now_s: float) -> tuple[list[int], bool]:
         """Let this instant's changes take effect: who has left, and whether an awaited client is back."""
@@ -84,6 +99,26 @@ class Roster:
             departed.append(heappop(self._departures)[1])
         self._departing.difference_update(departed)
         return sorted(departed), is_anyone_back
+
+    def _admit_returns(self, now_s: float) -> float:
+        """Returns the time as of which availability counts, since an instant's arrivals come before its changes."""
+        as_of_s = max(self._settled_s, now_s - instant_width_s(now_s))
+        while self._returns and self._returns[0][0] <= as_of_s:
+            self.release(heappop(self._returns)[1])
+        return as_of_s
+
+    def _is_online(self, candidate: int, as_of_s: float) -> bool:
+        """One that is offline is no candidate until it returns."""
+        is_online, until_s = self._availability(candidate).at(as_of_s)
+        if not is_online:
+            self._remove(candidate)
+            if until_s < math.inf:
+                heappush(self._returns, (until_s, candidate))
+        return bool(is_online)
+
+    def _remove(self, candidate: int) -> None:
+        self._is_candidate[candidate] = False
+        self._candidate_count -= 1
 
     def _drawn_candidates(self) -> Iterator[int]:
         if self._jobs not in self._first_draws:
@@ -104,6 +139,7 @@ class Roster:
             size = min(2 * size, _FIRST_DRAWS * len(self._is_candidate))
 
     def _next_return_s(self) -> float:
-        if self._candidate_count or not self._returns or self._returns[0][0] <= self._settled_s:
+        has_choice = self._candidate_count and not self.awaits_returns
+        if has_choice or not self._returns or self._returns[0][0] <= self._settled_s:
             return math.inf
         return self._returns[0][0]

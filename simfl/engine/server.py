@@ -1,123 +1,268 @@
-"""The server: it starts jobs, judges what arrives, and publishes versions as its rule says."""
+"""The server's side of a run: it starts jobs, judges what arrives, and publishes versions as its rule says."""
 
 import math
-from collections import OrderedDict, deque
-from collections.abc import Callable, Iterator
-from functools import cached_property, partial
-from itertools import takewhile
-from numbers import Integral
+from collections.abc import Callable, Collection, Iterator, Sequence
+from functools import partial
+from itertools import islice, takewhile
+from numbers import Integral, Real
 
 import numpy as np
 from simpy import Environment
 
-from simfl.engine import checks
-from simfl.engine.curriculum import Curriculum, report_scores
-from simfl.engine.events import JobRecord, Observer, Outcome
+from simfl.data.client_data import Task
+from simfl.engine.boundary import Assignment, Surroundings, check_steps
+from simfl.engine.clock import Alarms
+from simfl.engine.events import JobRecord, Observer
 from simfl.engine.fleet import Fleet
-from simfl.engine.holdings import Holdings
-from simfl.engine.job import Job
-from simfl.engine.parts import Algorithm, Update
-from simfl.engine.routes import Routes
-from simfl.engine.staleness import Policy, StalenessBound
+from simfl.engine.job import ClientJob
+from simfl.engine.serving import Downloads, LocalParameters
+from simfl.engine.slots import Slots
+from simfl.engine.staleness import StalenessBound
 from simfl.errors import InputError
+from simfl.parts.base import Algorithm
+from simfl.parts.messages import Reply, Update
+from simfl.parts.views import Job, Network, Numerics, Outcome, Policy, Server, narrowed
 from simfl.randomness import stream
 from simfl.scenario.schema import Scenario
 from simfl.training.arithmetic import is_finite
-from simfl.training.lazy import Graph
-from simfl.training.steps import Recipe
-from simfl.training.weights import UNSET, Weights
-from simfl.training.workload import Workload
+from simfl.training.lazy import Lazy
+from simfl.training.scoring import Scorer
+from simfl.training.weights import UNSET, Weights, as_next_model
 
 
-class Server:
+class Coordinator(Server):
+    """Parts get its `view`, and jobs use it as their `Port`."""
+
     def __init__(
         self,
         env: Environment,
         scenario: Scenario,
         algorithm: Algorithm,
         fleet: Fleet,
-        workload: Workload,
-        graph: Graph,
+        scorer: Scorer,
         observer: Observer,
     ) -> None:
-        self.env = env
+        self._env = env
+        self._fleet = fleet
+        self._seed = scorer.models.setup.seed
         self.algorithm = algorithm
-        self.workload = workload
-        self.graph = graph
-        self.train = scenario.train
-        self.stop = scenario.stop
-        self.frozen: frozenset[str] = frozenset()
-        """The parameters that never change again, whatever a job that began earlier brings."""
-        self.seed = workload.setup.seed
-        self.concurrency = scenario.concurrency
-        self.client_count = len(fleet)
-        # A client holds one task at a time, and counts as its largest.
-        sizes = [max(len(task.shard) for task in tasks) for tasks in workload.streams] or [*map(len, workload.shards)]
-        self.total_shard_size, self.largest_shard_size = sum(sizes), max(sizes)
-        self.routes = Routes(env, scenario)
-        self.holdings = Holdings(algorithm.rule, workload, graph)
-        self.is_personal = algorithm.rule.personal or self.holdings.keeps_any
-        self.curriculum = Curriculum(workload.streams, scenario.tasks.rounds if scenario.tasks else 0)
-        self.model = self.holdings.initial_model
-        self.version = 0
-        self.uploads = 0
-        self.in_flight: OrderedDict[int, Job] = OrderedDict()
-        """By client, the oldest first."""
-        self.buffer: list[Update] = []
-        """Accepted updates that are not yet part of a version, in order of arrival."""
-        self.arrivals: list[Job] = []
-        """Jobs whose upload ended in this instant, and which are still to be handled."""
-        self.questions: list[Callable[[], None]] = []
-        """Requests that reached the server in this instant."""
+        self.scorer = scorer
+        self.lazy_graph = graph = scorer.graph
+        graph.upcoming, graph.seed = self._upcoming_models, self._seed
+        self.view: Server = narrowed(self, Server)
+        self.observers = [observer]
+        self.slots = Slots(env, fleet.roster, observer)
+        self.alarms = Alarms()
+        self.bound = StalenessBound(scenario.server.max_staleness, scenario.server.on_stale)
+        self.arrivals: list[tuple[ClientJob, Update]] = []
+        """The uploads that ended in this instant, and are still to be handled."""
+        self.requests: list[Callable[[], None]] = []
+        """The answers to the requests that reached the server in this instant, which are still to be given."""
         self.failures_in_a_row = 0
         self.last_failure = ""
-        self.bound = StalenessBound(scenario.server.max_staleness, scenario.server.on_stale)
-        self._held: list[JobRecord] = []
-        """Arrivals that keep their slots and clients until the next version."""
-        self._owes_notices = False
-        self._injected = injected = scenario.server.injected_staleness
-        self._history = deque[Weights](maxlen=1 + (injected.bounds[1] if injected else 0))
-        self._fleet = fleet
-        self._observer = observer
-        self._unreported: deque[JobRecord] = deque()
-        has_statistics = bool(self.model.layout.statistics)
-        self._last_uploads: dict[int, Weights] | None = {} if algorithm.rule.personal and has_statistics else None
-        """A client's own model gets its statistics from here, if the rule's arithmetic has left them out."""
         self.warnings: dict[str, None] = {}
-        graph.upcoming, graph.seed = self._upcoming_models, self.seed
-        for part in algorithm.parts:
-            checks.check_columns(part)
-            part.on_start(self)
-        self._history.append(self.model)
+        self._owes_notices = False
+        self._buffered: dict[Update, JobRecord] = {}
+
+        initial = scorer.models.initial_weights(graph)
+        self._local = LocalParameters(algorithm.rule, initial)
+        self._downloads = Downloads(self.view, algorithm.rule, scenario.server.injected_staleness, self._seed)
+        self._surroundings = Surroundings(
+            env=env, graph=graph, algorithm=algorithm, models=scorer.models, train=scenario.train, local=self._local
+        )
+
+        self.rule = algorithm.rule
+        self.model = self._local.sent_part(initial[0])
+        self.version = self.uploads = 0
+        self.buffer = []
+        self.in_flight = self.slots.views
+        self.frozen = frozenset()
+        self.concurrency = scenario.concurrency
+        self.client_count = len(fleet)
+        self.total_shard_size = sum(scorer.data.shard_sizes)
+        self.is_personal = algorithm.rule.personal or self._local.keeps_any
+        self.train = scenario.train
+        self.stop = scenario.stop
+        self.workload = narrowed(scorer.models, Network)
+        self.graph = narrowed(graph, Numerics)
+
+    # What parts may use. `Server` describes each.
 
     @property
-    def lr(self) -> float:
-        """The learning rate of a job that starts now."""
-        decay = self.train.lr_decay
-        count = self.uploads if decay and decay.per == "upload" else self.version
-        return self.train.at_version(self.version).lr * (decay.factor**count if decay else 1.0)
+    def now_s(self) -> float:
+        return float(self._env.now)
 
-    def slowness(self, client: int) -> float:
-        """The client's time for a plain step, as a share of the slowest client's."""
-        return self._plain_step_s[client] / self._longest_step_s
+    @property
+    def free_slots(self) -> int:
+        return max(0, self.concurrency - self.slots.taken) if self.slots.roster.may_have_anyone else 0
 
-    @cached_property
-    def _plain_step_s(self) -> list[float]:
-        size, setup_of = min(self.train.batch_size, self.largest_shard_size), self.workload.setup_of
-        clients = map(self._fleet.__getitem__, range(self.client_count))
-        return [each.board.step_s(Recipe(setup_of(each.number).model), size) * each.slowdown for each in clients]
+    @property
+    def held(self) -> list[int]:
+        return list(self.slots.held_by_part)
 
-    @cached_property
-    def _longest_step_s(self) -> float:
-        return max(self._plain_step_s)
+    def start(self, client: int, steps: int | None = None) -> Job:
+        if not self.is_free(client):
+            raise InputError(f"client {client} cannot start a job: it is busy, held or offline. See server.is_free.")
+        check_steps(steps, "server.start")
+        device = self._fleet[client := int(client)]
+        for observer in self.observers:
+            observer.job_starting(client)
+        version, model = self._downloads.for_new_job(client, device.jobs_started)
+        assignment = Assignment(
+            version=version,
+            model=model,
+            frozen=self.frozen,
+            lr=self._lr(),
+            steps=steps,
+            schedule_version=self.version,
+            shard=self.scorer.data.shard(client, device.uploads),
+            tasks=self.scorer.data.tasks(client, device.uploads),
+        )
+        self.slots.enter(client, job := ClientJob(assignment, device, self, self._surroundings))
+        for part in self.algorithm.parts:
+            part.on_dispatch(self.view, job.view)
+        return job.view
 
-    def model_for(self, client: int) -> Weights:
-        model = self.algorithm.rule.model_for(self, client)
-        if not isinstance(model, Weights):
-            raise InputError(f"{type(self.algorithm.rule).__name__}.model_for must return weights.")
-        if model.layout.statistics and model.statistics.is_unsettled:
-            return model.as_model((self._last_uploads or {}).get(client, self.model))
-        return model
+    def start_selected(self, count: int) -> None:
+        selector = self.algorithm.selector
+        picks = selector.select(self.view, count) if count > 0 else []
+        if picks is None or isinstance(picks, Integral):
+            raise InputError(f"{type(selector).__name__}.select must return a list of clients, not {picks}.")
+        started = [self.start(client) for client in islice(picks, max(0, count))]
+        self.slots.roster.awaits_returns = len(started) < count
+
+    def cancel(self, job: Job, cause: str = "cancelled") -> None:
+        if not job.outcome:
+            self._end(self.slots.jobs[job.client], "failed", cause)
+
+    def hold(self, client: int) -> None:
+        self.slots.hold(client, self.is_free(client))
+
+    def release(self, client: int) -> None:
+        if client in self.slots.held_by_part:
+            self.slots.release(client)
+
+    def call_at(self, time_s: float, function: Callable[[Server], None]) -> None:
+        if not (isinstance(time_s, Real) and time_s >= 0 and callable(function)):
+            raise InputError("server.call_at takes a time in seconds, and a function of the server.")
+        self.alarms.add(max(float(time_s), self.now_s), partial(function, self.view))
+
+    def is_free(self, client: int) -> bool:
+        if not (isinstance(client, Integral) and 0 <= client < self.client_count):
+            raise InputError(f"{client!r} is no client. They are numbered from 0 to {self.client_count - 1}.")
+        return self.slots.roster.is_free(client, self._env.now)
+
+    def free_clients(self) -> list[int]:
+        return list(filter(self.is_free, range(self.client_count)))
+
+    def draw_clients(self, count: int, without: Collection[int] = ()) -> list[int]:
+        return self.slots.roster.draw(count, without, self._env.now)
+
+    def group_of(self, client: int) -> str:
+        return self._fleet[client].group
+
+    def shard_size(self, client: int) -> int:
+        return self.scorer.data.shard_sizes[client]
+
+    def step_s(self, client: int) -> float:
+        device, models = self._fleet[client], self.scorer.models
+        batch_size = min(self.train.batch_size, self.scorer.data.largest_shard_size)
+        return device.board.step_s(models.plain_step(models.setup_of(client).model), batch_size) * device.slowdown
+
+    def staleness_bound(self) -> tuple[int | None, Policy]:
+        self.bound.has_acted = True  # The part may act on it, so no other bound is sure to give the same run.
+        return self.bound.limit, self.bound.policy
+
+    def set_staleness_bound(self, limit: int | None, policy: Policy) -> None:
+        if policy not in ("drop", "wait", "interrupt"):
+            raise InputError(f"a staleness policy is drop, wait or interrupt, not {policy!r}.")
+        self.bound = StalenessBound(limit, policy, has_acted=self.bound.has_acted or limit is not None)
+
+    def score_tasks(self, client: int, model: Weights, tasks: Sequence[Task]) -> Lazy[list[dict[str, float]]]:
+        self.lazy_graph.start(scores := self.scorer.score_tasks(client, self._local.whole(client, model), tasks))
+        return scores
+
+    def random(self, purpose: str, *keys: int) -> np.random.Generator:
+        return stream(self._seed, f"server: {purpose}", *keys)
+
+    # What jobs may use. `Port` describes each.
+
+    def ask(self, answer: Callable[[], None]) -> None:
+        self.requests.append(answer)
+
+    def newer_model(self, client: int, version: int) -> Reply | None:
+        return Reply(self.version, self._downloads.latest(client)) if self.version > version else None
+
+    def deliver(self, update: Update) -> None:
+        self.arrivals.append((self.slots.jobs[update.client], update))
+
+    # What the timeline uses.
+
+    def begin(self) -> None:
+        for part in self.algorithm.parts:
+            part.on_start(self.view)
+        self._downloads.add_version(self.model)
+        self.refill()
+
+    def refill(self) -> None:
+        """Interrupt the jobs that the latest version has brought to the bound, and start those that the rule wants."""
+        while self._owes_notices:  # A failure here may release another version.
+            self._owes_notices = False
+            stragglers = takewhile(self._is_at_bound, self.rule.jobs_left_behind(self.view))
+            for job in [self.slots.jobs[client] for client in sorted(job.client for job in stragglers)]:
+                if not job.outcome and not job.interrupt():
+                    self.fail(job, "interrupted")
+        name = f"{type(self.rule).__name__}.vacancies"
+        if not isinstance(wanted := self.rule.vacancies(self.view), Integral) and wanted != math.inf:
+            raise InputError(f"{name} must return a whole number, not {wanted!r}.")
+        if wanted > max(0, self.concurrency - len(self.in_flight)):
+            advice = "so fewer start. Raise server.concurrency."
+            self.warnings[f"{name} asks for more jobs than server.concurrency allows, {advice}"] = None
+        self.start_selected(min(wanted, self.concurrency - self.slots.taken))
+
+    def receive(self, job: ClientJob, update: Update) -> None:
+        self.uploads += 1
+        device, record = self._fleet[update.client], job.record
+        record.arrival_s, update.duration_s = self._env.now, self._env.now - record.start_s
+        record.staleness = update.staleness = self.version - update.start_version
+        is_dropped = self.bound.drops(update.staleness)
+        results = [job.model, update.model] if self.algorithm.upload else [job.model]
+        if not (is_dropped or all(self.lazy_graph.holds(is_finite, each) for each in results)):
+            device.state = {}  # What it remembers of this job would spoil all its later ones.
+            self.fail(job, "non-finite upload")
+            return
+        device.uploads += 1
+        for observer in self.observers:
+            observer.upload_counted(update.client, device.uploads)
+        if not is_dropped:
+            self._local.keep(update.client, job.model)
+            self._downloads.add_upload(update)
+            job.outcome = "applied"  # Already, so that a part which cancels all that is in flight leaves it alone.
+            for part in self.algorithm.parts:
+                part.on_arrival(self.view, update)
+            self.buffer.append(update)
+            self._buffered[update] = record
+            self.failures_in_a_row = 0
+        self._end(job, "dropped" if is_dropped else "applied")
+        self.publish_if_ready()
+
+    def fail(self, job: ClientJob, cause: str) -> None:
+        self.failures_in_a_row += 1
+        self.last_failure = cause
+        self._end(job, "failed", cause)
+        self.publish_if_ready()
+
+    def publish_if_ready(self) -> None:
+        if self.buffer and not self._is_blocked() and (self.slots.held_by_bound or self._is_ready()):
+            self._publish()
+        self.slots.report()
+
+    def close(self) -> None:
+        """End the jobs in flight as unfinished. A partial buffer is not aggregated."""
+        for client, job in sorted(self.slots.jobs.items()):
+            job.end("unfinished")
+            self.slots.leave(client)
+        self.slots.close()
 
     def served_models(self) -> list[Weights]:
         """The global model alone, or each client's own."""
@@ -125,188 +270,63 @@ class Server:
 
     def whole_model(self, client: int) -> Weights:
         """For evaluation alone: what the client would download, with what it keeps."""
-        return self.holdings.whole(client, self.model_for(client))
+        return self._local.whole(client, self._downloads.latest(client))
 
-    def score_ended_tasks(self, only: int | None = None) -> None:
-        """Each client that has ended a task is scored on all its tasks so far."""
-        for client, ended in self.curriculum.take_unscored(only):
-            met = self.workload.streams[client][:ended]
-            scores = self.workload.score_tasks(client, self.whole_model(client), met)
-            self.graph.watch(
-                scores, partial(report_scores, self._observer, float(self.env.now), self.version, client, met)
-            )
+    def _lr(self) -> float:
+        """The learning rate of a job that starts now."""
+        decay = self.train.lr_decay
+        count = self.uploads if decay and decay.per == "upload" else self.version
+        return self.train.at_version(self.version).lr * (decay.factor**count if decay else 1.0)
 
-    def random(self, purpose: str, *keys: int) -> np.random.Generator:
-        """A random stream for the rule. The same purpose and keys give the same numbers."""
-        return stream(self.seed, f"server: {purpose}", *keys)
-
-    def never_drop(self, limit: int, policy: Policy) -> int:
-        """For a rule that has a bound of its own. The scenario's wins, but as `wait` if it says `drop`."""
-        if self.bound.limit is not None:
-            limit, policy = self.bound.limit, "wait" if self.bound.policy == "drop" else self.bound.policy
-        self.bound = StalenessBound(limit, policy, has_acted=True)
-        return limit
-
-    def restart(self, job: Job) -> None:
-        """Give up a job in flight, and start its client again from the current model."""
-        job.record.failure = "restarted"
-        self._end(job, "failed", keeps_client=True)
-        self._dispatch(job.client.number)
-
-    @property
-    def vacancies(self) -> int:
-        rule, free = self.algorithm.rule, self.concurrency - len(self.in_flight)
-        if not isinstance(wanted := rule.vacancies(self), Integral) and wanted != math.inf:
-            raise InputError(f"{type(rule).__name__}.vacancies must return a whole number, not {wanted!r}.")
-        if wanted > free:
-            self.warnings[
-                f"{type(rule).__name__}.vacancies asks for more jobs than server.concurrency allows, so fewer start. "
-                "Raise server.concurrency."
-            ] = None
-        return min(wanted, free - len(self._held))
-
-    def refill(self) -> None:
-        for _ in range(self.vacancies):
-            if (client := self._fleet.roster.take(self.env.now)) is None:
-                break
-            self._dispatch(client)
-
-    def receive(self, job: Job) -> None:
-        self.uploads += 1
-        record = job.record
-        record.arrival_s = self.env.now
-        record.staleness = staleness = self.version - job.start_version
-        if self.bound.drops(staleness):
-            self.curriculum.count_upload(record.client)
-            self._end(job, "dropped")
-        elif not self.graph.holds(is_finite, job.model):
-            job.client.state = {}  # What it remembers of this job would spoil all its later ones.
-            self.fail(job, "non-finite upload")
-            return
-        else:
-            self.curriculum.count_upload(record.client)
-            self.holdings.keep(record.client, job.model)
-            update = self._update_of(job, staleness)
-            if self._last_uploads is not None:
-                self._last_uploads[record.client] = update.model
-            for part in self.algorithm.parts:
-                part.on_arrival(self, update)
-            self.buffer.append(update)
-            self._end(job, "applied")
-            self.failures_in_a_row = 0
-        self._publish_if_ready()
-
-    def fail(self, job: Job, cause: str) -> None:
-        self.failures_in_a_row += 1
-        self.last_failure = job.record.failure = cause
-        self._end(job, "failed")
-        self._publish_if_ready()
-
-    def send_notices(self) -> None:
-        """Interrupt the jobs that the latest version has brought to the bound."""
-        while self._owes_notices:  # A failure here may release another version.
-            self._owes_notices = False
-            stragglers = takewhile(lambda job: self.bound.is_reached_by(self._staleness(job)), self.in_flight.values())
-            for job in sorted(stragglers, key=lambda job: job.client.number):
-                if job.record.end_s is None and not job.interrupt():
-                    self.fail(job, "interrupted")
-
-    def close(self) -> None:
-        """End the jobs in flight as unfinished. A partial buffer is not aggregated."""
-        for _, job in sorted(self.in_flight.items()):
-            self._end(job, "unfinished")
-        self._release_held()
-        while self._unreported:
-            self._observer.job_ended(self._unreported.popleft())
-
-    def _dispatch(self, client: int) -> None:
-        self.score_ended_tasks(client)  # Under a buffered rule, the next version might come whole tasks later.
-        self.in_flight[client] = job = Job(self, self._fleet[client], *self._starting_point(client))
-        for part in self.algorithm.parts:
-            part.on_dispatch(self, job)
-
-    def _update_of(self, job: Job, staleness: int) -> Update:
-        has_merged = job.origin is not job.start_model
-        return Update(
-            client=job.client.number,
-            model=job.sent,
-            start_model=Weights(self.holdings.sent_part(job.origin), job.sent.layout) if has_merged else job.received,
-            start_version=job.start_version,
-            staleness=staleness,
-            shard_size=job.batches.shard_size,
-            steps=job.steps_done,
-            lr=job.lr,
-            notes=job.notes,
-            record=job.record,
-            attachments=job.attachments,
-            received=job.received if has_merged else None,
-        )
-
-    def _starting_point(self, client: int) -> tuple[int, Weights]:
-        """The version and the model that a new job gets."""
-        if not self._injected:
-            return self.version, self.model_for(client)
-        low, high = self._injected.bounds
-        drawn = stream(self.seed, "injected staleness", client, self._fleet[client].jobs_started).integers(
-            low, high + 1
-        )
-        lag = min(int(drawn), self.version)
-        return self.version - lag, self._history[-1 - lag]
-
-    def _staleness(self, job: Job) -> int:
-        return self.version - job.start_version
+    def _is_at_bound(self, job: Job) -> bool:
+        return self.bound.is_reached_by(self.version - job.start_version)
 
     def _is_blocked(self) -> bool:
-        if self.algorithm.rule.is_synchronous:  # A round waits for its stragglers anyway.
-            return False
-        oldest = next(iter(self.in_flight.values()), None)
-        return oldest is not None and self.bound.is_reached_by(self._staleness(oldest))
+        """Whether a straggler keeps the next version back."""
+        oldest = next((job for job in self.rule.jobs_left_behind(self.view) if not job.outcome), None)
+        return oldest is not None and self._is_at_bound(oldest)
 
-    def _end(self, job: Job, outcome: Outcome, keeps_client: bool = False) -> None:
-        job.end()
-        job.record.outcome = outcome
-        del self.in_flight[job.client.number]
-        if outcome == "applied" and (self._is_blocked() or self.algorithm.rule.holds_arrivals):
-            self._held.append(job.record)
-        elif not keeps_client:
-            self._release(job.client.number)
-        self._unreported.append(job.record)
+    def _is_ready(self) -> bool:
+        if (answer := self.rule.is_ready(self.view)) is None:
+            raise InputError(f"{type(self.rule).__name__}.is_ready must return True or False.")
+        return bool(answer)
 
-    def _release_held(self) -> None:
-        for record in self._held:
-            record.held_s = self.env.now - (record.end_s or 0.0)
-            self._release(record.client)
-        self._held.clear()
-
-    def _release(self, client: int) -> None:
-        if not self.curriculum.has_finished(client):
-            self._fleet.roster.release(client)
+    def _end(self, job: ClientJob, outcome: Outcome, failure: str | None = None) -> None:
+        job.end(outcome, failure)
+        client = job.record.client
+        if outcome == "applied" and self._is_blocked() and client not in self.slots.held_by_part:
+            self.slots.held_by_bound.append(client)
+        self.slots.leave(client)
+        for part in self.algorithm.parts:
+            part.on_job_end(self.view, job.view)
 
     def _publish(self) -> None:
-        updates, self.buffer = self.buffer, []
-        self.model = checks.aggregate(self.algorithm.rule, self, updates).taking(self.frozen, self.model)
-        self.graph.start(self.model)
-        self._history.append(self.model)
+        updates = list(self.rule.updates_to_publish(self.view))
+        taken = set(updates)
+        self.buffer = [update for update in self.buffer if update not in taken]
+        self.model = self._aggregate(updates).taking(self.frozen, self.model)
+        self.lazy_graph.start(self.model)
+        self._downloads.add_version(self.model)
         self.version += 1
         for update in updates:
-            update.record.applied_s = self.env.now
-            update.record.weight = None if update.weight is UNSET else update.weight
-        self._release_held()
-        self.score_ended_tasks()
+            if record := self._buffered.pop(update, None):
+                record.applied_s, record.weight = self._env.now, None if update.weight is UNSET else update.weight
+        for client in list(self.slots.held_by_bound):
+            self.slots.release(client)
+        for observer in self.observers:
+            observer.version_published()
         for part in reversed(self.algorithm.parts):  # The rule last, since it may start jobs.
-            part.on_version(self)
+            part.on_version(self.view)
         self._owes_notices = self._is_blocked() and self.bound.policy == "interrupt"
 
-    def _publish_if_ready(self) -> None:
-        rule = self.algorithm.rule
-        was_blocked = self._held and not rule.holds_arrivals
-        if self.buffer and not self._is_blocked() and (was_blocked or checks.is_ready(rule, self)):
-            self._publish()
-        # Rows go out in order of ending, so a buffered update holds back the rows behind it.
-        oldest_buffered = self.buffer[0].record if self.buffer else None
-        while self._unreported and self._unreported[0] is not oldest_buffered:
-            self._observer.job_ended(self._unreported.popleft())
+    def _aggregate(self, updates: list[Update]) -> Weights:
+        model, name = self.rule.aggregate(self.view, updates), f"{type(self.rule).__name__}.aggregate"
+        if not isinstance(model, Weights):
+            raise InputError(f"{name} must return the next model, not {type(model).__name__}.")
+        if not all(isinstance(update.weight, Real) for update in updates):
+            raise InputError(f"{name} must set update.weight to a number. Get a lazy one with server.graph.read.")
+        return as_next_model(model, self.model, updates)
 
     def _upcoming_models(self) -> Iterator[Weights]:
-        outlooks = [job.outlook for job in self.in_flight.values() if not self.bound.would_drop(self._staleness(job))]
-        return (model for _, model in sorted(outlooks, key=lambda outlook: outlook[0]))
+        jobs = (job for job in self.slots.jobs.values() if not self.bound.would_drop(self.version - job.start_version))
+        return (model for _, model in sorted((job.trainer.outlook for job in jobs), key=lambda outlook: outlook[0]))

@@ -1,9 +1,8 @@
 """What a staleness bound does, and how tight one could have been without doing anything."""
 
 from dataclasses import dataclass
-from typing import Literal
 
-Policy = Literal["drop", "wait", "interrupt"]
+from simfl.parts.views import Policy
 
 
 @dataclass

@@ -3,57 +3,73 @@
 import math
 from collections.abc import Mapping
 from copy import deepcopy
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import count
 
 from simpy import Environment
 
+from simfl.data.client_data import DataSource, TaskStreams
+from simfl.data.dataset import Dataset
 from simfl.devices.profiles import Profile
 from simfl.devices.traces.library import TraceLibrary
-from simfl.engine.clock import INSTANT_S, Ticks, run_instant
-from simfl.engine.evaluation import Evaluator
+from simfl.engine.clock import INSTANT_S, run_instant
+from simfl.engine.evaluation import Curriculum, Evaluator
 from simfl.engine.events import Ending, Observer
 from simfl.engine.fleet import Fleet
-from simfl.engine.parts import Algorithm
-from simfl.engine.server import Server
+from simfl.engine.server import Coordinator
+from simfl.parts.base import Algorithm
 from simfl.scenario.schema import Scenario
 from simfl.training.lazy import Graph
-from simfl.training.workload import Workload
+from simfl.training.models import ClientModels
+from simfl.training.scoring import Scorer
 
 FAILURES_TO_STALL = 1000
 """So many failures in a row, or ten times the concurrency if that is more, end a run."""
 UPDATES_TO_STALL = 1000
 """So many updates without a version end a run, unless the fleet or the rule's settings could explain them."""
+ALARMS_TO_STALL = 100_000
+"""So many calls of `call_at` in a row, in one instant or with no job in flight, end a run."""
 _INSTANTS_PER_SIGN_OF_LIFE = 1000
+
+
+@dataclass(frozen=True, kw_only=True)
+class Experiment:
+    """What a scenario's names stand for. No timeline changes any of it, so several can share it."""
+
+    dataset: Dataset
+    data: DataSource
+    models: ClientModels
+    profiles: Mapping[str, Profile]
+    traces: TraceLibrary
+
+    @property
+    def warnings(self) -> list[str]:
+        """About the data and the model. A model that simfl could not train truly is refused here."""
+        return [*self.dataset.warnings, *self.models.specimen().warnings]
 
 
 class Timeline:
     def __init__(
-        self,
-        scenario: Scenario,
-        algorithm: Algorithm,
-        profiles: Mapping[str, Profile],
-        traces: TraceLibrary,
-        workload: Workload,
-        graph: Graph,
-        observer: Observer,
+        self, scenario: Scenario, algorithm: Algorithm, experiment: Experiment, graph: Graph, observer: Observer
     ) -> None:
-        self._env = Environment(initial_time=0.0)
+        self._env = env = Environment(initial_time=0.0)
         self._scenario = scenario
         self._stop_s = scenario.stop.time_s or math.inf
-        self._fleet = fleet = Fleet(scenario, profiles, traces, workload)
+        self._fleet = fleet = Fleet(env, scenario, experiment.profiles, experiment.traces, experiment.models)
         self._roster = fleet.roster
-        self.server = Server(self._env, scenario, deepcopy(algorithm), fleet, workload, graph, observer)
-        self._evaluator = Evaluator(scenario.evaluation_grid, self.server, observer)
-        period_s = algorithm.rule.trigger_period_s()
-        self._triggers = Ticks(period_s) if period_s else None
+        scorer = Scorer(graph, experiment.models, data := experiment.data, test_count=len(experiment.dataset.y_test))
+        self.server = server = Coordinator(env, scenario, deepcopy(algorithm), fleet, scorer, observer)
+        self._evaluator = Evaluator(scenario.evaluation_grid, server, observer)
+        self._curriculum = Curriculum(data, server, observer) if isinstance(data, TaskStreams) else None
+        server.observers += [self._curriculum] if self._curriculum else []
         self._observer = observer
+        self._idle_alarms = 0
         counts = [value for value in vars(algorithm.rule).values() if type(value) is int]  # Such as a buffer's size.
         self._most_buffered = max(UPDATES_TO_STALL, 10 * scenario.concurrency, 2 * max([len(fleet), *counts]))
 
     def run(self) -> Ending:
         env, server = self._env, self.server
-        self._refill()
+        server.begin()
         instant_s, instants = 0.0, count(1)
         while (ending := self._play(instant_s)) is None:
             if next(instants) % _INSTANTS_PER_SIGN_OF_LIFE == 0:
@@ -61,26 +77,27 @@ class Timeline:
             instant_s = min(self._next_event_s(), self._evaluator.next_time_s, self._stop_s)
             if instant_s < env.peek():
                 env.timeout(instant_s - env.now)
-        server.score_ended_tasks()
+        if self._curriculum:
+            self._curriculum.score()
         self._evaluator.evaluate()
         server.close()
         radio_j, fleet_j = self._fleet.energy_j(ending.end_s)
         return replace(ending, radio_energy_j=radio_j, fleet_energy_j=fleet_j)
 
     def _play(self, instant_s: float) -> Ending | None:
-        """One instant: arrivals; availability changes; the trigger; requests; evaluation; stop."""
+        """One instant: arrivals; availability changes; alarms; requests; evaluation; stop."""
         env, server = self._env, self.server
         run_instant(env, instant_s)
+        if server.in_flight:
+            self._idle_alarms = 0
         while True:
-            if ending := self._receive_arrivals() or self._change_availability():
+            if ending := self._receive_arrivals() or self._change_availability() or self._ring_alarms():
                 return ending
-            if self._triggers and self._triggers.take(env.now):
-                server.refill()
-            questions, server.questions = server.questions, []
-            for answer in questions:
+            requests, server.requests = server.requests, []
+            for answer in requests:
                 answer()
             run_instant(env, instant_s)
-            if not (server.arrivals or server.questions):
+            if not (server.arrivals or server.requests):
                 break
         target = self._scenario.target if self._scenario.stop.at_target else None
         if self._evaluator.evaluate_if_due() and target and self._evaluator.is_sustained(target):
@@ -94,25 +111,18 @@ class Timeline:
         return None
 
     def _next_event_s(self) -> float:
-        can_start = self._triggers and self.server.vacancies > 0 and self._roster.may_have_anyone
-        trigger_s = self._triggers.next_s if self._triggers and can_start else math.inf
-        return min(self._env.peek(), self._roster.next_change_s, trigger_s)
-
-    def _refill(self) -> None:
-        self.server.send_notices()
-        if not self._triggers:
-            self.server.refill()
+        return min(self._env.peek(), self._roster.next_change_s, self.server.alarms.next_s)
 
     def _receive_arrivals(self) -> Ending | None:
         server = self.server
         arrivals, server.arrivals = server.arrivals, []
-        for job in sorted(arrivals, key=lambda job: job.client.number):
-            if job.record.end_s is not None:  # An earlier arrival of this instant had it restarted.
+        for job, update in sorted(arrivals, key=lambda arrival: arrival[1].client):
+            if job.outcome:  # A part has cancelled it, on an earlier arrival of this instant.
                 continue
-            server.receive(job)
+            server.receive(job, update)
             if ending := self._counted_out():
                 return ending
-            self._refill()
+            server.refill()
         return None
 
     def _change_availability(self) -> Ending | None:
@@ -120,14 +130,25 @@ class Timeline:
         departed, is_anyone_back = self._roster.settle(self._env.now)
         lost = [client for client in departed if client in server.in_flight]
         for client in lost:
-            job = server.in_flight.get(client)
-            if job is None:  # The version that an earlier failure released has ended it.
-                continue
-            server.fail(job, "went offline")
+            if job := server.slots.jobs.get(client):  # Or the version that an earlier failure released has ended it.
+                server.fail(job, "went offline")
+                if ending := self._counted_out():
+                    return ending
+        if lost or is_anyone_back:
+            server.refill()
+        return None
+
+    def _ring_alarms(self) -> Ending | None:
+        server = self.server
+        while call := server.alarms.take(self._env.now):
+            self._idle_alarms += 1
+            if self._idle_alarms > ALARMS_TO_STALL:
+                return self._ending(f"call_at has made {ALARMS_TO_STALL:,} calls, and no job has gone on", stalled=True)
+            call()
+            server.publish_if_ready()
             if ending := self._counted_out():
                 return ending
-        if lost or is_anyone_back:
-            self._refill()
+            server.refill()
         return None
 
     def _counted_out(self) -> Ending | None:
@@ -136,10 +157,10 @@ class Timeline:
             cause = f"{server.failures_in_a_row} jobs failed in a row, the last with: {server.last_failure}"
             return self._ending(cause, stalled=True)
         if len(server.buffer) >= self._most_buffered and not stop.uploads:
-            rule = type(server.algorithm.rule).__name__
+            rule = type(server.rule).__name__
             cause = f"{len(server.buffer):,} updates wait for a version, and {rule}.is_ready has not said yes"
             return self._ending(f"{cause}. If it is meant to wait for more, set stop.uploads", stalled=True)
-        if server.curriculum.is_over:
+        if len(self._roster.retired) == server.client_count:
             return self._ending("tasks")
         if stop.versions and server.version >= stop.versions:
             return self._ending("versions")

@@ -14,7 +14,7 @@ from simfl.files import replacing
 from simfl.results.folder import CURVE_FILE, TASKS_FILE, UPDATES_FILE
 
 _JOB_COLUMNS = [field.name for field in fields(JobRecord) if field.name != "extra"]
-_CURVE_COLUMNS = [field.name for field in fields(Evaluation)]
+_CURVE_COLUMNS = ["time_s", "version", "accuracy", "loss", "uploads"]
 
 
 class Recorder(Observer):
@@ -58,9 +58,10 @@ class Recorder(Observer):
         self._energy_j = (self._energy_j or 0) + (record.energy_j or 0) if is_known else None
 
     def evaluated(self, evaluation: Evaluation) -> None:
-        self._latest["accuracy"] = _tidy(evaluation.accuracy)
+        self._latest["accuracy"] = _tidy(evaluation.metrics["accuracy"])
         if self._curve:
-            self._curve.writerow(map(_tidy, astuple(evaluation)))
+            values = vars(evaluation) | evaluation.metrics
+            self._curve.writerow(_tidy(values[column]) for column in _CURVE_COLUMNS)
 
     def task_scored(self, score: TaskScore) -> None:
         if self._tasks:

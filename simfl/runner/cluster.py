@@ -74,7 +74,7 @@ class ClusterHost:
             yield path, complete_folder(runs[path], path, outcome)
 
     def _submit(self, run: Run) -> Future[Any]:
-        spec, hub = DataSpec.of(run.scenario, run.inputs), run.workload(self._workspace).setup.model.hub
+        spec, hub = DataSpec.of(run.scenario, run.inputs), run.experiment(self._workspace).models.setup.model.hub
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")
             # As a pickle, so that the scheduler need not import simfl and PyTorch to pass it on.

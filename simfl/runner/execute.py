@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from simfl import __version__
-from simfl.engine.server import Server
-from simfl.engine.timeline import Timeline
+from simfl.engine.server import Coordinator
+from simfl.engine.timeline import Experiment, Timeline
 from simfl.errors import is_full_disk
 from simfl.files import write_json, write_text
 from simfl.models.hub.adapters import save_adapter
@@ -29,7 +29,6 @@ from simfl.training.lazy import Graph
 from simfl.training.pool import Pool
 from simfl.training.resident import plain_copy
 from simfl.training.store import DamagedCheckpoint, ValueStore, discard_checkpoint, save_tensors
-from simfl.training.workload import Workload
 from simfl.training.workspace import Workspace
 
 
@@ -46,14 +45,14 @@ class Executor:
         started_s = time.monotonic()
         begin_folder(run, folder)
         try:
-            workload = run.workload(self.workspace)
-            write_text(folder / files.LABELS_FILE, label_table(workload.label_counts()))
-            for name, text in input_keys(workload.dataset).items():
+            experiment = run.experiment(self.workspace)
+            write_text(folder / files.LABELS_FILE, label_table(experiment.data.label_counts(experiment.dataset)))
+            for name, text in input_keys(experiment.dataset).items():
                 write_text(folder / name, text)
             with repeatable_torch(run.scenario.accelerator if self.pool else "cpu"):
-                outcome = self._train(run, workload, folder) if self.pool else self._plan(run, workload, folder)
-                outcome["warnings"] = [*run.warnings, *workload.warnings, *outcome["warnings"]]
-                outcome["clock"] = trust_in_steps(run, workload)
+                outcome = self._train(run, experiment, folder) if self.pool else self._plan(run, experiment, folder)
+                outcome["warnings"] = [*run.warnings, *experiment.warnings, *outcome["warnings"]]
+                outcome["clock"] = trust_in_steps(run, experiment)
         except (Exception, SystemExit) as error:
             if is_full_disk(error):  # The other runs would fail alike.
                 raise
@@ -67,28 +66,28 @@ class Executor:
             outcome | {"files": needed, "columns": run.algorithm.columns, "concurrency": run.scenario.concurrency},
         )
 
-    def _plan(self, run: Run, workload: Workload, folder: Path) -> dict[str, Any]:
+    def _plan(self, run: Run, experiment: Experiment, folder: Path) -> dict[str, Any]:
         graph = Graph()
         with isolated(run.algorithm, run.seed), recording(folder, run.algorithm.columns) as recorder:
             relay = Relay(recorder, self.progress, run.title, run.scenario.stop, lambda: False)
-            ending = Timeline(run.scenario, run.algorithm, run.profiles, run.traces, workload, graph, relay).run()
+            ending = Timeline(run.scenario, run.algorithm, experiment, graph, relay).run()
         return asdict(ending) | recorder.totals | {"approximate": graph.used_defaults}
 
-    def _train(self, run: Run, workload: Workload, folder: Path) -> dict[str, Any]:
+    def _train(self, run: Run, experiment: Experiment, folder: Path) -> dict[str, Any]:
         try:
-            return self._resume(run, workload, folder)
+            return self._resume(run, experiment, folder)
         except DamagedCheckpoint as error:
             self.progress.note(f"{run.title}: cannot go on from the checkpoint, so it starts again: {error}")
             discard_checkpoint(folder / files.CHECKPOINT_FOLDER)
-            return self._resume(run, workload, folder)
+            return self._resume(run, experiment, folder)
 
-    def _resume(self, run: Run, workload: Workload, folder: Path) -> dict[str, Any]:
+    def _resume(self, run: Run, experiment: Experiment, folder: Path) -> dict[str, Any]:
         try:
-            return self._attempt(run, workload, folder, cautious=False)
+            return self._attempt(run, experiment, folder, cautious=False)
         except CheckFailed:
-            return self._attempt(run, workload, folder, cautious=True)
+            return self._attempt(run, experiment, folder, cautious=True)
 
-    def _attempt(self, run: Run, workload: Workload, folder: Path, cautious: bool) -> dict[str, Any]:
+    def _attempt(self, run: Run, experiment: Experiment, folder: Path, cautious: bool) -> dict[str, Any]:
         assert self.pool
         self.pool.reset()
         values = ValueStore(
@@ -102,14 +101,14 @@ class Executor:
             recording(folder, run.algorithm.columns, _score_tables(run)) as recorder,
         ):
             relay = Relay(recorder, self.progress, run.title, run.scenario.stop, lambda: graph.is_replaying)
-            timeline = Timeline(run.scenario, run.algorithm, run.profiles, run.traces, workload, graph, relay)
+            timeline = Timeline(run.scenario, run.algorithm, experiment, graph, relay)
             ending = timeline.run()
             graph.finish()
             _save_models(timeline.server, graph, folder)
         tasks = {"clients": run.scenario.client_count, "tasks": run.scenario.tasks.count} if run.scenario.tasks else {}
         facts = {
-            "kernel_path": _kernel_path(workload, graph),
-            "commonest_class_share": workload.dataset.commonest_class_share,
+            "kernel_path": _kernel_path(experiment, graph),
+            "commonest_class_share": experiment.dataset.commonest_class_share,
         }
         return asdict(ending) | recorder.totals | tasks | facts
 
@@ -129,15 +128,15 @@ def _score_tables(run: Run) -> list[str]:
     return [files.CURVE_FILE, *([files.TASKS_FILE] if run.scenario.tasks else [])]
 
 
-def _kernel_path(workload: Workload, graph: JournalledGraph) -> str:
+def _kernel_path(experiment: Experiment, graph: JournalledGraph) -> str:
     """Asked of a worker, which has tried the tuned kernels on the model and may have had to do without."""
-    paths = (graph.fetch(graph.delegate(Workspace.kernel_path, setup)) for setup in workload.setups)
+    paths = (graph.fetch(graph.delegate(Workspace.kernel_path, setup)) for setup in experiment.models.setups)
     return "; ".join(dict.fromkeys(paths))
 
 
-def _save_models(server: Server, graph: JournalledGraph, folder: Path) -> None:
+def _save_models(server: Coordinator, graph: JournalledGraph, folder: Path) -> None:
     for client, model in enumerate(server.served_models()):
-        module, own = server.workload.trained_module(client, graph.fetch(model)), server.is_personal
+        module, own = server.scorer.models.trained_module(client, graph.fetch(model)), server.is_personal
         path = folder / (f"{files.MODELS_FOLDER}/{client}.safetensors" if own else files.MODEL_FILE)
         path.parent.mkdir(exist_ok=True)
         save_tensors(path, {name: plain_copy(tensor) for name, tensor in module.state_dict().items()})

@@ -10,12 +10,15 @@ from functools import cache
 from typing import Any
 
 from simfl import limits
-from simfl.algorithms.registry import resolve
+from simfl.algorithms import Quorum
+from simfl.data.client_data import divide
 from simfl.devices.profiles import Profile, load_profile
 from simfl.devices.traces.library import TraceLibrary
-from simfl.engine.parts import Algorithm, Freezer, ServerRule
+from simfl.engine.timeline import Experiment
 from simfl.errors import InputError
 from simfl.files import Inputs
+from simfl.parts.base import Algorithm, Freezer, ServerRule
+from simfl.registry.resolving import resolve
 from simfl.results.folder import RunEntry
 from simfl.runner.identity import Identity
 from simfl.runner.pinning import Pinner
@@ -23,7 +26,7 @@ from simfl.scenario.document import Document
 from simfl.scenario.overrides import override
 from simfl.scenario.schema import Scenario
 from simfl.scenario.spelling import plain_key, respelt, with_keys
-from simfl.training.workload import Workload
+from simfl.training.models import ClientModels
 from simfl.training.workspace import Workspace
 from simfl.usercode import short_name
 from simfl.usercode.fingerprint import fingerprint
@@ -58,8 +61,11 @@ class Run:
         point = (f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in self.point.items())
         return " ".join([self.label, *point, f"seed={self.seed}"])
 
-    def workload(self, workspace: Workspace) -> Workload:
-        return Workload(self.scenario, self.seed, self.inputs, workspace, self.algorithm.adaptations)
+    def experiment(self, workspace: Workspace) -> Experiment:
+        models = ClientModels(self.scenario, self.inputs, workspace, self.algorithm.adaptations)
+        dataset = workspace.dataset(models.setup.data)
+        data = divide(dataset, self.scenario, self.inputs, self.seed)
+        return Experiment(dataset=dataset, data=data, models=models, profiles=self.profiles, traces=self.traces)
 
     def entry(self, kind: str) -> RunEntry:
         # The algorithm's name, never its label: a label is free text, and must not become a path.
@@ -107,18 +113,17 @@ def expand(document: Document) -> list[Run]:
                     "baseline": None,
                 }
                 single = scenario.model_copy(update=changes)
-                identity = Identity.of(single, point, profiles, inputs, code)
                 run = Run(
-                    single,
-                    resolved.algorithm,
-                    profiles,
-                    traces,
-                    point,
-                    identity,
-                    scenario.baseline,
-                    inputs,
-                    replace(variant, objects={}),
-                    [*resolved.warnings, *_clock_warnings(scenario)],
+                    scenario=single,
+                    algorithm=resolved.algorithm,
+                    profiles=profiles,
+                    traces=traces,
+                    point=point,
+                    identity=Identity.of(single, point, profiles, inputs, code),
+                    baseline=scenario.baseline,
+                    inputs=inputs,
+                    document=replace(variant, objects={}),
+                    warnings=[*resolved.warnings, *_clock_warnings(scenario)],
                 )
                 runs.append((index, run))
     return [run for _, run in sorted(runs, key=lambda pair: pair[0])]
@@ -138,7 +143,7 @@ def _check_parts_fit(scenario: Scenario, algorithm: Algorithm) -> None:
         raise InputError("freezing needs one current global model, so neither injected staleness nor personal models.")
     if is_injected and (rule.personal or type(rule).model_for is not ServerRule.model_for):
         raise InputError("this rule has no global model whose old versions injected_staleness could hand out.")
-    if is_injected and rule.holds_arrivals:
+    if is_injected and isinstance(rule, Quorum):
         raise InputError("this rule bounds staleness itself, which injected_staleness would break.")
 
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from simfl.engine.parts import Algorithm
 from simfl.models.seeding import seeded_globals
+from simfl.parts.base import Algorithm
 from simfl.randomness import torch_seed
 from simfl.usercode.memento import Memento
 from simfl.usercode.source import PACKAGE_NAME

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from simfl.algorithms.preset import Preset
 from simfl.data.formats.arrays import CLIENTS_KEY, NPZ_KEYS
 from simfl.data.formats.objects import from_objects
 from simfl.errors import InputError
 from simfl.files import replacing
 from simfl.models.seeding import seeded_globals
+from simfl.parts import Preset
 from simfl.scenario.document import Document
 from simfl.scenario.finding import ScenarioSource, open_scenario
 from simfl.usercode import OBJECT_PREFIX

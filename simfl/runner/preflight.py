@@ -6,17 +6,17 @@ from contextlib import contextmanager
 from dataclasses import replace
 from textwrap import shorten
 
+from simfl.data.client_data import TaskStreams
 from simfl.data.sources import DataSpec
 from simfl.devices.profiles import DataSheet
 from simfl.engine.board import Board
 from simfl.engine.clock import INSTANT_S
 from simfl.engine.events import Observer
-from simfl.engine.timeline import Timeline
+from simfl.engine.timeline import Experiment, Timeline
 from simfl.errors import InputError, describe
-from simfl.runner.boards import groups_at_work
+from simfl.runner.boards import check_memory, groups_at_work
 from simfl.runner.expand import Run
 from simfl.runner.isolation import outside_state
-from simfl.runner.memory import check_memory
 from simfl.runner.progress import Progress
 from simfl.scenario.fleet import Device, Group
 from simfl.scenario.schedules import Schedule
@@ -24,7 +24,6 @@ from simfl.scenario.schema import Server, Stop, Train
 from simfl.training.host import find_device
 from simfl.training.lazy import Graph
 from simfl.training.steps import Recipe
-from simfl.training.workload import Workload
 from simfl.training.workspace import Workspace
 
 _LEAST_CREDIBLE_BYTES_PER_S = 25  # A slower link is more likely a mistaken unit.
@@ -36,55 +35,56 @@ def check(run: Run, workspace: Workspace, will_train: bool, progress: Progress) 
     with document.blame("data"):
         workspace.dataset(DataSpec.of(scenario, run.inputs))
     with document.blame("tasks" if scenario.tasks else "partition" if is_given else "fleet"):
-        workload = run.workload(workspace)
-    if columns := workload.dataset.columns:  # So that an identifier among them is seen.
-        classes = workload.dataset.class_names
+        experiment = run.experiment(workspace)
+    if columns := experiment.dataset.columns:  # So that an identifier among them is seen.
+        classes = experiment.dataset.class_names
         progress.note(f"Inputs: {shorten(', '.join(columns), 200)}. Classes: {shorten(', '.join(classes), 200)}")
-    if workload.dataset.owners is not None and "partition" not in scenario.model_fields_set and not scenario.tasks:
+    if experiment.dataset.owners is not None and "partition" not in scenario.model_fields_set and not scenario.tasks:
         progress.note("The data has clients of its own, but the split is IID. To keep them: 'partition: natural'")
-    if is_given and (unused := len(workload.dataset.y_train) - sum(map(len, workload.shards))):
+    if is_given and (unused := len(experiment.dataset.y_train) - sum(map(len, experiment.data.shards))):
         progress.note(f"{scenario.partition.path} gives {unused} of the training samples to no client")
-    plain = Recipe.of(workload.setup.model, scenario.train)
+    plain = Recipe.of(experiment.models.setup.model, experiment.models.setup.problem, scenario.train)
     with document.blame("model"):
-        _check_model(workload, plain, scenario.train)
+        _check_model(experiment, plain, scenario.train)
     for message in [
         *run.warnings,
-        *workload.warnings,
-        *_target_warnings(run, workload),
-        *_network_hints(run, workload),
+        *experiment.warnings,
+        *_target_warnings(run, experiment),
+        *_network_hints(run, experiment),
     ]:
         progress.warn(message)
-    if scenario.train.augment and len(workload.setup.model.input_shape) != 3:
+    if scenario.train.augment and len(experiment.models.setup.model.input_shape) != 3:
         raise document.error(("train", "augment"), "crops and flips need images, and this data holds none.")
     if will_train:
         with document.blame("accelerator"):
             find_device(scenario.accelerator)
         with document.blame("data"):
-            workspace.samples(workload.setup)  # Now, so that forked workers share them.
+            workspace.samples(experiment.models.setup)  # Now, so that forked workers share them.
     with document.blame("algorithms"):
-        recipes = _rehearse(run, workload, progress) or [plain]
-    for index, (group, clients, batch_size) in enumerate(groups_at_work(scenario, workload)):
-        board = Board(group, run.profiles, workload)
+        recipes = _rehearse(run, experiment, progress) or [plain]
+    for index, (group, clients, batch_size) in enumerate(groups_at_work(scenario, experiment)):
+        board = Board(group, run.profiles, experiment.models)
         least_slowdown = group.slowdown.factor or min(group.slowdown.uniform or [1])
         with document.blame("fleet", str(index)):
             if board.step_s(plain, batch_size) * least_slowdown <= INSTANT_S:
                 raise InputError("a job here would take no time. Raise seconds_per_sample or slowdown.")
-            for message in _link_hints(group, index, workload):
+            for message in _link_hints(group, index, experiment):
                 progress.warn(message)
             sheet = run.profiles[group.device.name] if group.device.name else DataSheet(name=board.name)
             if group.device.memory_bytes:
                 sheet = sheet.with_memory(group.device.memory_bytes)
             if sheet.memory_bytes:
-                models = {workload.setup_of(client).model for client in clients[:1000]}
+                models = {experiment.models.setup_of(client).model for client in clients[:1000]}
                 own = [recipe for recipe in recipes if recipe.model in models] or recipes
-                check_memory(workload, own, batch_size, sheet)
+                check_memory(experiment.models, own, batch_size, sheet)
 
 
-def _check_model(workload: Workload, plain: Recipe, train: Train) -> None:
+def _check_model(experiment: Experiment, plain: Recipe, train: Train) -> None:
     with _explaining("a training step fails"):
-        workload.work(plain, min(train.batch_size, len(workload.shards[0])))
-        workload.specimen(plain.model).layout  # noqa: B018 (finding it examines the model)
-    shards = [task.shard for tasks in workload.streams for task in tasks] or workload.shards
+        experiment.models.work(plain, min(train.batch_size, len(experiment.data.shards[0])))
+        experiment.models.specimen().layout  # noqa: B018 (finding it examines the model)
+    data = experiment.data
+    shards = [task.shard for tasks in data.streams for task in tasks] if isinstance(data, TaskStreams) else data.shards
     sizes = {
         size for count in set(map(len, shards)) for size in (min(count, train.batch_size), count % train.batch_size)
     }
@@ -92,7 +92,7 @@ def _check_model(workload: Workload, plain: Recipe, train: Train) -> None:
         if size == 1 or (size - 1) % math.ceil(size / train.accumulate) == 0:  # Its last piece has one sample.
             advice = " Keep the batch's axis, as squeeze() does not, or change train.batch_size."
             with _explaining("some steps here have a single sample, and such a step fails", advice):
-                workload.work(plain, size)
+                experiment.models.work(plain, size)
             break
 
 
@@ -106,8 +106,8 @@ def _explaining(fault: str, advice: str = "") -> Iterator[None]:
         raise InputError(f"{fault}: {describe(error)}.{advice}") from error
 
 
-def _target_warnings(run: Run, workload: Workload) -> Iterator[str]:
-    target, share = run.scenario.target, workload.dataset.commonest_class_share
+def _target_warnings(run: Run, experiment: Experiment) -> Iterator[str]:
+    target, share = run.scenario.target, experiment.dataset.commonest_class_share
     if target and share >= target:
         yield (
             f"Always answering the commonest class scores {share:.1%}, which meets the target of {target:.1%}. "
@@ -115,49 +115,50 @@ def _target_warnings(run: Run, workload: Workload) -> Iterator[str]:
         )
 
 
-def _link_hints(group: Group, index: int, workload: Workload) -> Iterator[str]:
+def _link_hints(group: Group, index: int, experiment: Experiment) -> Iterator[str]:
     for direction, link in [("up", group.link.up), ("down", group.link.down)]:
         if link:
             rates = link.markov.states if link.markov else (link.percentiles or {}).values()
-            yield from _rate_hints(f"fleet.{index}.link.{direction}", max(rates, default=link.bytes_per_s), workload)
+            yield from _rate_hints(f"fleet.{index}.link.{direction}", max(rates, default=link.bytes_per_s), experiment)
 
 
-def _network_hints(run: Run, workload: Workload) -> Iterator[str]:
+def _network_hints(run: Run, experiment: Experiment) -> Iterator[str]:
     in_use = set(run.scenario.networks_in_use)
     for name, network in (run.scenario.networks or {}).items():
         if name in in_use:
-            yield from _rate_hints(f"networks.{name}", network.bytes_per_s, workload)
+            yield from _rate_hints(f"networks.{name}", network.bytes_per_s, experiment)
         else:
             yield f"networks.{name} has no effect, since no group's link has 'network: {name}'."
 
 
-def _rate_hints(key: str, bytes_per_s: float | None, workload: Workload) -> Iterator[str]:
+def _rate_hints(key: str, bytes_per_s: float | None, experiment: Experiment) -> Iterator[str]:
     """A slip in a rate's unit makes a run that seems to hang, or in which nothing arrives."""
     if bytes_per_s and bytes_per_s < _LEAST_CREDIBLE_BYTES_PER_S:
-        size_bytes = workload.specimen(workload.setup.model).layout.size_bytes()
+        size_bytes = experiment.models.specimen().layout.size_bytes()
         yield (
             f"{key} carries {8 * bytes_per_s:g} bit/s, so one transfer of the model takes "
             f"{size_bytes / bytes_per_s / 3600:.3g} h. Check the unit."
         )
 
 
-def _rehearse(run: Run, workload: Workload, progress: Progress) -> list[Recipe]:
+def _rehearse(run: Run, experiment: Experiment, progress: Progress) -> list[Recipe]:
     """The kinds of step that the algorithm asks for, in a plan of two jobs for each architecture."""
-    count, tasks = min(len(workload.setups), run.scenario.client_count), run.scenario.tasks
+    count = min(len(experiment.models.setups), run.scenario.client_count)
     alone = {
         "fleet": [Group(count=count, device=Device(seconds_per_sample=1.0))],
         "server": Server(),
         "stop": Stop(uploads=3 * count - 1),
-        "tasks": tasks and tasks.model_copy(update={"rounds": 1}),
     }
     scenario = run.scenario.model_copy(update=alone)
-    objective = run.algorithm.objective
-    schedules = [value for part in objective.members for value in vars(part).values() if isinstance(value, Schedule)]
+    if isinstance(experiment.data, TaskStreams):
+        experiment = replace(experiment, data=TaskStreams(experiment.data.streams, uploads_per_task=1))
+    objectives = run.algorithm.objectives
+    schedules = [value for part in objectives for value in vars(part).values() if isinstance(value, Schedule)]
     outside = outside_state(run.algorithm)
     try:
         for version in {0, *(version for schedule in schedules for version in schedule.versions)}:
-            algorithm = replace(run.algorithm, objective=objective.at_version(version))
-            Timeline(scenario, algorithm, run.profiles, run.traces, workload, Graph(), Observer()).run()
+            algorithm = replace(run.algorithm, objectives=tuple(each.at_version(version) for each in objectives))
+            Timeline(scenario, algorithm, experiment, Graph(), Observer()).run()
     except InputError as error:
         raise InputError(f"{run.label}: {error}") from None
     except Exception:  # The run itself reports a faulty algorithm, with its traceback.
@@ -169,4 +170,4 @@ def _rehearse(run: Run, workload: Workload, progress: Progress) -> list[Recipe]:
                 "they may depend on other runs and on the cores too. Keep state in attributes that begin with _."
             )
         outside.restore()
-    return list(workload.recipes)
+    return list(experiment.models.recipes)

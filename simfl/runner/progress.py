@@ -82,7 +82,7 @@ class Relay(Observer):
 
     def evaluated(self, evaluation: Evaluation) -> None:
         self._recorder.evaluated(evaluation)
-        self._standing.accuracy = evaluation.accuracy
+        self._standing.accuracy = evaluation.metrics["accuracy"]
         self._advance(evaluation.time_s, evaluation.version)
 
     def task_scored(self, score: TaskScore) -> None:

@@ -15,14 +15,15 @@ from simfl.devices.work import Operator, Work
 from simfl.models.seeding import seeded_globals
 from simfl.models.state import leaving_no_trace, uncompiled
 from simfl.training.arithmetic import Tensors
-from simfl.training.probes import Embedding, Inspection, Probe
+from simfl.training.batches import Batch, DrawnFrom
+from simfl.training.probes import Embedding, Probe, ProbeSpec
 from simfl.training.resident import ResidentModel
-from simfl.training.steps import Batch, Recipe, Stepper
+from simfl.training.steps import Recipe, Stepper
 from simfl.usercode.memento import Memento
 
 _SMALL_STEP_VALUES = 200_000
 
-Countable = Recipe | Inspection | Embedding
+Countable = Recipe | ProbeSpec | Embedding
 
 
 def count_step(
@@ -49,7 +50,7 @@ def count_step(
 
 
 def _stand_ins(recipe: Countable, batch_size: int, device: str) -> tuple[Tensor, Tensor]:
-    return recipe.model.stand_in_inputs(batch_size, device), torch.zeros(batch_size, dtype=torch.int64, device=device)
+    return recipe.model.stand_in_inputs(batch_size, device), recipe.problem.stand_in_labels(batch_size, device)
 
 
 @contextmanager
@@ -69,18 +70,22 @@ def _count(model: ResidentModel, recipe: Countable, inputs: Tensor, labels: Tens
     loaded = [inputs]
     if isinstance(recipe, Embedding):
         action = partial(recipe.run, model.module, inputs)
-    elif isinstance(recipe, Inspection):
+    elif isinstance(recipe, ProbeSpec):
         given = [model.export() for _ in range(recipe.weights_count)]
-        probe = Probe(model, recipe.frozen, inputs, labels)
+        probe = Probe(model, recipe, inputs, labels)
         action = partial(recipe.function, probe, *given, *[0.5] * recipe.numbers_count)
     else:
         references = {name: model.export() for name in recipe.references}
         # With the optimiser's state in place, the count is that of every step but a job's first.
         state = recipe.optimiser.zero_state(model.prepare(recipe.frozen))
         given = [state, *references.values()]
-        in_task = torch.ones(recipe.model.num_classes, dtype=torch.bool).to(labels.device) if recipe.has_task else None
-        loaded += [inputs[: recipe.replayed].clone()] if recipe.replayed else []
-        batch = Batch(inputs, labels, in_task, *loaded[1:])
+        batch = Batch(inputs, labels)
+        for extra in recipe.extras:
+            if isinstance(extra.value, DrawnFrom):
+                batch.drawn[extra.name] = inputs[: len(extra.value.samples)].clone()
+            else:
+                batch.constants[extra.name] = extra.constant(inputs.device)
+        loaded += batch.drawn.values()
         action = partial(Stepper(model, recipe, references, state).step, batch, lr=1.0)
     with uncompiled(), OperatorCounter(model.module) as counter:
         action()

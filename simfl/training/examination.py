@@ -16,6 +16,7 @@ from simfl.models.modes import in_mode
 from simfl.models.seeding import seeded_globals
 from simfl.models.state import leaving_no_trace, state_of, uncompiled
 from simfl.training.optimisers import Optimiser
+from simfl.training.problem import Problem
 from simfl.training.resident import ResidentModel
 from simfl.usercode.generators import is_generator
 from simfl.usercode.memento import Change, have_same_bits
@@ -35,11 +36,11 @@ class Findings:
     warnings: list[str] = field(default_factory=list)
 
 
-def examine(build: Callable[[], nn.Module], examples: Examples) -> Findings:
-    trial = _Trial(build(), examples)
+def examine(build: Callable[[], nn.Module], examples: Examples, problem: Problem) -> Findings:
+    trial = _Trial(build(), examples, problem)
     _check_can_be_saved(trial.module)
     _refuse_iterators(trial)
-    if not trial.gives_the_same(_Trial(build(), examples).results):
+    if not trial.gives_the_same(_Trial(build(), examples, problem).results):
         difference = _first_difference(build(), build())
         raise InputError(
             f"it does not repeat: two models from one seed give different results{difference}. Draw from torch's "
@@ -55,8 +56,9 @@ def examine(build: Callable[[], nn.Module], examples: Examples) -> Findings:
 class _Trial:
     """An evaluation and a few steps, after which the model is put back as it was."""
 
-    def __init__(self, module: nn.Module, examples: Examples) -> None:
+    def __init__(self, module: nn.Module, examples: Examples, problem: Problem) -> None:
         self.module = module
+        self._problem = problem
         self._examples = examples
         self._state = state_of(module)
         self.before = _tensors(module)
@@ -95,7 +97,7 @@ class _Trial:
                 results.append(scores := model.forward(inputs))
                 if not isinstance(scores, Tensor):
                     raise InputError(f"in training it must return one tensor of scores, not {type(scores).__name__}.")
-                nn.functional.cross_entropy(scores, labels).backward()
+                self._problem.loss(scores, labels).backward()
                 with torch.no_grad():
                     Optimiser().descend(parameters, {}, _LR)
         return [*results, *(parameter.detach().clone() for parameter in model.parameters.values())]

@@ -7,7 +7,7 @@ from typing import Any
 from weakref import WeakSet
 from zlib import crc32
 
-from simfl.training.lazy import Graph, Lazy, Node, T, leaves, map_leaves
+from simfl.training.lazy import Graph, Lazy, Node, T, leaves, map_leaves, node_of
 from simfl.training.pool import Pool
 from simfl.training.scheduler import Scheduler
 from simfl.training.store import Checkpoint, ValueStore, from_json, to_json
@@ -48,20 +48,20 @@ class JournalledGraph(Graph):
         return self._node_count < self._saved.node_count
 
     def read(self, value: Lazy[T], default: T, decides_timing: bool = True) -> T:
-        result: T = self._learn(value.node, self._wait_guessing)
+        result: T = self._learn(node_of(value), self._wait_guessing)
         self._keep_pace()
         return result
 
     def holds(self, check: Callable[..., bool], *arguments: Any) -> bool:
-        verdict = self.compute(check, *arguments)
-        key = str(verdict.node.number)
-        if verdict.node.number < self._saved.node_count:
+        verdict = node_of(self.compute(check, *arguments))
+        key = str(verdict.number)
+        if verdict.number < self._saved.node_count:
             holds = key not in self._journal  # Only failures are journalled.
         elif self._cautious:
-            holds = self._wait_guessing(verdict.node)
+            holds = self._wait_guessing(verdict)
         else:
             holds = True
-            self._follow(verdict.node, receive=None)
+            self._follow(verdict, receive=None)
         if not holds:
             self._journal[key] = False
             self._cautious = True  # A run that has diverged once tends to do so again.
@@ -69,11 +69,11 @@ class JournalledGraph(Graph):
         return holds
 
     def watch(self, value: Lazy[T], receive: Callable[[T], None]) -> None:
-        self._follow(value.node, receive)
+        self._follow(node_of(value), receive)
         self._keep_pace()
 
     def start(self, value: Lazy[Any]) -> None:
-        self._scheduler.want(value.node)
+        self._scheduler.want(node_of(value))
 
     def finish(self) -> None:
         """Wait until every check is confirmed and every watched value is received."""
@@ -83,11 +83,11 @@ class JournalledGraph(Graph):
 
     def fetch(self, value: Lazy[T]) -> T:
         """A value of any size, for use outside the timeline."""
-        result: T = self._scheduler.wait_for(value.node)
+        result: T = self._scheduler.wait_for(node_of(value))
         return result
 
     def _add(self, function: Callable[..., Any], arguments: tuple[Any, ...], on_worker: bool) -> Node:
-        arguments = map_leaves(arguments, lambda leaf: leaf.node if isinstance(leaf, Lazy) else leaf)
+        arguments = map_leaves(arguments, lambda leaf: node_of(leaf) if isinstance(leaf, Lazy) else leaf)
         node = Node(self._node_count, function, arguments, on_worker)
         self._node_count += 1
         self._alive.add(node)
@@ -103,7 +103,7 @@ class JournalledGraph(Graph):
         self._unconfirmed.append((node, receive))
 
     def _wait_guessing(self, node: Node) -> Any:
-        return self._scheduler.wait_for(node, lambda: (value.node for value in self.upcoming()))
+        return self._scheduler.wait_for(node, lambda: map(node_of, self.upcoming()))
 
     def _learn(self, node: Node, wait_for: Callable[[Node], Any]) -> Any:
         key = str(node.number)

@@ -37,14 +37,18 @@ class Node:
 class Lazy(Generic[T]):
     """A value that is computed only if something that is read depends on it."""
 
-    __slots__ = ("graph", "node")
+    __slots__ = ("_graph", "_node")
 
     def __init__(self, graph: "Graph", node: Node) -> None:
-        self.graph = graph
-        self.node = node
+        self._graph = graph
+        self._node = node
 
     def __deepcopy__(self, memo: object) -> Self:
         return self  # It never changes, and a copy would take the whole graph along.
+
+
+def node_of(value: Lazy[Any]) -> Node:
+    return value._node
 
 
 class Graph:

@@ -10,18 +10,20 @@ from torch import Tensor, nn
 from simfl.models.modes import in_mode
 from simfl.models.zoo import ModelSpec
 from simfl.training.arithmetic import Tensors
+from simfl.training.problem import CLASSIFICATION, Problem
 from simfl.training.resident import ResidentModel
 
 
 class Probe:
-    """Cross-entropy on one batch, with dropout off and batch-norm's statistics left alone."""
+    """The plain loss on one batch, with dropout off and batch-norm's statistics left alone."""
 
-    def __init__(self, model: ResidentModel, frozen: frozenset[str], inputs: Tensor, labels: Tensor) -> None:
+    def __init__(self, model: ResidentModel, spec: "ProbeSpec", inputs: Tensor, labels: Tensor) -> None:
         self._model = model
-        self._parameters = model.prepare(frozen)
+        self._problem = spec.problem
+        self._parameters = model.prepare(spec.frozen)
         self._inputs = inputs
         self._labels = labels
-        self.frozen = frozen
+        self.frozen = spec.frozen
 
     def loss(self, tensors: Tensors) -> Tensor:
         with torch.no_grad():
@@ -36,7 +38,7 @@ class Probe:
     def _loss(self, tensors: Tensors) -> Tensor:
         self._model.load(tensors)
         self._model.module.eval()
-        return torch.nn.functional.cross_entropy(self._model.forward(self._inputs), self._labels)
+        return self._problem.loss(self._model.forward(self._inputs), self._labels)
 
 
 ProbeFunction = Callable[..., Sequence[Tensor]]
@@ -49,6 +51,7 @@ class Embedding:
 
     model: ModelSpec
     function: Callable[[Any, Tensor], Tensor]
+    problem: Problem = CLASSIFICATION
 
     def run(self, module: nn.Module, inputs: Tensor) -> Tensor:
         with torch.no_grad():
@@ -56,7 +59,7 @@ class Embedding:
 
 
 @dataclass(frozen=True)
-class Inspection:
+class ProbeSpec:
     """All that decides which operators a probe runs, but for the size of its batch."""
 
     model: ModelSpec
@@ -64,3 +67,4 @@ class Inspection:
     weights_count: int
     numbers_count: int
     frozen: frozenset[str]
+    problem: Problem = CLASSIFICATION

@@ -11,7 +11,7 @@ from torch.nn.modules.batchnorm import _BatchNorm
 from simfl.errors import InputError, RunError
 from simfl.models.state import state_of
 from simfl.training.arithmetic import Tensors
-from simfl.training.weights import Layout
+from simfl.training.weights import Entry, Layout
 from simfl.usercode.memento import Memento
 
 
@@ -34,7 +34,7 @@ class ResidentModel:
     def layout(self, also: Collection[str] = ()) -> Layout:
         """What travels. `also` names frozen parameters, which are then averaged as statistics are."""
         own, statistics = self._own_tensors(), [*self._statistics, *sorted(also)]
-        return Layout({name: own[name].nbytes for name in [*self.parameters, *statistics]}, frozenset(statistics))
+        return Layout({name: Entry.of(own[name]) for name in [*self.parameters, *statistics]}, frozenset(statistics))
 
     @contextmanager
     def holding(self, tensors: Tensors) -> Iterator[None]:
@@ -56,7 +56,7 @@ class ResidentModel:
 
     def export(self, names: Collection[str] | None = None, device: str | None = None) -> Tensors:
         own = self._own_tensors()
-        return {name: plain_copy(own[name]).to(device) for name in (names or self.layout().sizes_bytes)}
+        return {name: plain_copy(own[name]).to(device) for name in (names or self.layout().entries)}
 
     def changed_buffers(self, travelling: Collection[str]) -> Tensors:
         """The unsaved buffers that have changed since it was loaded, which the rest of the same job needs."""
@@ -111,8 +111,8 @@ class ResidentModel:
             raise InputError(f"the model never calls its last layer, {layer_name}, so its features cannot be seen.")
         return scores, seen[-1].flatten(1)[: len(inputs)]
 
-    def twin(self, name: str) -> "ResidentModel":
-        """Another resident copy."""
+    def copy(self, name: str) -> "ResidentModel":
+        """Another resident model of the same kind, which is made once for each name."""
         assert self._rebuild
         if name not in self._copies:
             self._copies[name] = ResidentModel(self._rebuild())
@@ -122,7 +122,7 @@ class ResidentModel:
     def _first_state(self) -> Memento:
         """Of all that `load` does not overwrite anyway: attributes, the frozen base and the other buffers."""
         own = self._own_tensors()
-        return state_of(self.module, without=[own[name] for name in self.layout().sizes_bytes])
+        return state_of(self.module, without=[own[name] for name in self.layout().entries])
 
     def _own_tensors(self) -> Tensors:
         # Looked up afresh, because a module may replace a buffer instead of updating it.

@@ -6,18 +6,16 @@ from typing import Self
 
 from torch import Tensor, nn
 
-from simfl.data.sources import DataSpec
 from simfl.devices.work import Work
 from simfl.models.layers import Layers, find_layers
 from simfl.models.pretrained import load_pretrained
 from simfl.models.state import leaving_no_trace
-from simfl.models.zoo import ModelSpec
 from simfl.training.counting import Countable, count_step
 from simfl.training.examination import Findings, examine
 from simfl.training.probes import Embedding
 from simfl.training.resident import ResidentModel
 from simfl.training.steps import Recipe
-from simfl.training.weights import Layout
+from simfl.training.weights import Entry, Layout
 from simfl.training.workspace import Setup, Workspace
 
 _PRICED_BATCHES = 8
@@ -33,8 +31,8 @@ class Specimen:
     _pretrained: bytes | None = field(repr=False)
 
     @classmethod
-    def of(cls, workspace: Workspace, data: DataSpec, model: ModelSpec, pretrained: bytes | None) -> Self:
-        specimen = cls(workspace, Setup(data, model, seed=0), pretrained)
+    def of(cls, workspace: Workspace, setup: Setup, pretrained: bytes | None) -> Self:
+        specimen = cls(workspace, Setup(setup.data, setup.model, seed=0, problem=setup.problem), pretrained)
         return workspace.keep("specimen", specimen, lambda: specimen)
 
     @cached_property
@@ -65,12 +63,12 @@ class Specimen:
 
         return self._workspace.keep("work", (self._setup, hash(self), recipe, batch_size), count)
 
-    def row_bytes(self, embedding: Embedding) -> int:
-        """The size of what it makes of one sample."""
+    def row(self, embedding: Embedding) -> Entry:
+        """The form of what it makes of one sample."""
 
-        def measure() -> int:
+        def measure() -> Entry:
             with leaving_no_trace(self.module):
-                return embedding.run(self.module, self._example(1)[0]).nbytes
+                return Entry.of(embedding.run(self.module, self._example(1)[0])[0])
 
         return self._workspace.keep("work", embedding, measure)
 
@@ -82,13 +80,14 @@ class Specimen:
     @cached_property
     def _findings(self) -> Findings:
         """Shipped models and those of the libraries are known to keep their state where PyTorch says."""
-        return examine(self._build, self._example) if self._setup.model.source else Findings()
+        return examine(self._build, self._example, self._setup.problem) if self._setup.model.source else Findings()
 
     @cached_property
     def _has_varying_work(self) -> bool:
         if not self._setup.model.source:
             return False
-        first, *others = (self._count(Recipe(self._setup.model), 2, draw).amounts for draw in range(_PRICED_BATCHES))
+        plain = Recipe(self._setup.model, problem=self._setup.problem)
+        first, *others = (self._count(plain, 2, draw).amounts for draw in range(_PRICED_BATCHES))
         return any(amounts != first for amounts in others)
 
     def _count(self, recipe: Countable, batch_size: int, draw: int) -> Work:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from itertools import cycle
 from typing import Any, Protocol, Self
 
 import torch
@@ -12,22 +11,10 @@ from simfl.errors import InputError
 from simfl.models.zoo import ModelSpec
 from simfl.scenario.schema import Train
 from simfl.training.arithmetic import Tensors
+from simfl.training.batches import Batch, Extra
 from simfl.training.optimisers import PLAIN_SGD, Optimiser
+from simfl.training.problem import CLASSIFICATION, Problem
 from simfl.training.resident import ResidentModel
-
-
-@dataclass(frozen=True)
-class Batch:
-    inputs: Tensor
-    labels: Tensor
-    in_task: Tensor | None = None
-    replayed: Tensor | None = None
-
-    def pieces(self, count: int) -> list["Batch"]:
-        inputs, labels = self.inputs.chunk(count), self.labels.chunk(count)
-        # So that each piece has some, a few may be replayed twice.
-        replayed = cycle([None] if self.replayed is None else self.replayed.chunk(len(inputs)))
-        return [Batch(x, y, self.in_task, old) for x, y, old in zip(inputs, labels, replayed, strict=False)]
 
 
 @dataclass(frozen=True)
@@ -41,36 +28,40 @@ class Step:
     """The fixed weights that the objective asked for."""
     inputs: Tensor
     labels: Tensor
-    label_smoothing: float = 0.0
-    in_task: Tensor | None = None
-    """Whether each class belongs to the client's current task. None if the scenario has no tasks."""
-    replayed: Tensor | None = None
-    """Inputs drawn from the samples that the objective asked to replay, if any."""
+    extras: Mapping[str, Any] = field(default_factory=dict)
+    """What the objective added to the batch."""
     _models: Mapping[str | None, ResidentModel] = field(default_factory=dict)
-    _features_layer: str = ""
+    _problem: Problem = CLASSIFICATION
+
+    @property
+    def replayed(self) -> Tensor | None:
+        """Inputs drawn from the samples that `Objective.replay` gave, if any."""
+        return self.extras.get("replay")
 
     def cross_entropy(self, scores: Tensor | None = None) -> Tensor:
-        scores = self.model(self.inputs) if scores is None else scores
-        return torch.nn.functional.cross_entropy(scores, self.labels, label_smoothing=self.label_smoothing)
+        """The usual loss of these scores, or by default of the model's."""
+        return self._problem.loss(self.model(self.inputs) if scores is None else scores, self.labels)
 
     def module(self, reference: str | None = None) -> Any:
         """The `nn.Module` in training, or one of `references_to_run` in evaluation mode."""
         return self._models[reference].module
 
-    def scores_and_features(self) -> tuple[Tensor, Tensor]:
-        """The features are what goes into the last layer. This needs `references_to_run`."""
-        return self._models[None].forward_with_features(self._features_layer, self.inputs)
-
-    def reference_features(self, name: str) -> Tensor:
-        """The same under one of `references_to_run`, in evaluation mode."""
-        with torch.no_grad():
-            return self._models[name].forward_with_features(self._features_layer, self.inputs)[1]
+    def outputs_and_features(self, layer: str, reference: str | None = None) -> tuple[Tensor, Tensor]:
+        """The outputs of the model or of one of `references_to_run`, and what went into the named layer."""
+        with torch.set_grad_enabled(torch.is_grad_enabled() and reference is None):
+            return self._models[reference].forward_with_features(layer, self.inputs)
 
 
-class Loss(Protocol):
+class StepObjective(Protocol):
+    """What a worker needs of an objective."""
+
     def loss(self, step: Step) -> Tensor: ...
 
-    def settings_alone(self) -> "Loss": ...
+    def penalty(self, step: Step) -> Tensor | float | None: ...
+
+    def references_to_run(self, names: tuple[str, ...]) -> tuple[str, ...]: ...
+
+    def settings_alone(self) -> "StepObjective": ...
 
 
 @dataclass(frozen=True)
@@ -78,31 +69,28 @@ class Recipe:
     """All that decides which operators a step runs, but for the size of its batch."""
 
     model: ModelSpec
-    objective: Loss | None = None
-    """None is plain cross-entropy."""
+    objectives: tuple[StepObjective, ...] = ()
+    """The first gives the loss. With none, the loss is the problem's."""
     references: tuple[str, ...] = ()
     frozen: frozenset[str] = frozenset()
     optimiser: Optimiser = PLAIN_SGD
     accumulate: int = 1
     """In how many pieces a batch goes through the model before the one update."""
-    label_smoothing: float = 0.0
-    references_to_run: tuple[str, ...] = ()
-    features_layer: str = ""
-    has_task: bool = False
-    replayed: int = 0
-    """How many old samples there are to replay. Each batch is joined by as many as it has new ones, or by all."""
+    problem: Problem = CLASSIFICATION
+    extras: tuple[Extra, ...] = ()
 
     @classmethod
-    def of(
-        cls,
-        model: ModelSpec,
-        train: Train,
-        objective: Loss | None = None,
-        references: tuple[str, ...] = (),
-        frozen: frozenset[str] = frozenset(),
-    ) -> Self:
-        optimiser = Optimiser(train.optimizer == "adam", train.momentum, train.weight_decay, train.clip_norm)
-        return cls(model, objective, references, frozen, optimiser, train.accumulate, train.label_smoothing or 0.0)
+    def of(cls, model: ModelSpec, problem: Problem, train: Train, **others: Any) -> Self:
+        """A step with the scenario's `train` settings."""
+        optimiser = Optimiser(
+            is_adam=train.optimizer == "adam",
+            momentum=train.momentum,
+            weight_decay=train.weight_decay,
+            clip_norm=train.clip_norm,
+        )
+        return cls(
+            model, optimiser=optimiser, accumulate=train.accumulate, problem=problem.for_training(train), **others
+        )
 
 
 class Stepper:
@@ -110,14 +98,14 @@ class Stepper:
 
     def __init__(self, model: ResidentModel, recipe: Recipe, references: Mapping[str, Tensors], state: Tensors) -> None:
         self._recipe = recipe
-        # A copy, since what it caches must reach neither the recipe nor other jobs.
-        self._objective = recipe.objective and recipe.objective.settings_alone()
+        # Copies, since what they cache must reach neither the recipe nor other jobs.
+        self._objectives = [objective.settings_alone() for objective in recipe.objectives]
         self._references = references
         self._parameters = model.prepare(recipe.frozen)
         self.state = state
         self._models: dict[str | None, ResidentModel] = {None: model}
-        for name in recipe.references_to_run:
-            self._models[name] = model.twin(name)
+        for name in (name for each in self._objectives for name in each.references_to_run(recipe.references)):
+            self._models[name] = model.copy(name)
             self._models[name].load(references[name])
             self._models[name].module.eval()
 
@@ -132,13 +120,21 @@ class Stepper:
         for parameter in self._parameters.values():
             parameter.grad = None
 
-    def _loss(self, batch: Batch) -> Tensor:
-        recipe = self._recipe
-        given = (batch.inputs, batch.labels, recipe.label_smoothing, batch.in_task, batch.replayed)
-        step = Step(
-            self._models[None].forward, self._parameters, self._references, *given, self._models, recipe.features_layer
+    def _view(self, batch: Batch) -> Step:
+        return Step(
+            model=self._models[None].forward,
+            parameters=self._parameters,
+            references=self._references,
+            inputs=batch.inputs,
+            labels=batch.labels,
+            extras=batch.constants | batch.drawn,
+            _models=self._models,
+            _problem=self._recipe.problem,
         )
-        loss = self._objective.loss(step) if self._objective else step.cross_entropy()
+
+    def _loss(self, batch: Batch) -> Tensor:
+        step = self._view(batch)
+        loss = self._objectives[0].loss(step) if self._objectives else step.cross_entropy()
         if not isinstance(loss, Tensor) or loss.numel() != 1:
-            raise InputError(f"{type(recipe.objective).__name__}.loss must return a tensor of one value.")
-        return loss
+            raise InputError(f"{type(self._objectives[0]).__name__}.loss must return a tensor of one value.")
+        return sum((term for each in self._objectives if (term := each.penalty(step)) is not None), loss)

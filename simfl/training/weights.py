@@ -1,10 +1,11 @@
 """Model weights as the timeline and the algorithms hold them: immutable, lazy, and of known size."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from numbers import Real
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import torch
 
@@ -15,13 +16,32 @@ from simfl.training.lazy import Lazy, leaves
 from simfl.training.statistics import Origin, Statistics, convex, shares_in_sum
 
 
+class Entry(NamedTuple):
+    """The form of one tensor."""
+
+    shape: tuple[int, ...]
+    dtype: torch.dtype
+
+    @classmethod
+    def of(cls, tensor: torch.Tensor) -> "Entry":
+        return cls(tuple(tensor.shape), tensor.dtype)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+
 @dataclass(frozen=True, eq=False)
 class Layout:
-    """What a set of weights holds."""
+    """What a set of weights holds, which is known without computing them."""
 
-    sizes_bytes: Mapping[str, int]
-    statistics: frozenset[str]
+    entries: Mapping[str, Entry]
+    statistics: frozenset[str] = frozenset()
     """The entries that no optimiser trains, such as batch-norm's running variance. They are only ever averaged."""
+
+    @cached_property
+    def sizes_bytes(self) -> dict[str, int]:
+        return {name: entry.size * entry.dtype.itemsize for name, entry in self.entries.items()}
 
     def size_bytes(self, without: frozenset[str] = frozenset()) -> int:
         return self._total_bytes - sum(self.sizes_bytes.get(name, 0) for name in without)
@@ -51,16 +71,20 @@ def _shares(updates: Sequence[Contribution]) -> list[float]:
 class Weights(Lazy[Tensors]):
     """A mapping from `state_dict` names to tensors. Every method returns new weights."""
 
-    __slots__ = ("is_from_reply", "layout", "statistics")
+    __slots__ = ("_is_from_reply", "_statistics", "layout")
 
     __array_ufunc__ = None  # So that a NumPy number on the left leaves the product to us.
 
     def __init__(self, tensors: Lazy[Tensors], layout: Layout, statistics: Statistics | None = None) -> None:
-        super().__init__(tensors.graph, tensors.node)
+        super().__init__(tensors._graph, tensors._node)
         self.layout = layout
-        self.statistics = statistics or Statistics()
-        self.is_from_reply = False
-        """Whether a model that a job was sent in mid-job has gone into them."""
+        self._statistics = statistics or Statistics()
+        self._is_from_reply = False
+
+    @property
+    def size(self) -> int:
+        """How many numbers they hold."""
+        return sum(entry.size for entry in self.layout.entries.values())
 
     def mix(self, other: "Weights", share: float) -> "Weights":
         """(1 - share) w + share w_other."""
@@ -73,7 +97,7 @@ class Weights(Lazy[Tensors]):
     def add_deltas(self, updates: Sequence[Contribution]) -> "Weights":
         """w + sum p_i delta_i."""
         ends, starts = [u.model for u in updates], [u.start_model for u in updates]
-        known = replace(self.statistics, origin=Origin.LEFT_OUT if self.statistics.is_unsettled else Origin.CHOSEN)
+        known = replace(self._statistics, origin=Origin.LEFT_OUT if self._statistics.is_unsettled else Origin.CHOSEN)
         return self._derived(known, arithmetic.add_deltas, self, ends, starts, _shares(updates), self.layout.statistics)
 
     def __add__(self, other: "Weights | float") -> "Weights":
@@ -101,33 +125,22 @@ class Weights(Lazy[Tensors]):
     def each(self, function: Callable[..., torch.Tensor], *others: "Weights | float") -> "Weights":
         """function(tensor, *the others' of that name) for each parameter, with the variables that it sees now."""
         operands = [self, *(other for other in others if isinstance(other, Weights))]
-        known = replace(self.statistics, is_rescaled=True)
+        known = replace(self._statistics, is_rescaled=True)
         result = self._derived(known, partial(arithmetic.each, function), self, self.layout.statistics, *others)
         if len(operands) > 1:  # Nobody can tell how the function would have their statistics combined.
-            model = max(operands, key=lambda each: each.statistics.say)
+            model = max(operands, key=lambda each: each._statistics.say)
             result = result if model is self else result.taking(self.layout.statistics, model)
-            is_chosen = {each.statistics.origin for each in operands if each.statistics.say} == {Origin.CHOSEN}
-            result.statistics = replace(model.statistics, origin=Origin.CHOSEN if is_chosen else Origin.LEFT_OUT)
+            is_chosen = {each._statistics.origin for each in operands if each._statistics.say} == {Origin.CHOSEN}
+            result._statistics = replace(model._statistics, origin=Origin.CHOSEN if is_chosen else Origin.LEFT_OUT)
         return result
 
     def dot(self, other: "Weights") -> Lazy[float]:
         """The inner product of the parameters."""
-        return self.graph.compute(arithmetic.dot, self, other, self.layout.statistics)
+        return self._graph.compute(arithmetic.dot, self, other, self.layout.statistics)
 
     def with_statistics_of(self, updates: Sequence[Contribution], share: float = 1.0) -> "Weights":
         """These parameters, with statistics that have moved by `share` towards the mean of the updates'."""
-        return self.with_statistics_towards([u.model for u in updates], [share / len(updates) for _ in updates])
-
-    def with_statistics_towards(self, others: Sequence["Weights"], shares: Sequence[float]) -> "Weights":
-        if not (names := self.layout.statistics):
-            return self
-        chosen = Statistics(origin=Origin.CHOSEN)
-        return self._derived(chosen, arithmetic.average_statistics, self, list(others), convex(shares), names)
-
-    def as_model(self, fallback: "Weights") -> "Weights":
-        """These weights as a model in its own right, with the statistics of `fallback` if their own are unsettled."""
-        settled = self.taking(self.layout.statistics, fallback) if self.statistics.is_unsettled else self
-        return Weights(settled, self.layout)
+        return self._with_statistics_towards([u.model for u in updates], [share / len(updates) for _ in updates])
 
     def taking(self, names: frozenset[str], source: "Weights") -> "Weights":
         """These weights, with the named entries exactly those of `source`."""
@@ -135,21 +148,26 @@ class Weights(Lazy[Tensors]):
 
     def only(self, names: frozenset[str]) -> "Weights":
         """The named entries alone."""
-        sizes_bytes = {name: size for name, size in self.layout.sizes_bytes.items() if name in names}
-        return Weights(
-            self.graph.compute(arithmetic.only, self, names), Layout(sizes_bytes, self.layout.statistics & names)
-        )
+        entries = {name: entry for name, entry in self.layout.entries.items() if name in names}
+        layout = Layout(entries, self.layout.statistics & names)
+        return Weights(self._graph.compute(arithmetic.only, self, names), layout)
 
     def apply(self, function: Callable[..., Tensors], *arguments: Any) -> "Weights":
         """function(these tensors, *arguments), which must keep their names and not change them in place."""
-        origins = [each.statistics.origin for each in leaves([self, arguments]) if isinstance(each, Weights)]
-        known = Statistics(self.statistics.models, Origin.LEFT_OUT if Origin.LEFT_OUT in origins else object())
+        origins = [each._statistics.origin for each in leaves([self, arguments]) if isinstance(each, Weights)]
+        known = Statistics(self._statistics.models, Origin.LEFT_OUT if Origin.LEFT_OUT in origins else object())
         return self._derived(known, function, self, *arguments)
+
+    def _with_statistics_towards(self, others: Sequence["Weights"], shares: Sequence[float]) -> "Weights":
+        if not (names := self.layout.statistics):
+            return self
+        chosen = Statistics(origin=Origin.CHOSEN)
+        return self._derived(chosen, arithmetic.average_statistics, self, list(others), convex(shares), names)
 
     def _blended(self, others: list["Weights"], shares: list[float]) -> "Weights":
         if not all(isinstance(other, Weights) for other in others):
             raise RunError("weights mix with other weights, such as update.model or reply.model.")
-        operands, names = [each.statistics for each in (self, *others)], self.layout.statistics
+        operands, names = [each._statistics for each in (self, *others)], self.layout.statistics
         if not names or not all(isinstance(share, Real) for share in shares):  # None to follow, or a lazy share.
             return self._derived(Statistics(origin=Origin.CHOSEN), arithmetic.blend, self, others, shares, names)
         terms = list(zip(operands, [1 - sum(shares), *shares], strict=True))
@@ -162,22 +180,55 @@ class Weights(Lazy[Tensors]):
 
     def _combined(self, operator: Callable[..., torch.Tensor], other: "Weights | float", sign: int) -> "Weights":
         if isinstance(other, Real):
-            return self._derived(self.statistics, arithmetic.each, operator, self, self.layout.statistics, other)
+            return self._derived(self._statistics, arithmetic.each, operator, self, self.layout.statistics, other)
         if not isinstance(other, Weights):
             return self.each(operator, other)
-        terms = [self.statistics, other.statistics.scaled(sign)]
+        terms = [self._statistics, other._statistics.scaled(sign)]
         arguments = (operator, self, other, shares_in_sum(terms), self.layout.statistics)
         return self._derived(Statistics.of_sum(terms), arithmetic.combine, *arguments)
 
     def _scaled(self, operator: Callable[..., torch.Tensor], number: float, power: int) -> "Weights":
         if not isinstance(number, Real):  # Other weights, a tensor or a lazy number, whose value is not known here.
             result = self.each(operator, number)
-            result.statistics = replace(result.statistics, origin=Origin.LEFT_OUT)
+            result._statistics = replace(result._statistics, origin=Origin.LEFT_OUT)
             return result
-        known = self.statistics.scaled(float(number) ** power if number else 0)
+        known = self._statistics.scaled(float(number) ** power if number else 0)
         return self._derived(known, arithmetic.each, operator, self, self.layout.statistics, number)
 
     def _derived(self, statistics: Statistics, function: Callable[..., Tensors], *arguments: Any) -> "Weights":
-        result = Weights(self.graph.compute(function, *arguments), self.layout, statistics)
-        result.is_from_reply = any(isinstance(each, Weights) and each.is_from_reply for each in leaves(arguments))
+        result = Weights(self._graph.compute(function, *arguments), self.layout, statistics)
+        result._is_from_reply = any(isinstance(each, Weights) and each._is_from_reply for each in leaves(arguments))
         return result
+
+
+def lacks_statistics(weights: Weights) -> bool:
+    """Whether arithmetic has left them without statistics of their own, which a model needs."""
+    return bool(weights.layout.statistics) and weights._statistics.is_unsettled
+
+
+def as_model(weights: Weights, fallback: Weights) -> Weights:
+    """The weights as a model in its own right, with the statistics of `fallback` if they lack their own."""
+    settled = weights.taking(weights.layout.statistics, fallback) if lacks_statistics(weights) else weights
+    return Weights(settled, weights.layout)
+
+
+def as_next_model(aggregate: Weights, last: Weights, updates: Sequence[Contribution]) -> Weights:
+    """A rule's result. If the rule has not aggregated the statistics, they move by each update's weight."""
+    if aggregate is last:
+        return last
+    if aggregate._statistics.is_unsettled or aggregate._statistics.origin is last._statistics.origin:
+        shares = [1.0 if update.weight is UNSET else update.weight for update in updates]
+        moved = last._with_statistics_towards([update.model for update in updates], shares)
+        aggregate = aggregate.taking(aggregate.layout.statistics, moved)
+    return Weights(aggregate, aggregate.layout)
+
+
+def as_reply(model: Weights) -> Weights:
+    """A model that a job is sent in mid-job. All that is made from it is known by `is_from_reply`."""
+    reply = Weights(model, model.layout)
+    reply._is_from_reply = True
+    return reply
+
+
+def is_from_reply(weights: Weights) -> bool:
+    return weights._is_from_reply

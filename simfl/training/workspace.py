@@ -15,6 +15,7 @@ from simfl.models.hub.remembering import Memory, remember_fixed_blocks
 from simfl.models.reuse import unshared
 from simfl.models.zoo import ModelSpec
 from simfl.randomness import torch_seed
+from simfl.training.problem import CLASSIFICATION, Problem
 from simfl.training.resident import ResidentModel
 from simfl.training.samples import Samples
 
@@ -42,6 +43,7 @@ class Setup:
     accelerator: str = "cpu"
     repeats_inputs: bool = False
     """Whether a sample is the same input each time, so that remembering what came of it pays."""
+    problem: Problem = CLASSIFICATION
 
 
 class Workspace:

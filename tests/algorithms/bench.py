@@ -4,20 +4,19 @@ from types import SimpleNamespace
 
 import torch
 
-from simfl.engine.events import JobRecord
-from simfl.engine.parts import Update
-from simfl.training.lazy import Graph, Lazy, map_leaves
-from simfl.training.weights import Layout, Weights
+from simfl.parts import Update
+from simfl.training.lazy import Graph, Lazy, map_leaves, node_of
+from simfl.training.weights import Entry, Layout, Weights
 
 
 class EagerGraph(Graph):
     """Keeps each value in the place of its node."""
 
     def _add(self, function, arguments, on_worker):
-        return function(*map_leaves(arguments, lambda leaf: leaf.node if isinstance(leaf, Lazy) else leaf))
+        return function(*map_leaves(arguments, lambda leaf: node_of(leaf) if isinstance(leaf, Lazy) else leaf))
 
     def read(self, value, default, decides_timing=True):
-        return value.node
+        return node_of(value)
 
 
 class Bench:
@@ -31,23 +30,33 @@ class Bench:
         self.shard_size = shard_sizes.__getitem__
         rule.on_start(self)
 
-    def never_drop(self, limit, policy):
-        return limit
+    def staleness_bound(self):
+        return None, "drop"
+
+    def set_staleness_bound(self, limit, policy):
+        pass
 
     def weights(self, numbers):
         tensors = self.graph.compute(lambda: {"w": torch.tensor(numbers, dtype=torch.float64)})
-        return Weights(tensors, Layout({"w": 8 * len(numbers)}, frozenset()))
+        return Weights(tensors, Layout({"w": Entry((len(numbers),), torch.float64)}))
 
     def update(self, client, model, start=None, staleness=0):
         start = self.weights(start) if start else self.model
-        record = JobRecord(client, "board", 0.0)
-        version = self.version - staleness
-        job = SimpleNamespace(client=SimpleNamespace(number=client), notes={}, lr=0.1)
+        job = SimpleNamespace(client=client, notes={}, lr=0.1)
         self.rule.on_dispatch(self, job)
-        size = self.shard_size(client)
-        return Update(client, self.weights(model), start, version, staleness, size, 5, job.lr, job.notes, record)
+        return Update(
+            client=client,
+            model=self.weights(model),
+            start_model=start,
+            start_version=self.version - staleness,
+            staleness=staleness,
+            shard_size=self.shard_size(client),
+            steps=5,
+            lr=job.lr,
+            notes=job.notes,
+        )
 
     def aggregate(self, *updates):
         self.model = self.rule.aggregate(self, list(updates))
         self.version += 1
-        return self.model.node["w"].tolist()
+        return node_of(self.model)["w"].tolist()

@@ -21,7 +21,7 @@ def test_feddyn_adds_the_mean_drift_of_all_clients():
     bench = Bench(FedDyn(), [0, 0], shard_sizes=[10, 30, 10, 10])
     assert bench.aggregate(bench.update(0, [4, 0]), bench.update(1, [0, 8])) == approx([2 + 1, 4 + 2])
     again = bench.update(0, [7, 6])
-    assert again.notes["drift"].node["w"].tolist() == [4, 0]
+    assert bench.graph.read(again.notes["drift"], None)["w"].tolist() == [4, 0]
     assert bench.aggregate(again) == approx([7 + 8 / 4, 6 + 8 / 4])
 
 
@@ -29,7 +29,7 @@ def test_feddyns_loss_has_the_gradient_of_its_formula():
     w = torch.tensor([1.0, 2.0], requires_grad=True)
     references = {"start": {"w": torch.tensor([0.0, 5.0])}, "drift": {"w": torch.tensor([3.0, 1.0])}}
     step = Step(lambda inputs: inputs, {"w": w}, references, torch.zeros(1, 2), torch.tensor([0]))
-    DynamicRegulariser(alpha=0.5).loss(step).backward()
+    DynamicRegulariser(alpha=0.5).penalty(step).backward()
     assert w.grad.tolist() == [0.5 * (3 + 1), 0.5 * (1 - 3)]
 
 

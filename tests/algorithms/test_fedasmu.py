@@ -14,7 +14,7 @@ from simfl.algorithms.fedasmu.pretraining import pretrain
 from simfl.algorithms.fedasmu.routine import _judge_merge
 from simfl.algorithms.fedasmu.rule import FedAsmu
 from simfl.cli import app
-from simfl.training.probes import Probe
+from simfl.training.probes import Probe, ProbeSpec
 from simfl.training.resident import ResidentModel
 from tests import tiny_models
 from tests.algorithms.bench import Bench
@@ -59,7 +59,12 @@ def test_the_merges_reward_and_gradients_agree_with_autograd():
     before = model.export()
     fresh = before | {name: torch.randn_like(p) for name, p in model.parameters.items()}
     controls = MergeControls(1.2, 0.4)
-    reward, slope = _judge_merge(Probe(model, frozenset(), inputs, labels), before, fresh, controls.beta(7, 3, 2))
+    reward, slope = _judge_merge(
+        Probe(model, ProbeSpec(None, _judge_merge, 2, 1, frozenset()), inputs, labels),
+        before,
+        fresh,
+        controls.beta(7, 3, 2),
+    )
 
     def loss(share):
         mixed = before | {name: (1 - share) * before[name] + share * fresh[name] for name in model.parameters}

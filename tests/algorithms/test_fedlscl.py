@@ -10,10 +10,12 @@ from simfl.algorithms.fedlscl.distillation import BIAS, WEIGHT, distil, lesson
 from simfl.algorithms.fedlscl.model import WithGenerator
 from simfl.models.hub.adapters import PeftLora
 from simfl.models.zoo import ModelSpec
+from simfl.parts import NamedModel
+from simfl.training.batches import Batch, DrawnFrom, Extra
 from simfl.training.counting import count_step
 from simfl.training.optimisers import Optimiser
 from simfl.training.resident import ResidentModel
-from simfl.training.steps import Batch, Recipe, Step, Stepper
+from simfl.training.steps import Recipe, Step, Stepper
 from tests.support import InterruptAfter, clients, tiny
 
 LORA = PeftLora(rank=2, alpha=0.5, blocks=2, targets=None)
@@ -45,7 +47,7 @@ def stream(pictures, vit):
 
 
 def test_per_sample_lora_equals_peft_applied_sample_by_sample(vit):
-    model, reference = spec(vit, WithGenerator("lenet5", LORA)).build(), spec(vit, LORA).build()
+    model, reference = spec(vit, WithGenerator(NamedModel("lenet5"), LORA)).build(), spec(vit, LORA).build()
     inputs, network = random(5, 3, 16, 16), reference.network.get_base_model()
     with torch.no_grad():
         model.generator.weight.copy_(random(GENERATED, 128) - 0.5)
@@ -61,7 +63,7 @@ def test_per_sample_lora_equals_peft_applied_sample_by_sample(vit):
 
 
 def test_every_client_starts_as_the_plain_transformer_with_the_same_generator(vit):
-    one, other = (spec(vit, WithGenerator(encoder, LORA)).build() for encoder in ("lenet5", "resnet8"))
+    one, other = (spec(vit, WithGenerator(NamedModel(encoder), LORA)).build() for encoder in ("lenet5", "resnet8"))
     inputs = random(3, 3, 16, 16)
     assert torch.equal(one(inputs), one.transformer(inputs))
     assert torch.equal(one.generator.weight, other.generator.weight)
@@ -98,26 +100,32 @@ def test_o2d_leaves_alone_equal_generators_a_lone_client_and_a_huge_lambda():
 
 
 def test_the_loss_is_the_tasks_cross_entropy_plus_both_consistency_terms(vit):
-    student, teacher = (spec(vit, WithGenerator("lenet5", LORA)).build(seed) for seed in (0, 1))
+    student, teacher = (spec(vit, WithGenerator(NamedModel("lenet5"), LORA)).build(seed) for seed in (0, 1))
     new, old, labels = random(4, 3, 16, 16), random(3, 3, 16, 16, seed=1), torch.tensor([2, 3, 3, 2])
     in_task = torch.tensor([n in (2, 3) for n in range(8)])
     models = {None: ResidentModel(student), "teacher": ResidentModel(teacher)}
-    found = Consistency(lambda_e=2.0, lambda_w=3.0).loss(Step(student, {}, {}, new, labels, 0.0, in_task, old, models))
+    found = Consistency(lambda_e=2.0, lambda_w=3.0).loss(
+        Step(student, {}, {}, new, labels, {"in_task": in_task, "replay": old}, models)
+    )
     e, e_old = student.encoder(old), teacher.encoder(old)
     expected = torch.nn.functional.cross_entropy(student(new)[:, 2:4], labels - 2) + 2 * (e - e_old).square().mean()
     torch.testing.assert_close(found, expected + 3 * (student.generator(e) - teacher.generator(e_old)).square().mean())
 
 
 def test_a_student_that_equals_its_teacher_has_no_penalty_despite_batch_norm(vit):
-    student, teacher = (spec(vit, WithGenerator("mobilenet-small", LORA)).build() for _ in range(2))
+    student, teacher = (spec(vit, WithGenerator(NamedModel("mobilenet-small"), LORA)).build() for _ in range(2))
     models = {None: ResidentModel(student.train()), "teacher": ResidentModel(teacher.eval())}
-    batch = (random(4, 3, 16, 16), torch.arange(4), 0.0, torch.ones(8, dtype=torch.bool), random(3, 3, 16, 16, seed=1))
+    batch = (
+        random(4, 3, 16, 16),
+        torch.arange(4),
+        {"in_task": torch.ones(8, dtype=torch.bool), "replay": random(3, 3, 16, 16, seed=1)},
+    )
     assert Consistency().loss(Step(student, {}, {}, *batch, models)) == Step(teacher, {}, {}, *batch).cross_entropy()
     torch.testing.assert_close(student.state_dict(), teacher.state_dict(), rtol=0, atol=0)
 
 
 def test_the_transformer_never_changes_and_all_else_trains(vit):
-    model = spec(vit, WithGenerator("lenet5", LORA))
+    model = spec(vit, WithGenerator(NamedModel("lenet5"), LORA))
     module = model.build()
     before = deepcopy(dict(module.named_parameters()))
     stepper = Stepper(ResidentModel(module), Recipe(model, optimiser=Optimiser(True, weight_decay=0.1)), {}, {})
@@ -128,9 +136,10 @@ def test_the_transformer_never_changes_and_all_else_trains(vit):
 
 
 def test_replay_and_teacher_are_priced(vit):
-    model = spec(vit, WithGenerator(tiny("linear"), LORA))
-    first = Recipe(model, Consistency(), has_task=True)
-    later = Recipe(model, Consistency(), ("teacher",), references_to_run=("teacher",), has_task=True, replayed=3)
+    model = spec(vit, WithGenerator(NamedModel(tiny("linear")), LORA))
+    in_task, replay = Extra.of("in_task", [True] * 8, 4), Extra.of("replay", DrawnFrom([0, 1, 2]), 4)
+    first = Recipe(model, (Consistency(),), extras=(in_task,))
+    later = Recipe(model, (Consistency(),), ("teacher",), extras=(in_task, replay))
     encoder, generator = 2 * 3 * 768 * 128, 2 * 3 * 128 * GENERATED
     # The teacher's forward pass, the student's, its weights' gradients, and the features' gradient.
     extra = count_step(model.build(), later, 4).flops - count_step(model.build(), first, 4).flops

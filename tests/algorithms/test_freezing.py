@@ -11,7 +11,7 @@ from simfl.algorithms.freezing.fedfreeze import FedFreeze, Trend, freezing_steps
 from simfl.models.layers import find_layers
 from simfl.models.zoo import ModelSpec
 from simfl.training.resident import ResidentModel
-from simfl.training.weights import Layout, Weights
+from simfl.training.weights import Entry, Layout, Weights
 from tests.algorithms.bench import EagerGraph
 from tests.support import clients, tiny, toy
 
@@ -25,11 +25,11 @@ def rounds_frozen(freezer, changes):
 
     def weights(numbers):
         tensors = graph.compute(lambda: dict(zip(names, torch.tensor(numbers, dtype=torch.float64), strict=True)))
-        return Weights(tensors, Layout(dict.fromkeys(names, 8), frozenset()))
+        return Weights(tensors, Layout(dict.fromkeys(names, Entry((), torch.float64))))
 
     layers = SimpleNamespace(layers={name: (name,) for name in names})
     server, found = (
-        SimpleNamespace(workload=layers, model=weights(changes[0]), frozen=frozenset(), is_personal=False),
+        SimpleNamespace(workload=layers, model=weights(changes[0]), frozen=frozenset(), is_personal=False, graph=graph),
         {},
     )
     freezer.on_start(server)

@@ -219,7 +219,7 @@ def test_a_delta_leaves_out_what_was_merged_in(simulate, by_hand):
         """The slow client learns nothing, so its update must change nothing."""
 
         def run(self, job):
-            if job.record.client == 1:
+            if job.client == 1:
                 job.lr = 0.0
                 yield job.train()
                 reply = yield job.request_model()

@@ -16,8 +16,7 @@ from simpy import Environment
 from simfl.devices.traces.rates import Looped, Trace
 from simfl.engine.clock import Timer
 from simfl.engine.fairness import joint_levels
-from simfl.engine.network import Transfer
-from simfl.engine.routes import Routes
+from simfl.engine.network import Routes, Transfer
 from tests.support import clients, tiny
 
 TICK_S = Fraction(3, 10)  # No float holds it, so every edge is rounded.

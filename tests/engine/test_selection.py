@@ -64,7 +64,7 @@ def test_a_trigger_does_not_tick_while_every_idle_client_is_offline(simulate, tm
 
     class Periodic(FedAsmu):
         def vacancies(self, server):
-            asked_at_s.append(server.env.now)
+            asked_at_s.append(server.now_s)
             return super().vacancies(server)
 
     (tmp_path / "online.csv").write_text("time_s,online\n0,0\n2,1\n100,1\n")

@@ -7,9 +7,8 @@ from pytest import approx
 from simpy import Environment
 
 from simfl.devices.traces.rates import Constant, Looped, Trace
-from simfl.engine.network import Transfer
+from simfl.engine.network import Transfer, Window
 from simfl.engine.sharing import Route, SharedLink
-from simfl.engine.slow_start import Window
 from tests.support import clients, tiny
 
 FIRST = 14_600

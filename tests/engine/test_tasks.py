@@ -6,8 +6,8 @@ import pytest
 import torch
 
 import simfl
+from simfl.data.client_data import make_streams
 from simfl.data.sources import load_dataset
-from simfl.data.streams import make_streams
 from simfl.results.continual import measures
 from simfl.scenario.data import Data
 from simfl.scenario.tasks import Tasks

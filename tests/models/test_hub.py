@@ -83,13 +83,13 @@ def test_a_worker_holds_the_base_once_and_full_training_leaves_it_alone(scenario
     changes["algorithms"] += ["fedasync", {"name": "fedbuff", "freezing": "head"}]
     workspace = Workspace()
     lora, full, head = (
-        workspace.model(run.workload(workspace).setup) for run in expand(Document.of(scenario(**changes)))
+        workspace.model(run.experiment(workspace).models.setup) for run in expand(Document.of(scenario(**changes)))
     )
 
     def address(model):
         return next(model.module.blocks[0].parameters()).data_ptr()
 
-    assert address(lora) == address(head) == address(lora.twin("global")) != address(full)
+    assert address(lora) == address(head) == address(lora.copy("global")) != address(full)
 
 
 def test_the_backward_pass_starts_at_the_first_adapted_block(vit):

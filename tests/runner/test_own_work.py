@@ -11,8 +11,9 @@ from torch import nn
 from torch.utils.data import TensorDataset
 
 import simfl
-from simfl.algorithms import Objective, ServerRule, plugins
+from simfl.algorithms import Objective, ServerRule
 from simfl.console.starting import export_partition
+from simfl.registry import plugins
 from simfl.runner.expand import expand
 from simfl.scenario.document import Document
 from simfl.usercode.fingerprint import fingerprint
@@ -240,9 +241,7 @@ def test_a_text_encoder_with_lora_and_moon_on_its_class_token(simulate, scenario
     run = simulate(**changes)
     assert run.curve["loss"].iloc[-1] < run.curve["loss"].iloc[0]
     assert set(run.arrived["bytes_up"]) == {4 * (2 * 2 * 2 * 4 * 16 + 17 * 16 + 17 * 2)}
-    workload = expand(Document.of(scenario(**changes)))[0].workload(workspace := Workspace())
+    models = expand(Document.of(scenario(**changes)))[0].experiment(workspace := Workspace()).models
     unpadded = AutoTokenizer.from_pretrained(bert)("film good", return_tensors="pt")["input_ids"]
-    _, z = workspace.model(workload.setup).forward_with_features(
-        workload.features_layer, nn.functional.pad(unpadded, (0, 4))
-    )
+    _, z = workspace.model(models.setup).forward_with_features(models.head_layer, nn.functional.pad(unpadded, (0, 4)))
     torch.testing.assert_close(z, AutoModel.from_pretrained(bert)(unpadded).last_hidden_state[:, 0])

@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from simfl.algorithms.json_schema import scenario_schema
 from simfl.console.starting import copy_scenario
 from simfl.errors import InputError
+from simfl.registry.json_schema import scenario_schema
 from simfl.runner.expand import expand
 from simfl.scenario.finding import open_scenario, shipped_scenarios
 from simfl.scenario.yaml import parse_yaml

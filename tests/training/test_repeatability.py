@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from simfl.training import tasks
+from simfl.training import local
 from tests.support import InterruptAfter, clients, tiny, toy
 
 BUSY = {
@@ -48,15 +48,15 @@ def test_a_run_that_is_interrupted_again_and_again_ends_with_the_same_files(simu
 
 @pytest.fixture
 def trained(monkeypatch):
-    """The stretches that are really trained."""
-    stretches, train = [], tasks.train
+    """The ranges of steps that are really trained."""
+    ranges, train = [], local.train
 
-    def counting(workspace, stretch, *arguments):
-        stretches.append(stretch)
-        return train(workspace, stretch, *arguments)
+    def counting(workspace, steps, *arguments):
+        ranges.append(steps)
+        return train(workspace, steps, *arguments)
 
-    monkeypatch.setattr(tasks, "train", counting)
-    return stretches
+    monkeypatch.setattr(local, "train", counting)
+    return ranges
 
 
 def test_resuming_does_not_train_again(simulate, tmp_path, trained):

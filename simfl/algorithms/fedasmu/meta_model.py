@@ -10,8 +10,7 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 from torch.nn.functional import logsigmoid
 
-from simfl.errors import InputError
-from simfl.models.seeding import seeded_globals
+from simfl.parts import InputError, seeded_globals
 
 _HIDDEN_UNITS = 32
 

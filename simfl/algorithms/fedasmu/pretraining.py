@@ -4,7 +4,7 @@ import pandas as pd
 import torch
 
 from simfl.algorithms.fedasmu.meta_model import MetaModel
-from simfl.errors import InputError
+from simfl.parts import InputError
 
 _STEPS, _LR = 300, 0.01
 _COLUMNS = ["slowness", "data_size", "last_slot", "request_slot", "reward"]

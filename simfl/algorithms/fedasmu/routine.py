@@ -11,12 +11,20 @@ from torch import Tensor
 from simfl.algorithms.fedasmu.controls import LARGEST_CREDIBLE, MergeControls
 from simfl.algorithms.fedasmu.meta_model import MetaModel
 from simfl.algorithms.fedasmu.q_table import QTable
-from simfl.engine.job import Job, Reply
-from simfl.engine.parts import Course, Routine, Update
-from simfl.engine.server import Server
-from simfl.scenario.settings import Fraction, InputFile
-from simfl.training.arithmetic import Tensors, as_real, blend
-from simfl.training.probes import Probe
+from simfl.parts import (
+    Course,
+    Fraction,
+    InputFile,
+    Job,
+    Probe,
+    Reply,
+    Routine,
+    Server,
+    Tensors,
+    Update,
+    as_real,
+    blend_tensors,
+)
 
 _PARTS_OF_ONE_EPOCH = 5
 
@@ -44,6 +52,8 @@ class Refresh(Routine):
 
     _meta: MetaModel | None = PrivateAttr(None)
     _baseline: float = 0.0
+    _longest_step_s: float = 0.0
+    _largest_shard_size: int = 0
 
     def model_post_init(self, context: Any) -> None:
         if self.meta_model_file:
@@ -57,7 +67,10 @@ class Refresh(Routine):
         parts = job.epochs if job.epochs > 1 else min(_PARTS_OF_ONE_EPOCH, job.total_steps)
         if self.request == "never" or parts == 1:
             return
-        traits = [server.slowness(job.client.number), job.batches.shard_size / server.largest_shard_size]
+        if not self._longest_step_s:
+            self._longest_step_s = max(map(server.step_s, range(server.client_count)))
+            self._largest_shard_size = max(map(server.shard_size, range(server.client_count)))
+        traits = [server.step_s(job.client) / self._longest_step_s, job.shard_size / self._largest_shard_size]
         job.notes |= {"last_slot": parts - 1, "traits": traits}
         job.notes["slot"] = slot = self._choose_slot(job, parts - 1, traits)
         job.log(request_slot=slot, last_slot=parts - 1, slowness=traits[0], data_size=traits[1])
@@ -121,7 +134,7 @@ class Refresh(Routine):
 
 def _judge_merge(probe: Probe, before: Tensors, fresh: Tensors, beta: float) -> list[Tensor]:
     """The reward, and the slope of the loss along beta."""
-    merged = blend(before, [fresh], [beta]) | {name: before[name] for name in probe.frozen}
+    merged = blend_tensors(before, [fresh], [beta]) | {name: before[name] for name in probe.frozen}
     loss, gradients = probe.loss_and_gradients(merged)
     products = (as_real(gradient) * as_real(fresh[name] - before[name]) for name, gradient in gradients.items())
     slope = sum((product.sum() for product in products), 0 * loss)

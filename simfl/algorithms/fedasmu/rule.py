@@ -4,11 +4,9 @@ from typing import NamedTuple
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PrivateAttr
 
+from simfl.algorithms.dispatch import Triggered
 from simfl.algorithms.fedasmu.controls import LARGEST_CREDIBLE, ServerControls
-from simfl.engine.parts import ServerRule, Update
-from simfl.engine.server import Server
-from simfl.scenario.schema import Duration
-from simfl.training.weights import Weights
+from simfl.parts import Server, Update, Weights
 
 
 class _LastMix(NamedTuple):
@@ -18,8 +16,7 @@ class _LastMix(NamedTuple):
     """The upload, less the global model that it was mixed into."""
 
 
-class FedAsmu(ServerRule):
-    trigger_every_s: Duration | None = Field(None, alias="trigger_every")
+class FedAsmu(Triggered):
     alpha: float | None = Field(None, gt=0, le=1)
     """A fixed weight in the place of the dynamic one."""
     mu_alpha: PositiveFloat = 10.0
@@ -30,9 +27,6 @@ class FedAsmu(ServerRule):
     alpha_control_lr: NonNegativeFloat = 1e-4
 
     _last_mixes: dict[int, _LastMix] = PrivateAttr(default_factory=dict)
-
-    def trigger_period_s(self) -> float | None:
-        return self.trigger_every_s
 
     def aggregate(self, server: Server, updates: list[Update]) -> Weights:
         model = server.model

@@ -11,16 +11,7 @@ from torch.nn.functional import mse_loss
 from simfl.algorithms.fedlscl.model import EncoderAlone, WithGenerator
 from simfl.algorithms.freezing.lora import LoraSettings
 from simfl.algorithms.local import TaskHeads
-from simfl.data.partition import Indices
-from simfl.engine.job import Job
-from simfl.engine.parts import Course, Routine
-from simfl.engine.server import Server
-from simfl.models.zoo import Adaptation
-from simfl.scenario.settings import HUB_PREFIX, Count, NameOrCode, SettingError
-from simfl.training.steps import Step
-from simfl.training.weights import Weights
-from simfl.usercode import OBJECT_PREFIX, split_reference
-from simfl.usercode.source import Source
+from simfl.parts import Adaptation, Count, Course, Indices, Job, NamedModel, NameOrCode, Routine, Server, Step, Weights
 
 
 class SmallModels(Routine):
@@ -28,16 +19,13 @@ class SmallModels(Routine):
 
     encoders: list[NameOrCode] = Field(["lenet5", "resnet8", "mobilenet-small"], min_length=1)
 
-    _sources: list[Source | None]
+    _encoders: list[NamedModel]
 
     def model_post_init(self, context: Any) -> None:
-        if any(name.startswith((HUB_PREFIX, OBJECT_PREFIX)) for name in self.encoders):
-            raise SettingError("encoders", "each is a shipped model, torchvision:NAME, timm:NAME or file.py:function.")
-        # Read now, to go wherever the run goes.
-        self._sources = [Source.read(code[0]) if (code := split_reference(name)) else None for name in self.encoders]
+        self._encoders = [NamedModel.read("encoders", name) for name in self.encoders]
 
     def adaptations(self) -> list[Adaptation]:
-        return list(map(EncoderAlone, self.encoders, self._sources))
+        return list(map(EncoderAlone, self._encoders))
 
 
 class TrainAndDescribe(SmallModels, LoraSettings):
@@ -45,7 +33,7 @@ class TrainAndDescribe(SmallModels, LoraSettings):
     alpha: PositiveFloat = 0.002
 
     def adaptations(self) -> list[Adaptation]:
-        return [WithGenerator(name, self.lora, code) for name, code in zip(self.encoders, self._sources, strict=True)]
+        return [WithGenerator(encoder, self.lora) for encoder in self._encoders]
 
     def run(self, job: Job) -> Course:
         yield job.train()

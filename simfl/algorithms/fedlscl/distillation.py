@@ -8,7 +8,7 @@ With a 1 appended to each feature e, F_j as client j's generator, and C_j as the
 import torch
 from torch import Tensor
 
-from simfl.training.arithmetic import Tensors
+from simfl.parts import Tensors
 
 WEIGHT, BIAS = "generator.weight", "generator.bias"
 

@@ -7,11 +7,7 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 
-from simfl.errors import InputError
-from simfl.models.hub.adapters import PeftLora, require_pretrained
-from simfl.models.hub.classifier import Classifier
-from simfl.models.zoo import ModelSpec
-from simfl.usercode.source import Source
+from simfl.parts import Classifier, InputError, ModelSpec, NamedModel, PeftLora, require_pretrained
 
 FEATURES = 128
 
@@ -77,21 +73,19 @@ class Collaboration(nn.Module):
 
 @dataclass(frozen=True)
 class WithGenerator:
-    encoder: str
+    encoder: NamedModel
     lora: PeftLora
-    source: Source | None = None
 
     def __call__(self, module: nn.Module, spec: ModelSpec) -> nn.Module:
-        encoder = ModelSpec(self.encoder, spec.input_shape, FEATURES, self.source)
+        encoder = self.encoder.spec(spec.input_shape, FEATURES)
         return Collaboration(require_pretrained(module), self.lora, encoder)
 
 
 @dataclass(frozen=True)
 class EncoderAlone:
-    encoder: str
-    source: Source | None = None
+    encoder: NamedModel
 
     def __call__(self, module: nn.Module, spec: ModelSpec) -> nn.Module:
         require_pretrained(module)  # For its pixels alone.
-        encoder = ModelSpec(self.encoder, spec.input_shape, FEATURES, self.source)
+        encoder = self.encoder.spec(spec.input_shape, FEATURES)
         return nn.Sequential(Encoder(encoder), nn.Linear(FEATURES, spec.num_classes))

@@ -5,15 +5,9 @@ from typing import Literal
 
 from pydantic import Field, PositiveFloat, PrivateAttr
 
-from simfl.algorithms.fedavg import Rounds
+from simfl.algorithms.dispatch import Rounds
 from simfl.algorithms.fedlscl.distillation import BIAS, WEIGHT, distil, lesson
-from simfl.engine.job import Job
-from simfl.engine.parts import ServerRule, Update
-from simfl.engine.server import Server
-from simfl.training import arithmetic
-from simfl.training.arithmetic import Tensors
-from simfl.training.lazy import Lazy
-from simfl.training.weights import Weights
+from simfl.parts import Job, Lazy, Server, ServerRule, Tensors, Update, Weights, blend_tensors
 
 
 class DistilOnArrival(ServerRule):
@@ -37,11 +31,9 @@ class DistilOnArrival(ServerRule):
         return self._generators.get(client, server.model)
 
     def on_dispatch(self, server: Server, job: Job) -> None:
-        job.notes |= {"wants_features": self.sharing == "o2d", "tasks_met": len(job.tasks)}
+        job.notes |= {"wants_features": self.sharing == "o2d", "tasks": job.tasks}
 
     def aggregate(self, server: Server, updates: list[Update]) -> Weights:
-        if self.is_synchronous:
-            self._latest.clear()
         for update in updates:
             update.weight = 1.0
             if self.sharing == "average":
@@ -57,24 +49,23 @@ class DistilOnArrival(ServerRule):
         others = [each for client, each in sorted(self._latest.items()) if client != update.client]
         if self.sharing == "average":
             update.weight = 1 / (len(others) + 1)
-            return update.model.apply(arithmetic.blend, others, [update.weight] * len(others))
+            return update.model.apply(blend_tensors, others, [update.weight] * len(others))
         return update.model.apply(distil, others, self.closeness) if others else update.model
 
     def _score(self, server: Server, updates: list[Update]) -> None:
-        scores = []
-        for update in updates:
-            client, generators = update.client, (update.model, self._generators[update.client])
-            met = server.workload.streams[client][: update.notes["tasks_met"]]
-            for column, generator in zip(self.columns, generators, strict=True):
-                rows = server.workload.score_tasks(client, server.holdings.whole(client, generator), met)
-                server.graph.start(rows)
-                scores.append((update, column, rows))
+        scores = [
+            (update, column, server.score_tasks(update.client, generator, update.notes["tasks"]))
+            for update in updates
+            for column, generator in zip(self.columns, (update.model, self._generators[update.client]), strict=True)
+        ]
         for update, column, rows in scores:
             if tasks := server.graph.read(rows, default=[], decides_timing=False):
-                update.record.extra[column] = fmean(known for known, _, _ in tasks)
+                update.log(**{column: fmean(task["accuracy_known"] for task in tasks)})
 
 
 class DistilInRounds(DistilOnArrival, Rounds):
     """The paper's form: after each round, against that round's uploads."""
 
-    is_synchronous = True
+    def aggregate(self, server: Server, updates: list[Update]) -> Weights:
+        self._latest.clear()
+        return super().aggregate(server, updates)

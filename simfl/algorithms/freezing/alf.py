@@ -4,8 +4,7 @@ import torch
 from pydantic import Field, PositiveFloat, PrivateAttr
 
 from simfl.algorithms.freezing.layerwise import LayerFreezer
-from simfl.engine.server import Server
-from simfl.training.weights import Weights
+from simfl.parts import Server, Weights
 
 
 class Alf(LayerFreezer):
@@ -20,5 +19,5 @@ class Alf(LayerFreezer):
         mean = mean * self.smoothing + change * (1 - self.smoothing)
         size = size * self.smoothing + change.each(torch.abs) * (1 - self.smoothing)
         self._means = mean, size
-        steadiness = self.mean_sizes(mean.each(torch.div, size.each(torch.add, 1e-10)))
+        steadiness = self.mean_sizes(server.graph, mean.each(torch.div, size.each(torch.add, 1e-10)))
         self.freeze_for_good(server, [layer for layer in self.active_layers() if steadiness[layer] < self.threshold])

@@ -5,9 +5,7 @@ from statistics import median
 from pydantic import PrivateAttr
 
 from simfl.algorithms.freezing.layerwise import TINY, LayerFreezer
-from simfl.engine.server import Server
-from simfl.scenario.settings import Count
-from simfl.training.weights import Weights
+from simfl.parts import Count, Server, Weights
 
 _INTERVALS_PER_RUN = 20
 _ROUNDS_OF_A_TIMED_RUN = 200
@@ -29,7 +27,7 @@ class AutoFreeze(LayerFreezer):
         self._interval = self._interval or self.every_rounds or max(1, _planned_rounds(server) // _INTERVALS_PER_RUN)
         if self._rounds % self._interval:
             return
-        before, self._paces, self._change = self._paces, self.mean_sizes(self._change), None
+        before, self._paces, self._change = self._paces, self.mean_sizes(server.graph, self._change), None
         if before:
             shifts = {n: abs(before[n] - self._paces[n]) / max(before[n], TINY) for n in self.active_layers()}
             for layer, shift in shifts.items():

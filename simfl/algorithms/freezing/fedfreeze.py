@@ -9,12 +9,7 @@ from typing import Self
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PrivateAttr, model_validator
 
 from simfl.algorithms.freezing.layerwise import TINY, LayerFreezer
-from simfl.engine.job import Job
-from simfl.engine.server import Server
-from simfl.errors import InputError
-from simfl.scenario.schedules import Scheduled
-from simfl.scenario.settings import Count, Fraction
-from simfl.training.weights import Weights
+from simfl.parts import Count, Fraction, InputError, Job, Scheduled, Server, Weights
 
 _ROUNDING = 1e-9  # So that a product which is whole on paper is not floored to one less.
 
@@ -88,7 +83,7 @@ class FedFreeze(LayerFreezer):
     def on_round(self, server: Server, change: Weights) -> None:
         if not self.global_:
             return
-        movements = self.mean_sizes(change)
+        movements = self.mean_sizes(server.graph, change)
         if not self._trends and not any(movements):  # Such as a warm-up at a rate of 0: nothing to compare with yet.
             return
         for trend, movement in zip(self._trends, movements, strict=False):
@@ -102,7 +97,7 @@ class FedFreeze(LayerFreezer):
             self.freeze_for_good(server, [layer])
 
     def _schedule(self, job: Job, probe_step: int) -> dict[int, int]:
-        movements = self.mean_sizes(job.trained_change)
+        movements = self.mean_sizes(job.graph, job.trained_change())
         if not 0 < sum(movements) < math.inf:
             return {}
         budgets = step_budgets(movements, job.total_steps, job.notes["freezing_mu"])

@@ -5,12 +5,8 @@ from typing import Any
 
 from pydantic import PrivateAttr
 
-from simfl.engine.job import Job
-from simfl.engine.parts import Freezer, Update
-from simfl.engine.server import Server
-from simfl.errors import InputError
-from simfl.training.arithmetic import Tensors
-from simfl.training.weights import Weights
+from simfl.algorithms.dispatch import Rounds
+from simfl.parts import Freezer, InputError, Job, Numerics, Server, Tensors, Update, Weights
 
 TINY = 1e-12
 
@@ -39,7 +35,7 @@ class LayerFreezer(Freezer):
         self._arrivals += 1
 
     def on_version(self, server: Server) -> None:
-        if server.algorithm.rule.is_synchronous or self._arrivals >= server.concurrency:
+        if isinstance(server.rule, Rounds) or self._arrivals >= server.concurrency:
             self._arrivals %= server.concurrency
             self.on_round(server, server.model - self._round_start)
             self._round_start = server.model
@@ -61,10 +57,10 @@ class LayerFreezer(Freezer):
         job.notes["frozen_after"][layer] = job.steps_done
         self._log(job)
 
-    def mean_sizes(self, weights: Weights) -> list[float]:
+    def mean_sizes(self, graph: Numerics, weights: Weights) -> list[float]:
         """The mean absolute element of each layer. A plan takes them all for 1, so it freezes little."""
-        sizes = weights.graph.compute(_mean_sizes, weights, self._layers)
-        return weights.graph.read(sizes, default=[1.0] * len(self._layers))
+        sizes = graph.compute(_mean_sizes, weights, self._layers)
+        return graph.read(sizes, default=[1.0] * len(self._layers))
 
     def _log(self, job: Job) -> None:
         after: dict[int, Any] = job.notes["frozen_after"]

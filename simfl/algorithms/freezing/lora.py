@@ -2,10 +2,7 @@
 
 from pydantic import Field, PositiveFloat
 
-from simfl.engine.parts import Freezer
-from simfl.models.hub.adapters import HeadAlone, PeftLora
-from simfl.models.zoo import Adaptation
-from simfl.scenario.settings import Count, Settings
+from simfl.parts import Adaptation, Count, Freezer, HeadAlone, PeftLora, Settings
 
 
 class Head(Freezer):

@@ -1,9 +1,7 @@
 """A fixed number of first layers that never train."""
 
 from simfl.algorithms.freezing.layerwise import LayerFreezer
-from simfl.engine.server import Server
-from simfl.errors import InputError
-from simfl.scenario.settings import Natural
+from simfl.parts import InputError, Natural, Server
 
 
 class Prefix(LayerFreezer):

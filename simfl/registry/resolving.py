@@ -7,33 +7,10 @@ from typing import Any, TypeVar
 
 from pydantic import PydanticUserError
 
-from simfl.algorithms import plugins
-from simfl.algorithms.asofed import AsoFed
-from simfl.algorithms.ca2fl import Ca2Fl
-from simfl.algorithms.fadas import Fadas
-from simfl.algorithms.fedasmu.routine import Refresh
-from simfl.algorithms.fedasmu.rule import FedAsmu
-from simfl.algorithms.fedasync import FedAsync
-from simfl.algorithms.fedavg import FedAvg
-from simfl.algorithms.fedbuff import FedBuff
-from simfl.algorithms.feddyn import DynamicRegulariser, FedDyn
-from simfl.algorithms.fedlscl.client import Consistency, SmallModels, TrainAndDescribe
-from simfl.algorithms.fedlscl.rule import DistilInRounds, DistilOnArrival
-from simfl.algorithms.fedprox import Proximal
-from simfl.algorithms.fedsa import FedSa
-from simfl.algorithms.freezing.alf import Alf
-from simfl.algorithms.freezing.autofreeze import AutoFreeze
-from simfl.algorithms.freezing.fedfreeze import FedFreeze
-from simfl.algorithms.freezing.lora import Head, Lora
-from simfl.algorithms.freezing.prefix import Prefix
-from simfl.algorithms.local import Local, TaskHeads
-from simfl.algorithms.moon import Moon
-from simfl.algorithms.penalised import combine
-from simfl.algorithms.port import Port
-from simfl.algorithms.preset import Preset
-from simfl.engine.hooks import check_hooks
-from simfl.engine.parts import Algorithm, Freezer, Objective, Part, Routine, ServerRule
 from simfl.errors import InputError
+from simfl.parts.base import Algorithm, Objective, Part, Preset, ServerRule
+from simfl.registry import ADDED_PARTS, ALGORITHMS, plugins
+from simfl.registry.hooks import check_parts
 from simfl.scenario.document import Document
 from simfl.scenario.schema import AlgorithmEntry, Train
 from simfl.scenario.settings import Settings, unknown_key
@@ -43,65 +20,8 @@ from simfl.usercode.reach import is_users
 
 S = TypeVar("S", bound=Settings)
 
-_ADAM = {"optimizer": "adam", "batch_size": 16}
-
-ALGORITHMS = {
-    "fedavg": Preset(FedAvg, summary="Synchronous rounds, weighted by sample count"),
-    "fedprox": Preset(FedAvg, objective=Proximal, summary="FedAvg with a proximal term in the local loss"),
-    "fedasync": Preset(FedAsync, summary="Mixes in each arrival at once, trusting stale ones less"),
-    "fedbuff": Preset(FedBuff, summary="Applies the mean delta of every K arrivals"),
-    "fedasmu": Preset(FedAsmu, Refresh, summary="Learned staleness weights, and a fresh model merged in mid-job"),
-    "feddyn": Preset(
-        FedDyn,
-        objective=DynamicRegulariser,
-        summary="Rounds that correct for clients' drift",
-        train={"clip_norm": 10.0},
-    ),
-    "port": Preset(Port, summary="Semi-asynchronous, weighted by staleness and similarity"),
-    "aso-fed": Preset(AsoFed, objective=Proximal, summary="Asynchronous steps, corrected by each client's past"),
-    "fedsa": Preset(FedSa, summary="Semi-asynchronous, with restarts and a rate for each client"),
-    "ca2fl": Preset(Ca2Fl, summary="FedBuff with the cached deltas of absent clients"),
-    "fadas": Preset(Fadas, summary="AMSGrad on buffered deltas, slowed by staleness"),
-    "fedfreeze": Preset(FedAvg, freezer=FedFreeze, summary="FedAvg that freezes layers within jobs, and for good"),
-    "moon": Preset(FedAvg, objective=Moon, summary="FedAvg with a contrastive term on the representations"),
-    "fed-lscl": Preset(
-        DistilInRounds,
-        TrainAndDescribe,
-        Consistency,
-        summary="Continual learning: small encoders make per-sample LoRA for a frozen transformer",
-        train=_ADAM,
-    ),
-    "fed-lscl-async": Preset(
-        DistilOnArrival, TrainAndDescribe, Consistency, summary="Fed-LSCL, distilling on each arrival", train=_ADAM
-    ),
-    "heads-alone": Preset(
-        Local, objective=TaskHeads, freezer=Head, summary="A head for each task on the frozen model", train=_ADAM
-    ),
-    "small-alone": Preset(
-        Local, SmallModels, TaskHeads, summary="Fed-LSCL's encoders with heads, and no transformer", train=_ADAM
-    ),
-    "local": Preset(Local, summary="Each client trains alone, and nothing travels"),
-}
-OBJECTIVES: dict[str, type[Objective]] = {
-    "cross-entropy": Objective,
-    "proximal": Proximal,
-    "moon": Moon,
-    "task-heads": TaskHeads,
-}
-FREEZERS: dict[str, type[Freezer]] = {
-    "fedfreeze": FedFreeze,
-    "autofreeze": AutoFreeze,
-    "alf": Alf,
-    "prefix": Prefix,
-    "lora": Lora,
-    "head": Head,
-}
-ADDED_PARTS: dict[str, tuple[Mapping[str, type[Part]], type[Part]]] = {
-    "routine": ({"refresh": Refresh}, Routine),
-    "objective": (OBJECTIVES, Objective),
-    "freezing": (FREEZERS, Freezer),
-}
-"""The keys that add a part to an algorithm, each with its shipped choices and their base class."""
+_OWN_KEYS = {"name", "label", "train", "routine", "objective", "freezing"}
+"""No part may have such a setting. The other keys of `ADDED_PARTS` came later, so a part's own setting wins."""
 
 
 @dataclass(frozen=True)
@@ -134,22 +54,25 @@ def resolve(entry: AlgorithmEntry, train: Train, document: Document, keys: KeyPa
         with document.blame(*keys):
             return kind.model_validate({**base, **own}, context={"folder": document.folder})
 
-    parts: dict[str, Any] = dict(zip(["rule", *ADDED_PARTS], map(take, preset.parts), strict=True))
+    parts: dict[str, Any] = dict(zip(["rule", *ADDED_PARTS], map(take, preset.parts), strict=False))
     settings: dict[str, Any] = {}
     for part in parts.values():  # A key that two parts have is the first one's, here as above.
         settings |= {key: value for key, value in part.model_dump(mode="json").items() if key not in settings}
     names = [] if entry.name in ALGORITHMS else [entry.name]
+    objectives: tuple[Objective, ...] = (parts["objective"],)
     for key, (shipped, base) in ADDED_PARTS.items():
-        written = given.pop(key, None)
-        if written is None or (respelt(written) is None and type(parts[key]) is base):
+        written, has_own = given.pop(key, None), key in parts and type(parts[key]) is not base
+        if written is None or (respelt(written) is None and not has_own):
             continue
         with document.blame(*keys, key):
-            if type(parts[key]) is not base and (base is not Objective or respelt(written) is None):
+            if has_own and (base is not Objective or respelt(written) is None):
                 raise InputError(
                     f"{entry.name} has its {base.__name__.lower()} already. Start from fedavg or fedasync."
                 )
             name, added = _choose(written, key, document)
-            parts[key] = combine(parts[key], added) if isinstance(added, Objective) else added
+            if isinstance(added, Objective):
+                objectives = _combined(parts[key], added)
+        parts[key] = added
         settings[key] = {"name": name} | added.model_dump(mode="json")
         names += [] if name in shipped else [name]
     with document.blame(*keys, "train"):
@@ -159,11 +82,30 @@ def resolve(entry: AlgorithmEntry, train: Train, document: Document, keys: KeyPa
     for key, value in given.items():
         raise document.error((*keys, key), unknown_key(f"{entry.name} setting", key, value, set(valid)))
     written_out = AlgorithmEntry(name=entry.name, label=entry.label, **settings)
-    algorithm = Algorithm(*parts.values())
+    algorithm = Algorithm(
+        rule=parts["rule"],
+        routine=parts["routine"],
+        objectives=objectives,
+        freezer=parts["freezing"],
+        selector=parts["selection"],
+        upload=parts.get("upload"),
+        download=parts.get("download"),
+    )
     with document.blame(*keys):
-        check_hooks(algorithm)
+        check_parts(algorithm)
     code = [*(part for part in algorithm.parts if is_users(type(part))), *map(plugins.package_texts, names)]
     return Resolved(algorithm, train, own_train_keys, written_out, code, shadowed)
+
+
+def _combined(own: Objective, added: Objective) -> tuple[Objective, ...]:
+    """An algorithm's own objective together with the one that the scenario adds. At most one may define the loss."""
+    if type(own) is Objective:
+        return (added,)
+    if type(added) not in (Objective, type(own)):
+        for first, second in [(added, own), (own, added)]:
+            if type(second).loss is Objective.loss:
+                return first, second
+    raise InputError("this algorithm's own loss is part of what it is. Change its settings, or start from fedavg.")
 
 
 def _shadowing(key: str, preset: Preset) -> str:
@@ -172,7 +114,7 @@ def _shadowing(key: str, preset: Preset) -> str:
 
 
 def _check_settings(kind: type[Settings]) -> None:
-    if taken := {"name", "label", "train", *ADDED_PARTS}.intersection(kind.valid_keys()):
+    if taken := _OWN_KEYS.intersection(kind.valid_keys()):
         raise InputError(f"{kind.__name__} has a setting called {min(taken)}, which is a key of its own. Rename it.")
     try:
         kind.model_rebuild()
@@ -201,5 +143,7 @@ def _choose(written: Any, key: str, document: Document) -> tuple[str, Part]:
     kind = plugins.find(key, choice.name, shipped, document.objects)
     if not (isinstance(kind, type) and issubclass(kind, base)):
         raise InputError(f"{choice.name} is not a subclass of {base.__name__}.")
+    if isabstract(kind):
+        raise InputError(f"{kind.__name__} needs a method {min(kind.__abstractmethods__)}.")
     _check_settings(kind)
     return choice.name, kind.model_validate(choice.model_extra, context=context)

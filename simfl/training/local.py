@@ -1,27 +1,31 @@
-"""What workers do: train a stretch of steps, or pass over a few samples."""
+"""What a job has the workers do: train a range of steps, or pass over a few samples."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from operator import itemgetter
 from typing import Any, TypedDict
 
-import numpy as np
 import torch
-from torch import Tensor
 
 from simfl.data.partition import Indices
 from simfl.models.seeding import seed_globals
 from simfl.randomness import stream, torch_seed
 from simfl.scenario.schema import Augment
 from simfl.training.arithmetic import Tensors
-from simfl.training.batches import Batches
-from simfl.training.probes import Embedding, Inspection, Probe
+from simfl.training.batches import Batch, Batches, DrawnFrom
+from simfl.training.lazy import Graph, Lazy
+from simfl.training.probes import Embedding, Probe, ProbeSpec
 from simfl.training.samples import Samples, augmented
-from simfl.training.steps import Batch, Recipe, Stepper
+from simfl.training.steps import Recipe, Stepper
+from simfl.training.weights import Weights
 from simfl.training.workspace import Setup, Workspace
 
+TrainingState = Lazy[dict[str, Tensors]]
+"""What a job's next steps need besides its model: the `optimiser`'s state, and the model's unsaved `buffers`."""
 
-@dataclass(frozen=True, eq=False)
-class Stretch:
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class StepRange:
     """Consecutive steps of one job. All its randomness is keyed by position, so a cut changes nothing."""
 
     setup: Setup
@@ -34,21 +38,25 @@ class Stretch:
     batches: Batches
     first_step: int
     stop_step: int
-    classes: tuple[int, ...] | None = None
-    """Those of the current task."""
-    replay: Indices | None = None
 
     @property
     def fingerprint(self) -> tuple[float, ...]:
         """What a replay is checked against."""
         return (*self.job_key, self.first_step, self.stop_step, self.lr, len(self.recipe.frozen))
 
-    def steps(self, samples: Samples) -> Iterator[tuple[int, Batch]]:
+    def result(
+        self, graph: Graph, start: Weights, state: TrainingState | None, references: Mapping[str, Weights]
+    ) -> tuple[Weights, TrainingState]:
+        """The model after these steps, and the state from which its job would go on."""
+        trained = graph.delegate(train, self, start, state or {}, dict(references))
+        model = Weights(graph.compute(itemgetter("model"), trained), start.layout)
+        return model, graph.compute(itemgetter("state"), trained)
+
+    def each_batch(self, samples: Samples) -> Iterator[tuple[int, Batch]]:
         """Each step's number and batch."""
-        seed, size = self.setup.seed, self.batches.batch_size
-        in_task = None
-        if self.classes:
-            in_task = torch.from_numpy(np.isin(range(self.setup.model.num_classes), self.classes)).to(samples.device)
+        seed, size, extras = self.setup.seed, self.batches.batch_size, self.recipe.extras
+        pools = {extra.name: extra.value.samples for extra in extras if isinstance(extra.value, DrawnFrom)}
+        constants = {extra.name: extra.constant(samples.device) for extra in extras if extra.name not in pools}
         for step in range(self.first_step, self.stop_step):
             epoch, position = divmod(step, self.batches.steps_per_epoch)
             if position == 0 or step == self.first_step:
@@ -57,48 +65,44 @@ class Stretch:
             rows = samples.x_train.index_select(0, batches[position])
             if self.augment:
                 rows = augmented(rows, self.augment, stream(seed, "augment", *self.job_key, step))
-            labels = samples.y_train.index_select(0, batches[position])
-            yield step, Batch(samples.as_inputs(rows), labels, in_task, self._replayed(samples, step, len(labels)))
-
-    def _replayed(self, samples: Samples, step: int, count: int) -> Tensor | None:
-        if self.replay is None:
-            return None
-        drawn = stream(self.setup.seed, "replay", *self.job_key, step).permutation(self.replay)[:count]
-        return samples.as_inputs(samples.x_train[drawn])
+            batch = Batch(samples.as_inputs(rows), samples.y_train.index_select(0, batches[position]), constants)
+            for name, pool in pools.items():
+                drawn = stream(seed, name, *self.job_key, step).permutation(pool)[: len(rows)]
+                batch.drawn[name] = samples.as_inputs(samples.x_train[drawn])
+            yield step, batch
 
 
 class Trained(TypedDict):
     model: Tensors
     state: dict[str, Tensors]
-    """What the job's next steps need besides: the `optimiser`'s, and the model's unsaved `buffers`."""
 
 
 def train(
     workspace: Workspace,
-    stretch: Stretch,
+    steps: StepRange,
     start: Tensors,
     state: dict[str, Tensors],
     references: dict[str, Tensors],
 ) -> Trained:
-    model = workspace.model(stretch.setup)
+    model = workspace.model(steps.setup)
     optimiser_state = {name: tensor.clone() for name, tensor in state.get("optimiser", {}).items()}
-    dropout_seed = torch_seed(stretch.setup.seed, "dropout", *stretch.job_key)
+    dropout_seed = torch_seed(steps.setup.seed, "dropout", *steps.job_key)
     with model.holding(start | state.get("buffers", {})):
-        stepper = Stepper(model, stretch.recipe, references, optimiser_state)
-        for step, batch in stretch.steps(workspace.samples(stretch.setup)):
+        stepper = Stepper(model, steps.recipe, references, optimiser_state)
+        for step, batch in steps.each_batch(workspace.samples(steps.setup)):
             seed_globals(dropout_seed + step, batch.inputs.is_cuda)
-            stepper.step(batch, stretch.lr)
+            stepper.step(batch, steps.lr)
         buffers = model.changed_buffers(start)
         return {"model": model.export(start), "state": {"optimiser": stepper.state, "buffers": buffers}}
 
 
-def inspect(workspace: Workspace, setup: Setup, inspection: Inspection, batch: Indices, *arguments: Any) -> list[float]:
+def probe(workspace: Workspace, setup: Setup, spec: ProbeSpec, batch: Indices, *arguments: Any) -> list[float]:
     samples = workspace.samples(setup)
     rows = torch.from_numpy(batch).to(samples.device)
     seed_globals(torch_seed(setup.seed, "probe"), rows.is_cuda)
     with (model := workspace.model(setup)).holding({}):
-        probe = Probe(model, inspection.frozen, samples.as_inputs(samples.x_train[rows]), samples.y_train[rows])
-        return [float(value.detach()) for value in inspection.function(probe, *arguments)]
+        on_batch = Probe(model, spec, samples.as_inputs(samples.x_train[rows]), samples.y_train[rows])
+        return [float(value.detach()) for value in spec.function(on_batch, *arguments)]
 
 
 def embed(

@@ -5,11 +5,11 @@ from typing import Any
 
 from pydantic.json_schema import models_json_schema
 
-from simfl.algorithms.registry import ADDED_PARTS, ALGORITHMS
 from simfl.data.named import DATASETS
 from simfl.devices.links import shipped_links
 from simfl.devices.profiles import shipped_profiles
 from simfl.models.zoo import MODELS
+from simfl.registry import ADDED_PARTS, ALGORITHMS
 from simfl.scenario.schema import Scenario, Train
 from simfl.scenario.settings import Settings
 

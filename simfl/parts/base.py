@@ -1,75 +1,37 @@
 """The parts that make an algorithm. Their fields are its settings; they never compute a time."""
 
-from __future__ import annotations
-
+import operator
 from abc import abstractmethod
-from collections.abc import Generator
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar, Self
 
-from simpy import Event
+from torch import Tensor
 
-from simfl.engine.events import JobRecord
+from simfl.data.partition import Indices
 from simfl.errors import InputError
-from simfl.scenario.settings import Settings
+from simfl.models.zoo import Adaptation, ModelSpec
+from simfl.parts.messages import Payload, Update
+from simfl.parts.views import Course, Job, Server
+from simfl.scenario.settings import HUB_PREFIX, SettingError, Settings
 from simfl.training.arithmetic import Tensors
-from simfl.training.weights import UNSET, Weights
+from simfl.training.batches import DrawnFrom
+from simfl.training.steps import Step
+from simfl.training.weights import Weights
+from simfl.usercode import OBJECT_PREFIX, split_reference
 from simfl.usercode.reach import names_reached
+from simfl.usercode.source import Source
 
-if TYPE_CHECKING:
-    from torch import Tensor
-
-    from simfl.data.partition import Indices
-    from simfl.engine.job import Job
-    from simfl.engine.server import Server
-    from simfl.models.zoo import Adaptation
-    from simfl.training.steps import Step
-
-Course = Generator[Event, Any, None]
 _ON_WORKER = "on a worker"
-_STATEFUL_HOOKS = ("on_start", "on_dispatch", "on_arrival", "on_version", "on_trained", "references", "replay")
+_STATEFUL_HOOKS = (
+    *("on_start", "on_dispatch", "on_arrival", "on_job_end", "on_version"),
+    *("on_trained", "references", "batch_extras", "replay"),
+)
 _NO_STATE = (
     "but it runs on a worker, which keeps no state. Keep state in the other hooks, and give the loss what it needs "
     "as settings or through `references`."
 )
-
-
-@dataclass(eq=False)
-class Update:
-    """A job's result, as the server rule receives it."""
-
-    client: int
-    model: Weights
-    start_model: Weights
-    """What the job started from, moved by whatever it merged in. So `model` less this is the client's own change."""
-    start_version: int
-    staleness: int
-    shard_size: int
-    steps: int
-    lr: float
-    notes: dict[str, Any]
-    """Its job's."""
-    record: JobRecord
-    attachments: dict[str, Weights] = field(default_factory=dict)
-    """What else was uploaded."""
-    weight: float = UNSET
-    """Its coefficient in the aggregate, which the rule sets."""
-    received: Weights | None = None
-    """The model that the job started from, if it has merged in another since."""
-    _delta: tuple[tuple[Weights, Weights], Weights] | None = None
-
-    @property
-    def delta(self) -> Weights:
-        ends = self.model, self.start_model
-        if self._delta is None or self._delta[0] != ends:  # A part may have replaced either.
-            self._delta = ends, self.model - self.start_model
-        return self._delta[1]
-
-    @delta.setter
-    def delta(self, delta: Weights) -> None:
-        self.model = (self.start_model + delta).as_model(self.model)
-        self._delta = (self.model, self.start_model), delta
 
 
 class Part(Settings):
@@ -99,6 +61,9 @@ class Part(Settings):
     def on_arrival(self, server: Server, update: Update) -> None:
         """An update has been accepted, and is not yet aggregated."""
 
+    def on_job_end(self, server: Server, job: Job) -> None:
+        """A job has arrived, failed or been cancelled. `job.outcome` says what became of it."""
+
     def on_version(self, server: Server) -> None:
         """A version has been published."""
 
@@ -112,16 +77,6 @@ class ServerRule(Part):
 
     personal: ClassVar[bool] = False
     """Whether clients have models of their own, which `model_for` returns."""
-
-    is_synchronous: ClassVar[bool] = False
-    """Whether each version is a round."""
-
-    holds_arrivals: ClassVar[bool] = False
-    """Whether an update keeps its slot and its client until it is part of a version."""
-
-    def trigger_period_s(self) -> float | None:
-        """If given, jobs start only at multiples of this, and not as soon as there is a vacancy."""
-        return None
 
     def travels(self, name: str) -> bool:
         """Whether this entry of the model is sent. Each client keeps the others, and the server never sees them."""
@@ -139,29 +94,53 @@ class ServerRule(Part):
         """Whether `server.buffer`, which is not empty, should now become a version."""
         return True
 
+    def updates_to_publish(self, server: Server) -> list[Update]:
+        """Those of `server.buffer` that make the version. The others stay in it."""
+        return server.buffer
+
+    def jobs_left_behind(self, server: Server) -> Iterable[Job]:
+        """The jobs that the next version may not wait for, the oldest first. The staleness bound watches these."""
+        return server.in_flight.values()
+
     @abstractmethod
     def aggregate(self, server: Server, updates: list[Update]) -> Weights:
         """Set each update's weight, and return the next global model."""
+
+
+class Selector(Part):
+    """Decides which clients start. The default draws them uniformly."""
+
+    def select(self, server: Server, count: int) -> Iterable[int]:
+        """Up to `count` different free clients."""
+        return server.draw_clients(count)
+
+
+class Codec(Part):
+    """Decides how parameters travel: the change in an upload, or the model in a download."""
+
+    @abstractmethod
+    def encode(self, job: Job, weights: Weights) -> Payload:
+        """What is sent in place of these weights, with its size."""
+
+    def decode(self, job: Job, payload: Payload) -> Weights:
+        """The weights as the receiver has them."""
+        return payload.weights
 
 
 class Routine(Part):
     """Decides the course of a job between its download and its upload."""
 
     def run(self, job: Job) -> Course:
+        """Yield each thing that the job is to wait for."""
         yield job.train()
 
 
 class Objective(Part):
     """Decides the local loss. The clock charges for whatever `loss` executes."""
 
-    @property
-    def members(self) -> tuple[Objective, ...]:
-        """The objectives that this one is made of, whose hooks are all called."""
-        return (self,)
-
-    def settings_alone(self) -> Objective:
+    def settings_alone(self) -> Self:
         """What goes to the workers. Its state stays behind, since `loss` could only see a stale copy."""
-        copy = self.model_construct(**{name: getattr(self, name) for name in type(self).model_fields})
+        copy = type(self).model_construct(**{name: getattr(self, name) for name in type(self).model_fields})
         object.__setattr__(copy, "__pydantic_private__", {_ON_WORKER: set()})
         return copy
 
@@ -196,11 +175,15 @@ class Objective(Part):
         return {}
 
     def references_to_run(self, names: tuple[str, ...]) -> tuple[str, ...]:
-        """Those of the references that `loss` runs as models, through `step.reference_features`."""
+        """Those of the references that `loss` runs as models. Like `loss`, this sees the settings alone."""
         return ()
 
+    def batch_extras(self, job: Job) -> dict[str, Any]:
+        """What `step.extras` holds: arrays, numbers, text or `DrawnFrom` samples. Asked once for each job."""
+        return {} if (samples := self.replay(job)) is None else {"replay": DrawnFrom(samples)}
+
     def replay(self, job: Job) -> Indices | None:
-        """Samples that the client has kept, from which `step.replayed` is drawn. Asked once for each job."""
+        """A shorthand for one extra: the samples from which `step.replayed` is drawn."""
         return None
 
     def on_trained(self, job: Job) -> None:
@@ -210,6 +193,10 @@ class Objective(Part):
         """Runs on a worker, so it may use the settings and `step`, but no state."""
         return step.cross_entropy()
 
+    def penalty(self, step: Step) -> Tensor | float | None:
+        """A term on the weights alone, which can therefore join any other loss."""
+        return None
+
 
 class Freezer(Part):
     """Decides which parameters train and travel: for good in `server.frozen`, and for one job in `job.frozen`."""
@@ -218,33 +205,83 @@ class Freezer(Part):
     """Whether it relies on one global model, which every job starts from."""
 
     def review(self, job: Job) -> int | None:
-        """Called between stretches. Returns after how many of the job's steps it must next be called."""
+        """Called before the job trains, and whenever it pauses. Returns the step at which to pause next."""
         return None
 
 
 @dataclass(frozen=True)
-class Algorithm:
-    rule: ServerRule
-    routine: Routine
-    objective: Objective
-    freezer: Freezer
+class NamedModel:
+    """A further model that a part's setting names. A file is read at once, so that it goes wherever the run goes."""
+
+    name: str
+    source: Source | None = None
+
+    @classmethod
+    def read(cls, setting: str, name: str) -> Self:
+        if name.startswith((HUB_PREFIX, OBJECT_PREFIX)):
+            raise SettingError(setting, "each is a shipped model, torchvision:NAME, timm:NAME or file.py:function.")
+        return cls(name, Source.read(code[0]) if (code := split_reference(name)) else None)
+
+    def spec(self, input_shape: tuple[int, ...], outputs: int) -> ModelSpec:
+        return ModelSpec(self.name, input_shape, outputs, self.source)
+
+
+@dataclass(frozen=True)
+class Preset:
+    """A named algorithm is a choice of parts."""
+
+    rule: type[ServerRule]
+    routine: type[Routine] = Routine
+    objective: type[Objective] = Objective
+    freezer: type[Freezer] = Freezer
+    summary: str = ""
+    train: Mapping[str, Any] = field(default_factory=dict)
+    """Defaults of its own for keys of `train` that the scenario leaves out."""
+    selector: type[Selector] = Selector
+
+    def __post_init__(self) -> None:
+        for part, base in zip(self.parts, (ServerRule, Routine, Objective, Freezer, Selector), strict=True):
+            if not (isinstance(part, type) and issubclass(part, base)):
+                raise InputError(
+                    f"a Preset takes a rule, routine, objective and freezer; {part} is no {base.__name__}."
+                )
 
     @property
+    def parts(self) -> tuple[type[Part], ...]:
+        return self.rule, self.routine, self.objective, self.freezer, self.selector
+
+
+@dataclass(frozen=True, kw_only=True)
+class Algorithm:
+    """The parts of one run, with their settings."""
+
+    rule: ServerRule
+    routine: Routine
+    objectives: tuple[Objective, ...]
+    """The first gives the loss."""
+    freezer: Freezer
+    selector: Selector
+    upload: Codec | None = None
+    download: Codec | None = None
+
+    @cached_property
     def parts(self) -> tuple[Part, ...]:
-        return (self.rule, self.routine, *self.objective.members, self.freezer)
+        codecs = (codec for codec in (self.upload, self.download) if codec)
+        return (self.rule, self.routine, *self.objectives, self.freezer, self.selector, *codecs)
 
     @property
     def adaptations(self) -> list[Adaptation]:
         return [each for part in self.parts for each in part.adaptations()]
 
-    def for_workers(self, objective: Objective) -> Objective:
-        """The same copy for as long as no schedule changes the objective, so that its price is found at once."""
-        return self._objective_settings if objective is self.objective else objective.settings_alone()
-
-    @cached_property
-    def _objective_settings(self) -> Objective:
-        return self.objective.settings_alone()
-
     @cached_property
     def columns(self) -> list[str]:
         return list(dict.fromkeys(column for part in self.parts for column in part.columns))
+
+    def for_workers(self, objectives: tuple[Objective, ...]) -> tuple[Objective, ...]:
+        """The same copies for as long as no schedule changes the objectives, so that their price is found at once."""
+        is_unchanged = all(map(operator.is_, objectives, self.objectives))
+        return self._objective_settings if is_unchanged else tuple(each.settings_alone() for each in objectives)
+
+    @cached_property
+    def _objective_settings(self) -> tuple[Objective, ...]:
+        return tuple(each.settings_alone() for each in self.objectives)

@@ -1,0 +1,116 @@
+"""The samples that each client trains on: one fixed shard, or a stream of tasks with a few classes each."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from simfl.data.dataset import Dataset
+from simfl.data.partition import Indices, by_owner, split
+from simfl.data.split_files import parse_split
+from simfl.errors import InputError
+from simfl.files import Inputs, decode_text
+from simfl.randomness import stream
+from simfl.scenario.schema import Scenario
+from simfl.scenario.tasks import Tasks
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    classes: tuple[int, ...]
+    members: tuple[Indices, ...]
+    """The client's training samples of each class, in random order."""
+    test: Indices
+
+    @cached_property
+    def shard(self) -> Indices:
+        return np.sort(np.concatenate(self.members))
+
+    def exemplars(self, per_class: int) -> Indices:
+        return np.concatenate([samples[:per_class] for samples in self.members])
+
+
+class DataSource:
+    """Each client has one shard for good. In other kinds of source, a client's samples change with its uploads."""
+
+    def __init__(self, shards: list[Indices], shard_sizes: list[int] | None = None) -> None:
+        self.shards = shards
+        """All the samples that each client ever holds."""
+        self.shard_sizes = shard_sizes or list(map(len, shards))
+        """The most that each trains on in one job."""
+        self.largest_shard_size = max(self.shard_sizes)
+
+    def shard(self, client: int, uploads: int) -> Indices:
+        """The samples of a client's job, after it has made so many uploads."""
+        return self.shards[client]
+
+    def tasks(self, client: int, uploads: int) -> list[Task]:
+        """The tasks that it has met by then, the current one last."""
+        return []
+
+    def label_counts(self, dataset: Dataset) -> list[list[int]]:
+        """[client, label, samples] for each label that a client holds."""
+        owners = np.repeat(np.arange(len(self.shards)), [len(shard) for shard in self.shards])
+        labels, classes = dataset.y_train[np.concatenate(self.shards)], dataset.num_classes
+        pairs, counts = np.unique(owners * classes + labels, return_counts=True)
+        rows: list[list[int]] = np.column_stack([*divmod(pairs, classes), counts]).tolist()
+        return rows
+
+
+class TaskStreams(DataSource):
+    """A client moves on after so many uploads of its own, so that it does the same work under any rule."""
+
+    def __init__(self, streams: list[list[Task]], uploads_per_task: int) -> None:
+        shards = [np.sort(np.concatenate([task.shard for task in tasks])) for tasks in streams]
+        super().__init__(shards, [max(len(task.shard) for task in tasks) for tasks in streams])
+        self.streams = streams
+        self.uploads_per_task = uploads_per_task
+
+    def shard(self, client: int, uploads: int) -> Indices:
+        return self.tasks(client, uploads)[-1].shard
+
+    def tasks(self, client: int, uploads: int) -> list[Task]:
+        return self.streams[client][: uploads // self.uploads_per_task + 1]
+
+
+def divide(dataset: Dataset, scenario: Scenario, inputs: Inputs, seed: int) -> DataSource:
+    partition, count = scenario.partition, scenario.client_count
+    if scenario.tasks:
+        return TaskStreams(make_streams(dataset, count, scenario.tasks, seed), scenario.tasks.rounds)
+    if path := partition.path:
+        return DataSource(parse_split(decode_text(inputs.source(path), path), path, dataset, count))
+    if partition.kind != "natural":
+        return DataSource(split(dataset.y_train, count, partition, seed))
+    if dataset.owners is None:
+        raise InputError("this data has no clients of its own. In a table, name their column as data.client.")
+    return DataSource(by_owner(dataset.owners, np.arange(len(dataset.owners)), count))
+
+
+def make_streams(dataset: Dataset, client_count: int, tasks: Tasks, seed: int) -> list[list[Task]]:
+    """Each client's tasks, in its own order. No training sample goes to two clients."""
+    random, present = stream(seed, "tasks"), np.intersect1d(dataset.y_train, dataset.y_test)
+    needed = tasks.shared_classes + client_count * tasks.private_classes
+    if needed > len(present):
+        raise InputError(
+            f"{tasks.shared_classes} shared classes and {tasks.private_classes} for each of {client_count} clients "
+            f"make {needed}, and the data has training and test samples of {len(present)}."
+        )
+    shared, private = np.split(random.permutation(present)[:needed], [tasks.shared_classes])
+    own = private.reshape(client_count, tasks.private_classes)
+    members: list[dict[int, Indices]] = [{} for _ in range(client_count)]
+    tests = {}
+    for label in [*shared.tolist(), *private.tolist()]:
+        holders = range(client_count) if label in shared else np.flatnonzero((own == label).any(axis=1)).tolist()
+        samples = random.permutation(np.flatnonzero(dataset.y_train == label))
+        if len(samples) < len(holders):
+            raise InputError(f"class {label} has {len(samples)} training samples for {len(holders)} clients to share.")
+        for client, part in zip(holders, np.array_split(samples, len(holders)), strict=True):
+            members[client][label] = part[: tasks.samples_per_class]
+        tests[label] = np.flatnonzero(dataset.y_test == label)[: tasks.test_samples_per_class]
+    return [
+        [
+            Task(tuple(labels), tuple(held[label] for label in labels), np.concatenate([tests[n] for n in labels]))
+            for labels in np.sort(random.permutation(list(held)).reshape(tasks.count, -1)).tolist()
+        ]
+        for held in members
+    ]

@@ -1,0 +1,93 @@
+"""What passes between the server and its jobs."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Protocol
+
+from simpy import Environment
+
+from simfl import limits
+from simfl.data.client_data import Task
+from simfl.data.partition import Indices
+from simfl.engine.serving import LocalParameters
+from simfl.errors import InputError
+from simfl.parts.base import Algorithm, Codec
+from simfl.parts.messages import Payload, Reply, Update
+from simfl.parts.views import Job
+from simfl.scenario.schema import Train
+from simfl.training.lazy import Graph
+from simfl.training.models import ClientModels
+from simfl.training.weights import Weights
+
+
+@dataclass(frozen=True, kw_only=True)
+class Assignment:
+    """What the server asks of a client."""
+
+    version: int
+    model: Weights
+    frozen: frozenset[str]
+    """The parameters that are frozen for good."""
+    lr: float
+    steps: int | None
+    """None asks for the scenario's epochs."""
+    schedule_version: int
+    """The version whose scheduled settings apply. Injected staleness does not set it back."""
+    shard: Indices
+    tasks: Sequence[Task]
+
+
+class Port(Protocol):
+    """All that a job can do to the server."""
+
+    def ask(self, answer: Callable[[], None]) -> None:
+        """A request has arrived. The server calls `answer` once it has handled this instant's uploads."""
+
+    def newer_model(self, client: int, version: int) -> Reply | None:
+        """The server's model for the client, unless that is still this version."""
+
+    def deliver(self, update: Update) -> None:
+        """An upload has arrived."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Surroundings:
+    """What all the jobs of a run share."""
+
+    env: Environment
+    graph: Graph
+    algorithm: Algorithm
+    models: ClientModels
+    train: Train
+    local: LocalParameters
+
+
+def check_steps(steps: object, caller: str) -> None:
+    if not isinstance(steps, Integral | None):
+        raise InputError(f"{caller} takes a whole number of steps, not {steps!r}. Divide with //.")
+    if steps is not None and not 0 <= int(steps) <= limits.STEPS:
+        raise InputError(f"{caller} takes 0 to {limits.STEPS:,} steps, not {steps}. With none, it does all the rest.")
+
+
+def encoded(
+    codec: Codec, job: Job, model: Weights, frozen: frozenset[str], base: Weights | None = None
+) -> tuple[Weights, int]:
+    """The model as its receiver will have it, and the bytes that the codec saves.
+
+    If the receiver has a `base`, the change from that is encoded. Statistics and frozen parameters travel as they are.
+    """
+    names = frozenset(model.layout.entries) - model.layout.statistics - frozen
+    if not names:
+        return model, 0
+    exact = model.only(names) - base if base else model.only(names)
+    payload, name = codec.encode(job, exact), type(codec).__name__
+    if not (isinstance(payload, Payload) and isinstance(payload.weights, Weights)):
+        raise InputError(f"{name}.encode must return Payload(weights, size_bytes), not {type(payload).__name__}.")
+    if not (isinstance(payload.size_bytes, Real) and 0 <= payload.size_bytes < math.inf):
+        raise InputError(f"{name}.encode must give size_bytes as a number of 0 or more that needs no training.")
+    if not isinstance(decoded := codec.decode(job, payload), Weights):
+        raise InputError(f"{name}.decode must return weights, not {type(decoded).__name__}.")
+    received = model.taking(names, decoded + base if base else decoded)
+    return Weights(received, model.layout), exact.layout.size_bytes() - math.ceil(payload.size_bytes)

@@ -1,0 +1,76 @@
+"""The clients that take up the server's slots: those with a job in flight, and those that are held."""
+
+from collections import OrderedDict, deque
+from itertools import takewhile
+
+from simpy import Environment
+
+from simfl.engine.events import JobRecord, Observer
+from simfl.engine.job import ClientJob
+from simfl.engine.roster import Roster
+from simfl.parts.views import Job
+
+
+class Slots:
+    def __init__(self, env: Environment, roster: Roster, observer: Observer) -> None:
+        self._env = env
+        self.roster = roster
+        self._observer = observer
+        self.jobs: OrderedDict[int, ClientJob] = OrderedDict()
+        """Those in flight by their clients, the oldest first."""
+        self.views: OrderedDict[int, Job] = OrderedDict()
+        """The same, as parts see them."""
+        self.held_by_part: dict[int, None] = {}
+        self.held_by_bound: list[int] = []
+        """Clients that arrived while a straggler kept the next version back."""
+        self._waiting: dict[int, JobRecord | None] = {}
+        """The clients that are held for either reason, each with the job after which it has waited."""
+        self._unreported: deque[JobRecord] = deque()
+
+    @property
+    def taken(self) -> int:
+        return len(self.jobs) + len(self._waiting)
+
+    def enter(self, client: int, job: ClientJob) -> None:
+        self.roster.occupy(client, self._env.now)
+        self.jobs[client], self.views[client] = job, job.view
+
+    def leave(self, client: int) -> None:
+        """Its job has ended. The client is free unless it is held."""
+        record = self.jobs.pop(client).record
+        del self.views[client]
+        self._unreported.append(record)
+        if client in self.held_by_part or client in self.held_by_bound:
+            self._waiting[client] = record
+        else:
+            self.roster.release(client)
+
+    def hold(self, client: int, is_free: bool) -> None:
+        self.held_by_part[client] = None
+        if is_free:
+            self.roster.occupy(client, self._env.now)
+            just_ended = takewhile(lambda record: record.end_s == self._env.now, reversed(self._unreported))
+            self._waiting[client] = next((record for record in just_ended if record.client == client), None)
+
+    def release(self, client: int) -> None:
+        self.held_by_part.pop(client, None)
+        if client in self.held_by_bound:
+            self.held_by_bound.remove(client)
+        if client in self._waiting:
+            if record := self._waiting.pop(client):
+                record.held_s = self._env.now - (record.end_s or 0.0)
+            self.roster.release(client)
+
+    def report(self) -> None:
+        """Rows go out in order of ending, so that of a buffered update or a held client keeps back those behind it."""
+        rows = self._unreported
+        while rows and rows[0] is not self._waiting.get(rows[0].client):
+            if rows[0].outcome == "applied" and rows[0].applied_s is None:
+                break
+            self._observer.job_ended(rows.popleft())
+
+    def close(self) -> None:
+        for client in list(self._waiting):
+            self.release(client)
+        while self._unreported:
+            self._observer.job_ended(self._unreported.popleft())

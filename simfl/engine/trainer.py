@@ -1,0 +1,207 @@
+"""A job's local model, and the steps and passes that it computes with it."""
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from simpy import Event
+
+from simfl.data.partition import Indices
+from simfl.engine.boundary import Assignment, Surroundings, check_steps
+from simfl.engine.computing import Processor
+from simfl.engine.fleet import Client
+from simfl.errors import InputError, RunError, unknown_name
+from simfl.parts.views import Job
+from simfl.randomness import stream
+from simfl.training import local
+from simfl.training.batches import Batches, Extra
+from simfl.training.local import StepRange, TrainingState
+from simfl.training.probes import Embedding, ProbeFunction, ProbeSpec
+from simfl.training.steps import Recipe
+from simfl.training.weights import Layout, Weights
+
+
+@dataclass
+class _Training:
+    """One call of `job.train`. It is done in ranges of steps, between which the freezer has a say."""
+
+    stop_step: int
+    until: Event | None
+    frozen: Collection[str]
+    done: Event
+    under_way: tuple[StepRange, tuple[Weights, TrainingState]] | None = None
+    """The range that is running, with the result that it will have unless it is cut."""
+
+
+class Trainer:
+    def __init__(self, job: Job, assignment: Assignment, device: Client, run: Surroundings) -> None:
+        self._job = job
+        self._run = run
+        self._env = run.env
+        self._board = device.board
+        self._shard = assignment.shard
+        self._setup = run.models.setup_of(device.number)
+        self.job_key = (device.number, device.jobs_started)
+        self.processor = Processor(run.env, device.speed, device.next_slowdown(self._setup.seed))
+        self.batches = Batches(len(assignment.shard), run.train.batch_size)
+        self.objectives = tuple(each.at_version(assignment.schedule_version) for each in run.algorithm.objectives)
+        self.model = assignment.model
+        self.state: TrainingState | None = None
+        self.steps_done = self.samples = 0
+        self._review_at: int | None = None
+        self._references: dict[str, Weights] | None = None
+        self._extras: tuple[Extra, ...] = ()
+        self._training: _Training | None = None
+        self._is_probing = False
+
+    @property
+    def is_training(self) -> bool:
+        return self._training is not None
+
+    @property
+    def is_busy(self) -> bool:
+        return self.is_training or self._is_probing
+
+    def train(self, steps: int | None, until: Event | None, frozen: Collection[str]) -> Event:
+        self._require_idle_processor()
+        check_steps(self._job.total_steps if steps is None else steps, "job.train")
+        stop_step = self._job.total_steps if steps is None else self.steps_done + steps
+        self._training = training = _Training(stop_step, until, frozen, done=self._env.event())
+
+        def cut_short(_: Event) -> None:
+            if training.under_way and self.processor.running:
+                self.processor.running.end_after_current_step()
+
+        if until is not None and not until.triggered:
+            until.callbacks.append(cut_short)
+        self._train_on(training)
+        return training.done
+
+    def probe(self, function: ProbeFunction, models: Sequence[Weights], numbers: Sequence[float]) -> Event:
+        setup = self._setup
+        spec = ProbeSpec(setup.model, function, len(models), len(numbers), self._job.frozen, setup.problem)
+        random = stream(setup.seed, "probe", *self.job_key, self.steps_done)
+        batch = random.permutation(self._shard)[: self.batches.batch_size]
+        result = self._run.graph.delegate(local.probe, setup, spec, batch, *models, *numbers)
+        return self._pass_over([batch], spec, result)
+
+    def embed(self, function: Callable[[Any, Any], Any], samples: Indices) -> Event:
+        setup, size = self._setup, self.batches.batch_size
+        embedding = Embedding(setup.model, function, setup.problem)
+        batches = [samples[first : first + size] for first in range(0, len(samples), size)]
+        row = self._run.models.specimen(setup.model).row(embedding)
+        rows = self._run.graph.delegate(local.embed, setup, embedding, self.model, batches)
+        layout = Layout({"rows": row._replace(shape=(len(samples), *row.shape))})
+        return self._pass_over(batches, embedding, Weights(rows, layout))
+
+    @property
+    def outlook(self) -> tuple[float, Weights]:
+        """When this job will have its next model, and that model."""
+        if self._training and self._training.under_way and self.processor.running:
+            return self.processor.running.end_s, self._training.under_way[1][0]
+        return self._env.now, self.model
+
+    def halt(self) -> None:
+        """Stop computing, and keep the steps that are finished."""
+        steps = self.processor.stop()
+        if self._training and self._training.under_way:
+            self._count_steps(self._training, steps)
+        self._training, self._is_probing = None, False
+
+    def review(self) -> None:
+        training, self._training = self._training, None  # So that the freezer may replace the model.
+        self._review_at = self._run.algorithm.freezer.review(self._job)
+        self._training = training
+
+    def _require_idle_processor(self) -> None:
+        if self.is_busy:
+            raise RunError("a job computes one thing at a time: yield what job.train() or job.probe() returns.")
+
+    def _pass_over(self, batches: list[Indices], spec: ProbeSpec | Embedding, result: object) -> Event:
+        self._require_idle_processor()
+        board, done, self._is_probing = self._board, self._env.event(), True
+
+        def finish(_steps: int) -> None:
+            self._is_probing = False
+            done.succeed(result)
+
+        cost_s = sum(board.step_s(spec, len(batch)) for batch in batches)
+        power_w = board.power_w(spec, len(batches[0])) if batches else None
+        self.processor.run(1, lambda steps: steps * cost_s, power_w, finish)
+        return done
+
+    def _train_on(self, training: _Training) -> None:
+        if self.steps_done >= training.stop_step or (training.until is not None and training.until.triggered):
+            self._training = None
+            training.done.succeed()
+            return
+        board, first = self._board, self.steps_done
+        count = max(1, min(training.stop_step, self._review_at or training.stop_step) - first)
+        steps = self._step_range(count, self._job.frozen.union(training.frozen))
+
+        def cost_s(count: int) -> float:
+            counts = self.batches.count_by_size(first, first + count)
+            return sum(times * board.step_s(steps.recipe, size) for size, times in counts)
+
+        def finish(count: int) -> None:
+            self._count_steps(training, count)
+            self.review()
+            self._train_on(training)
+
+        power_w = board.power_w(steps.recipe, min(self.batches.batch_size, len(self._shard)))
+        self.processor.run(count, cost_s, power_w, finish)
+        training.under_way = steps, self._result(steps)
+
+    def _step_range(self, count: int, frozen: frozenset[str]) -> StepRange:
+        run, setup, entries = self._run, self._setup, self.model.layout.entries
+        if frozen and (unknown := sorted(frozen - entries.keys())):
+            raise InputError(f"the freezer names an {unknown_name('parameter', unknown[0], entries)}")
+        if self._references is None:
+            self._references = self._gather("references")
+            extras = self._gather("batch_extras").items()
+            self._extras = tuple(Extra.of(name, value, run.train.batch_size) for name, value in extras)
+        recipe = Recipe.of(
+            setup.model,
+            setup.problem,
+            run.train,
+            objectives=run.algorithm.for_workers(self.objectives),
+            references=tuple(self._references),
+            frozen=frozen,
+            extras=self._extras,
+        )
+        run.models.recipes[recipe] = None
+        return StepRange(
+            setup=setup,
+            recipe=recipe,
+            lr=self._job.lr,
+            augment=run.train.augment,
+            job_key=self.job_key,
+            shard=self._shard,
+            batches=self.batches,
+            first_step=self.steps_done,
+            stop_step=self.steps_done + count,
+        )
+
+    def _gather(self, hook: str) -> dict[str, Any]:
+        """What all the objectives answer to a hook, by name."""
+        gathered: dict[str, Any] = {}
+        for objective in reversed(self.objectives):
+            for name, value in getattr(objective, hook)(self._job).items():
+                if gathered.setdefault(name, value) is not value:
+                    owners = " and ".join(type(each).__name__ for each in self.objectives)
+                    raise InputError(f"{owners} each have a reference called {name!r}. Rename yours.")
+        return gathered
+
+    def _result(self, steps: StepRange) -> tuple[Weights, TrainingState]:
+        return steps.result(self._run.graph, self.model, self.state, self._references or {})
+
+    def _count_steps(self, training: _Training, count: int) -> None:
+        assert training.under_way
+        (steps, result), training.under_way = training.under_way, None
+        self.steps_done += count
+        self._job.total_steps = max(self._job.total_steps, self.steps_done)
+        self.samples += self.batches.samples(steps.first_step, self.steps_done)
+        if self.steps_done == steps.stop_step:
+            self.model, self.state = result
+        elif count:
+            self.model, self.state = self._result(replace(steps, stop_step=self.steps_done))

@@ -1,0 +1,38 @@
+"""The public API from which algorithms are built. The shipped ones use nothing else, and docs/reference.md lists it."""
+
+from simfl.data.client_data import Task
+from simfl.data.partition import Indices
+from simfl.errors import InputError
+from simfl.models.hub.adapters import HeadAlone, PeftLora, require_pretrained
+from simfl.models.hub.classifier import Classifier
+from simfl.models.seeding import seeded_globals
+from simfl.models.zoo import Adaptation, ModelSpec
+from simfl.parts.base import Codec, Freezer, NamedModel, Objective, Preset, Routine, Selector, ServerRule
+from simfl.parts.messages import Payload, Reply, Update
+from simfl.parts.views import Course, Job, Numerics, Server
+from simfl.scenario.schedules import Scheduled
+from simfl.scenario.schema import Duration
+from simfl.scenario.settings import Count, Fraction, InputFile, NameOrCode, Natural, Settings
+from simfl.training.arithmetic import Tensors, as_real
+from simfl.training.arithmetic import blend as blend_tensors
+from simfl.training.batches import DrawnFrom
+from simfl.training.lazy import Lazy
+from simfl.training.probes import Probe
+from simfl.training.steps import Step
+from simfl.training.weights import Weights
+
+# fmt: off
+__all__ = [  # noqa: RUF022 (grouped by purpose)
+    # The kinds of part.
+    "Codec", "Freezer", "Objective", "Preset", "Routine", "Selector", "ServerRule",
+    # What a part is given, and what it returns.
+    "Course", "DrawnFrom", "Indices", "InputError", "Job", "Numerics", "Payload", "Probe", "Reply", "Server", "Step",
+    "Task", "Update",
+    # Weights and tensors.
+    "Lazy", "Tensors", "Weights", "as_real", "blend_tensors", "seeded_globals",
+    # The types of settings.
+    "Count", "Duration", "Fraction", "InputFile", "NameOrCode", "Natural", "Scheduled", "Settings",
+    # Adapting the scenario's model.
+    "Adaptation", "Classifier", "HeadAlone", "ModelSpec", "NamedModel", "PeftLora", "require_pretrained",
+]
+# fmt: on

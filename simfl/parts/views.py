@@ -1,0 +1,245 @@
+"""What a part sees of a run. The engine implements these views, and docs/reference.md lists them."""
+
+from collections.abc import Callable, Collection, Generator, Mapping, Sequence
+from functools import cache
+from operator import attrgetter
+from types import SimpleNamespace
+from typing import Any, Literal, Protocol, TypeVar
+
+import numpy as np
+from simpy import Event
+
+from simfl.data.client_data import Task
+from simfl.data.partition import Indices
+from simfl.errors import InputError
+from simfl.models.layers import Layers
+from simfl.parts.messages import Cell, Update
+from simfl.scenario.schema import Stop, Train
+from simfl.training.lazy import Lazy
+from simfl.training.probes import ProbeFunction
+from simfl.training.weights import Weights
+
+T = TypeVar("T")
+Course = Generator[Event, Any, None]
+"""What `Routine.run` returns: a generator of the things that its job waits for."""
+Outcome = Literal["applied", "dropped", "failed", "unfinished"]
+Policy = Literal["drop", "wait", "interrupt"]
+
+
+class Numerics(Protocol):
+    """Values that depend on training. They are lazy: each is computed only if it is needed."""
+
+    def compute(self, function: Callable[..., T], *arguments: Any) -> Lazy[T]:
+        """Call `function` later. Weights among the arguments reach it as dicts of tensors."""
+
+    def read(self, value: Lazy[T], default: T, decides_timing: bool = True) -> T:
+        """Wait for a small value. A plan gets `default`, and is marked as approximate if that decides timing."""
+
+
+class Network(Protocol):
+    """The neural network that the clients train."""
+
+    class_count: int
+
+    @property
+    def layers(self) -> Layers:
+        """The names of each layer's parameters, in forward order."""
+
+    @property
+    def head_layer(self) -> str:
+        """The layer whose input stands for a sample: the first of a pretrained model's head, or else the last."""
+
+    def layers_of(self, client: int) -> Layers:
+        """The layers of one client, where the clients' models differ."""
+
+
+class Job(Protocol):
+    """One download, local training and upload of one client."""
+
+    client: int
+    start_version: int
+    start_model: Weights
+    shard_size: int
+    tasks: Sequence[Task]
+    """The tasks that the client has met, the current one last. It is empty if the scenario has none."""
+    lr: float
+    total_steps: int
+    frozen: frozenset[str]
+    """The parameters that neither train nor merge in this job."""
+    state: dict[str, Any]
+    """What the client remembers between jobs. Changes are kept once the job's upload begins."""
+    notes: dict[str, Any]
+    """What travels with the job, both ways."""
+    attachments: dict[str, Weights]
+    """What is uploaded beside the model."""
+    is_interrupted: bool
+    outcome: Outcome | None
+    """How the job ended. It is None until then."""
+    graph: Numerics
+
+    @property
+    def model(self) -> Weights:
+        """The local model. A routine may replace it while the job is not training."""
+
+    @model.setter
+    def model(self, model: Weights) -> None: ...
+
+    @property
+    def steps_done(self) -> int:
+        """The steps that are finished."""
+
+    @property
+    def epochs(self) -> int:
+        """How often the job goes through its shard. Setting this sets `total_steps`."""
+
+    @epochs.setter
+    def epochs(self, epochs: int) -> None: ...
+
+    @property
+    def now_s(self) -> float:
+        """The simulated time."""
+
+    def train(self, steps: int | None = None, *, until: Event | None = None, frozen: Collection[str] = ()) -> Event:
+        """Train that many more steps, or by default all that are left. The step under way at `until` is the last."""
+
+    def request_model(self) -> Event:
+        """Ask for the server's model. The event's value is a `Reply`, or None if the job already has that version."""
+
+    def merge(self, other: Weights, share: float) -> None:
+        """Mix another model into the local one, leaving the frozen parameters as they are."""
+
+    def trained_change(self) -> Weights:
+        """How far the job's own steps have moved the local model, which leaves merges out."""
+
+    def probe(self, function: ProbeFunction, models: Sequence[Weights], numbers: Sequence[float] = ()) -> Event:
+        """Run `function(probe, *models, *numbers)` on one local batch. The value is a lazy list of what it returns."""
+
+    def embed(self, function: Callable[[Any, Any], Any], samples: Indices) -> Event:
+        """Run `function(module, inputs)` on some training samples. The value holds the results as its entry `rows`."""
+
+    def random(self, purpose: str) -> np.random.Generator:
+        """A random stream of this job's own. The same purpose gives the same numbers."""
+
+    def log(self, **values: Cell) -> None:
+        """Fill in columns of updates.csv that a part declares."""
+
+
+class Server(Protocol):
+    """The server holds the global model, starts jobs and publishes versions."""
+
+    model: Weights
+    version: int
+    uploads: int
+    buffer: list[Update]
+    """The accepted updates that are not yet part of a version, in order of arrival."""
+    in_flight: Mapping[int, Job]
+    """The running jobs by their clients, the oldest first."""
+    frozen: frozenset[str]
+    """The parameters that never change again, whatever a job that began earlier brings."""
+    concurrency: int
+    client_count: int
+    total_shard_size: int
+    is_personal: bool
+    """Whether the clients have models of their own."""
+    rule: Any
+    train: Train
+    stop: Stop
+    workload: Network
+    graph: Numerics
+
+    @property
+    def now_s(self) -> float:
+        """The simulated time."""
+
+    @property
+    def free_slots(self) -> int:
+        """The concurrency less the jobs in flight and the held clients, or 0 while all idle clients are offline."""
+
+    @property
+    def held(self) -> list[int]:
+        """The clients that `hold` keeps."""
+
+    def start(self, client: int, steps: int | None = None) -> Job:
+        """Start a job on a free client, with that many steps or by default with the scenario's epochs."""
+
+    def start_selected(self, count: int) -> None:
+        """Start up to `count` jobs, on the clients that the selector picks."""
+
+    def cancel(self, job: Job, cause: str = "cancelled") -> None:
+        """End a job in flight as failed. It is charged up to now, and its client is free at once."""
+
+    def hold(self, client: int) -> None:
+        """When the client's job ends, let it keep its slot and wait until it is released."""
+
+    def release(self, client: int) -> None:
+        """Let a held client be selected again."""
+
+    def call_at(self, time_s: float, function: "Callable[[Server], None]") -> None:
+        """Call `function(server)` at a simulated time, after the arrivals of that instant."""
+
+    def is_free(self, client: int) -> bool:
+        """Whether the client is online, has no job and is not held."""
+
+    def free_clients(self) -> list[int]:
+        """All the free clients. This looks at the whole fleet, which `draw_clients` need not."""
+
+    def draw_clients(self, count: int, without: Collection[int] = ()) -> list[int]:
+        """Up to `count` different free clients, drawn uniformly."""
+
+    def group_of(self, client: int) -> str:
+        """The name of the client's group in the fleet."""
+
+    def shard_size(self, client: int) -> int:
+        """How many samples the client trains on. With tasks, it is the size of its largest."""
+
+    def step_s(self, client: int) -> float:
+        """The time of one plain step, as a benchmark on the client's board would report it."""
+
+    def staleness_bound(self) -> tuple[int | None, Policy]:
+        """The limit on staleness, and what happens to a job that reaches it."""
+
+    def set_staleness_bound(self, limit: int | None, policy: Policy) -> None:
+        """Replace the scenario's bound."""
+
+    def score_tasks(self, client: int, model: Weights, tasks: Sequence[Task]) -> Lazy[list[dict[str, float]]]:
+        """For the log alone: the test scores that a client would have on each task, if it downloaded `model`."""
+
+    def random(self, purpose: str, *keys: int) -> np.random.Generator:
+        """A random stream of the server's. The same purpose and keys give the same numbers."""
+
+
+_WRITABLE = {"model", "frozen", "buffer", "concurrency", "lr", "epochs", "total_steps", "state", "notes", "attachments"}
+
+
+def members(view: type) -> list[str]:
+    return [name for name in {**view.__annotations__, **vars(view)} if not name.startswith("_")]
+
+
+def narrowed(implementation: Any, view: type) -> Any:
+    """The engine's object as a part gets it, with no member that the view does not list."""
+    return _proxy_class(view)(implementation)
+
+
+@cache
+def _proxy_class(view: type) -> type:
+    names = members(view)
+
+    class Proxy:
+        def __init__(self, target: Any) -> None:
+            vars(self)["_target"] = target
+
+        def __setattr__(self, name: str, value: Any) -> None:
+            if name in names and name in _WRITABLE:
+                setattr(self._target, name, value)
+            elif name in names:
+                raise InputError(f"a part cannot set {view.__name__.lower()}.{name}.")
+            else:
+                vars(self)[name] = value
+
+        def __copy__(self) -> SimpleNamespace:
+            """A function that runs later sees the values of now."""
+            return SimpleNamespace(**vars(self), **{name: getattr(self, name) for name in names})
+
+        _target: Any
+
+    return type(view.__name__, (Proxy,), {name: property(attrgetter(f"_target.{name}")) for name in names})
