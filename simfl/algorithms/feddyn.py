@@ -10,20 +10,14 @@ from simfl.parts import Job, Objective, Server, Step, Update, Weights, as_real
 class FedDyn(Rounds):
     """w = the plain mean of w_i over the round + the mean of r_i over all clients."""
 
-    _drifts: dict[int, Weights] = PrivateAttr(default_factory=dict)
     _mean_drift: Weights
 
     def on_start(self, server: Server) -> None:
         self._mean_drift = server.model * 0
 
-    def on_dispatch(self, server: Server, job: Job) -> None:
-        # The client could keep this itself, so it is not charged as a download.
-        job.notes["drift"] = self._drifts.get(job.client) or server.model * 0
-
     def aggregate(self, server: Server, updates: list[Update]) -> Weights:
         for update in updates:
             update.weight = 1 / len(updates)
-            self._drifts[update.client] = update.notes["drift"] + update.delta
             self._mean_drift += update.delta * (1 / server.client_count)
         return server.model.blend(updates) + self._mean_drift
 
@@ -33,8 +27,23 @@ class DynamicRegulariser(Objective):
 
     alpha: NonNegativeFloat = 0.01
 
+    _drifts: dict[int, Weights] = PrivateAttr(default_factory=dict)
+    """Each client keeps its own. `job.state` is cleared after a diverged job, and the server's mean is not."""
+    _zero: Weights
+
+    def on_start(self, server: Server) -> None:
+        self._zero = server.model * 0
+
     def references(self, job: Job) -> dict[str, Weights]:
-        return {"start": job.start_model, "drift": job.notes["drift"]}
+        return {"start": job.start_model, "drift": self._drifts.get(job.client, self._zero)}
+
+    def on_trained(self, job: Job) -> None:
+        job.state["next drift"] = self._drifts.get(job.client, self._zero) + job.trained_change()
+
+    def on_job_end(self, server: Server, job: Job) -> None:
+        drift = job.state.pop("next drift", None)
+        if job.outcome == "applied":
+            self._drifts[job.client] = drift
 
     def penalty(self, step: Step) -> Tensor | float:
         start, drift = step.references["start"], step.references["drift"]

@@ -1,9 +1,11 @@
 """What passes between the server and its jobs."""
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections import deque
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, is_dataclass
 from numbers import Integral, Real
+from types import SimpleNamespace
 from typing import Protocol
 
 from simpy import Environment
@@ -69,6 +71,27 @@ def check_steps(steps: object, caller: str) -> None:
         raise InputError(f"{caller} takes a whole number of steps, not {steps!r}. Divide with //.")
     if steps is not None and not 0 <= int(steps) <= limits.STEPS:
         raise InputError(f"{caller} takes 0 to {limits.STEPS:,} steps, not {steps}. With none, it does all the rest.")
+
+
+def cargo(notes: object) -> dict[int, tuple[object, int]]:
+    """The weights, tensors and arrays in a job's notes, with their bytes, by identity. All else counts as a header."""
+    found: dict[int, tuple[object, int]] = {}
+    waiting, seen = [notes], set()
+    while waiting:
+        if isinstance(item := waiting.pop(), int | float | str) or id(item) in seen:
+            continue
+        seen.add(id(item))
+        if isinstance(item, Weights):
+            found[id(item)] = item, item.layout.size_bytes()
+        elif hasattr(item, "nbytes") and getattr(item, "ndim", 0):
+            found[id(item)] = item, item.nbytes
+        elif isinstance(item, Mapping):
+            waiting += item.values()
+        elif isinstance(item, list | tuple | set | deque):
+            waiting += item
+        elif is_dataclass(item) or isinstance(item, SimpleNamespace):
+            waiting += getattr(item, "__dict__", {}).values()
+    return found
 
 
 def encoded(

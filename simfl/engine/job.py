@@ -9,7 +9,7 @@ import numpy as np
 from simpy import Event
 
 from simfl.data.partition import Indices
-from simfl.engine.boundary import Assignment, Port, Surroundings, encoded
+from simfl.engine.boundary import Assignment, Port, Surroundings, cargo, encoded
 from simfl.engine.clock import INSTANT_S
 from simfl.engine.events import JobRecord
 from simfl.engine.fleet import Client
@@ -47,6 +47,7 @@ class ClientJob(Job):
         self._traffic = Traffic(env, device.up, device.down, device.radio, self.record)
         self._known_version = assignment.version
         self._replies: list[Event] = []
+        self._cargo = cargo({})
 
         self.client = _ClientNumber(device.number)
         self.start_version = assignment.version
@@ -180,7 +181,7 @@ class ClientJob(Job):
     # The job's life.
 
     def _live(self) -> Course:
-        yield self._traffic.send(self._download.size_bytes, is_upload=False)
+        yield self._traffic.send(self._download.size_bytes + self._notes_bytes(self.start_model), is_upload=False)
         self.record.downloaded_s = self._env.now
         self._device.holds_frozen = self._assignment.frozen
         if overhead_s := self._device.board.overhead_s:
@@ -240,7 +241,14 @@ class ClientJob(Job):
             attachments=self.attachments,
             log=partial(_log, self.record, self._run.algorithm.columns),
         )
-        return update, size_bytes + sum(each.layout.size_bytes() for each in self.attachments.values())
+        size_bytes += sum(each.layout.size_bytes() for each in self.attachments.values())
+        return update, size_bytes + self._notes_bytes(self.start_model, self.model, *self.attachments.values())
+
+    def _notes_bytes(self, *travelling_anyway: Weights) -> int:
+        """The size of what the notes hold and the other side does not have yet."""
+        before, self._cargo = self._cargo, cargo(self.notes)
+        known = {*before, *map(id, travelling_anyway)}
+        return sum(size_bytes for key, (_, size_bytes) in self._cargo.items() if key not in known)
 
 
 def _settle(event: Event, value: object) -> None:

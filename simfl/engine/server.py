@@ -1,7 +1,7 @@
 """The server's side of a run: it starts jobs, judges what arrives, and publishes versions as its rule says."""
 
 import math
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator
 from functools import partial
 from itertools import islice, takewhile
 from numbers import Integral, Real
@@ -9,7 +9,6 @@ from numbers import Integral, Real
 import numpy as np
 from simpy import Environment
 
-from simfl.data.client_data import Task
 from simfl.engine.boundary import Assignment, Surroundings, check_steps
 from simfl.engine.clock import Alarms
 from simfl.engine.events import JobRecord, Observer
@@ -178,7 +177,8 @@ class Coordinator(Server):
             raise InputError(f"a staleness policy is drop, wait or interrupt, not {policy!r}.")
         self.bound = StalenessBound(limit, policy, has_acted=self.bound.has_acted or limit is not None)
 
-    def score_tasks(self, client: int, model: Weights, tasks: Sequence[Task]) -> Lazy[list[dict[str, float]]]:
+    def score_tasks(self, client: int, model: Weights, count: int) -> Lazy[list[dict[str, float]]]:
+        tasks = self.scorer.data.tasks(client, self._fleet[client].uploads)[:count]
         self.lazy_graph.start(scores := self.scorer.score_tasks(client, self._local.whole(client, model), tasks))
         return scores
 

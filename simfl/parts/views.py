@@ -69,7 +69,7 @@ class Job(Protocol):
     state: dict[str, Any]
     """What the client remembers between jobs. Changes are kept once the job's upload begins."""
     notes: dict[str, Any]
-    """What travels with the job, both ways."""
+    """What travels with the job, both ways. Weights and arrays in it are charged."""
     attachments: dict[str, Weights]
     """What is uploaded beside the model."""
     is_interrupted: bool
@@ -201,8 +201,8 @@ class Server(Protocol):
     def set_staleness_bound(self, limit: int | None, policy: Policy) -> None:
         """Replace the scenario's bound."""
 
-    def score_tasks(self, client: int, model: Weights, tasks: Sequence[Task]) -> Lazy[list[dict[str, float]]]:
-        """For the log alone: the test scores that a client would have on each task, if it downloaded `model`."""
+    def score_tasks(self, client: int, model: Weights, count: int) -> Lazy[list[dict[str, float]]]:
+        """For the log alone: the test scores that a client would have on its first tasks, if it downloaded `model`."""
 
     def random(self, purpose: str, *keys: int) -> np.random.Generator:
         """A random stream of the server's. The same purpose and keys give the same numbers."""

@@ -20,9 +20,7 @@ TRIO = clients(0.01, 0.0175, 0.06)  # Jobs of 0.4 s, 0.7 s and 2.4 s.
 def test_feddyn_adds_the_mean_drift_of_all_clients():
     bench = Bench(FedDyn(), [0, 0], shard_sizes=[10, 30, 10, 10])
     assert bench.aggregate(bench.update(0, [4, 0]), bench.update(1, [0, 8])) == approx([2 + 1, 4 + 2])
-    again = bench.update(0, [7, 6])
-    assert bench.graph.read(again.notes["drift"], None)["w"].tolist() == [4, 0]
-    assert bench.aggregate(again) == approx([7 + 8 / 4, 6 + 8 / 4])
+    assert bench.aggregate(bench.update(0, [7, 6])) == approx([7 + 8 / 4, 6 + 8 / 4])
 
 
 def test_feddyns_loss_has_the_gradient_of_its_formula():

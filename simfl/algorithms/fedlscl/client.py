@@ -38,7 +38,7 @@ class TrainAndDescribe(SmallModels, LoraSettings):
     def run(self, job: Job) -> Course:
         yield job.train()
         if job.notes.get("wants_features"):
-            job.attachments["features"] = yield job.embed(_features, np.concatenate(job.notes["buffer"]))
+            job.attachments["features"] = yield job.embed(_features, np.concatenate(job.state["buffer"]))
 
 
 class Consistency(TaskHeads):
@@ -50,7 +50,7 @@ class Consistency(TaskHeads):
 
     def on_dispatch(self, server: Server, job: Job) -> None:
         super().on_dispatch(server, job)
-        job.notes["buffer"] = [task.exemplars(self.buffer_per_class) for task in job.tasks]
+        job.state["buffer"] = [task.exemplars(self.buffer_per_class) for task in job.tasks]
 
     def references(self, job: Job) -> dict[str, Weights]:
         if len(job.tasks) == 1 or not (self.lambda_e or self.lambda_w):
@@ -63,7 +63,7 @@ class Consistency(TaskHeads):
         return ("teacher",) if "teacher" in names else ()
 
     def replay(self, job: Job) -> Indices | None:
-        return np.concatenate(job.notes["buffer"][:-1]) if self.references(job) else None
+        return np.concatenate(job.state["buffer"][:-1]) if self.references(job) else None
 
     def loss(self, step: Step) -> Tensor:
         if step.replayed is None:

@@ -31,7 +31,7 @@ class DistilOnArrival(ServerRule):
         return self._generators.get(client, server.model)
 
     def on_dispatch(self, server: Server, job: Job) -> None:
-        job.notes |= {"wants_features": self.sharing == "o2d", "tasks": job.tasks}
+        job.notes |= {"wants_features": self.sharing == "o2d", "tasks_met": len(job.tasks)}
 
     def aggregate(self, server: Server, updates: list[Update]) -> Weights:
         for update in updates:
@@ -54,7 +54,7 @@ class DistilOnArrival(ServerRule):
 
     def _score(self, server: Server, updates: list[Update]) -> None:
         scores = [
-            (update, column, server.score_tasks(update.client, generator, update.notes["tasks"]))
+            (update, column, server.score_tasks(update.client, generator, update.notes["tasks_met"]))
             for update in updates
             for column, generator in zip(self.columns, (update.model, self._generators[update.client]), strict=True)
         ]
