@@ -22,6 +22,8 @@ from simfl.randomness import stream
 from simfl.training.probes import ProbeFunction
 from simfl.training.weights import Weights, as_model, as_reply, is_from_reply
 
+_SPARE_WAITS = 1000
+
 
 class _ClientNumber(int):
     """Parts for simfl 0.1 write `job.client.number`."""
@@ -48,6 +50,7 @@ class ClientJob(Job):
         self._known_version = assignment.version
         self._replies: list[Event] = []
         self._cargo = cargo({})
+        self._is_leaving = False
 
         self.client = _ClientNumber(device.number)
         self.start_version = assignment.version
@@ -118,9 +121,11 @@ class ClientJob(Job):
 
     def request_model(self) -> Event:
         replied = self._env.event()
+        if self.is_interrupted:
+            return replied.succeed(None)
 
         def answer() -> None:
-            if self.outcome or self.is_interrupted or self.record.trained_s is not None:
+            if self.outcome or self.is_interrupted or self._is_leaving:
                 return
             size_bytes = 0
             if reply := self._port.newer_model(self._device.number, self._known_version):
@@ -151,17 +156,14 @@ class ClientJob(Job):
 
     def interrupt(self) -> bool:
         """End its training with the steps that are finished, and return whether there are any to upload."""
-        if self.is_interrupted or self.record.trained_s is not None:
+        if self.is_interrupted or self._is_leaving:
             return True
         self.record.interrupted, self.is_interrupted = 1, True
-        self.trainer.halt()
         self._traffic.cancel()
-        if not self.steps_done:
-            return False
-        self._life.close()
-        self._life = self._leave()
-        self._env.process(self._life)
-        return True
+        self.trainer.interrupt()
+        for replied in self._replies:
+            _settle(replied, None)
+        return self.steps_done > 0
 
     def end(self, outcome: Outcome, failure: str | None = None) -> None:
         """Stop whatever is under way, and account for the part of it that was done."""
@@ -195,12 +197,28 @@ class ClientJob(Job):
         if not isinstance(course := routine.run(self.view), Generator):
             raise InputError(f"{type(routine).__name__}.run must yield what it asks for, like 'yield job.train()'.")
         with closing(course):
-            yield from course
+            yield from self._each_wait(course)
         if self.trainer.is_busy:
             raise InputError(f"{type(routine).__name__}.run ends while its job computes. Write 'yield job.train()'.")
 
+    def _each_wait(self, course: Course) -> Course:
+        """An interrupted routine runs on to its end. One that has none without training is put back to the interrupt."""
+        value, spare_waits, at_interrupt = None, self.total_steps + _SPARE_WAITS, None
+        while spare_waits:
+            if self.is_interrupted:
+                at_interrupt = at_interrupt or (self.model, self._origin, dict(self.state))
+                spare_waits -= 1
+            try:
+                event = course.send(value)
+            except StopIteration:
+                return
+            value = yield event
+        assert at_interrupt
+        self.trainer.model, self._origin, self.state = at_interrupt
+
     def _leave(self) -> Course:
         """Every upload takes this path."""
+        self._is_leaving = True
         self._traffic.cancel()
         for objective in self.trainer.objectives:
             objective.on_trained(self.view)

@@ -64,6 +64,8 @@ class Trainer:
 
     def train(self, steps: int | None, until: Event | None, frozen: Collection[str]) -> Event:
         self._require_idle_processor()
+        if self._job.is_interrupted:
+            return self._env.event().succeed()
         check_steps(self._job.total_steps if steps is None else steps, "job.train")
         stop_step = self._job.total_steps if steps is None else self.steps_done + steps
         self._training = training = _Training(stop_step, until, frozen, done=self._env.event())
@@ -100,6 +102,15 @@ class Trainer:
         if self._training and self._training.under_way and self.processor.running:
             return self.processor.running.end_s, self._training.under_way[1][0]
         return self._env.now, self.model
+
+    def interrupt(self) -> None:
+        """End the job's training with the steps that are finished."""
+        if training := self._training:
+            training.stop_step = 0
+            if training.under_way:
+                self._count_steps(training, self.processor.stop())
+                self._train_on(training)
+        self._job.total_steps = self.steps_done
 
     def halt(self) -> None:
         """Stop computing, and keep the steps that are finished."""

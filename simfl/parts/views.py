@@ -73,6 +73,7 @@ class Job(Protocol):
     attachments: dict[str, Weights]
     """What is uploaded beside the model."""
     is_interrupted: bool
+    """Whether the server has cut it short. It then trains no more, and a request gives None."""
     outcome: Outcome | None
     """How the job ended. It is None until then."""
     graph: Numerics

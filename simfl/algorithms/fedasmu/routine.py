@@ -78,6 +78,8 @@ class Refresh(Routine):
     def run(self, job: Job) -> Course:
         if slot := job.notes.get("slot"):
             yield job.train(job.total_steps * slot // (job.notes["last_slot"] + 1))
+            if job.is_interrupted:
+                return
             job.log(request_s=job.now_s)
             request = job.request_model()
             yield job.train(until=request) if self.while_waiting == "train" else request
