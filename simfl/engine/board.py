@@ -16,8 +16,8 @@ from simfl.training.counting import Countable
 from simfl.training.models import ClientModels
 from simfl.training.steps import Recipe
 
-_BATCH_OF_THE_DRAW = 32
-"""An uncertain clock has the spread of a plain step of this size, which no algorithm's settings can change."""
+_USUAL_BATCH = 32
+"""A plain step of this size sets the spread of an uncertain clock, and a given device's time for each FLOP."""
 
 
 class Board:
@@ -35,6 +35,7 @@ class Board:
         self._models = models
         self._prices_s: dict[tuple[Countable, int], float] = {}
         self._powers_w: dict[tuple[Countable, int], float | None] = {}
+        self._arithmetic_prices: dict[Work, tuple[float, float | None]] = {}
         self.idle_w = _given_or(device.idle_w, profile.idle_w if profile else None)
         self._load_w = _given_or(device.load_w, profile.load_w if profile else None)
         self.overhead_s = _given_or(group.overhead_s, profile.overhead_s if profile else None) or 0.0
@@ -42,23 +43,30 @@ class Board:
         self.name = profile.name if profile else unprofiled
         self._drawn_factor: float | None = None
         if is_uncertain and self._pricing:
-            spread = self._pricing.spread(self._plain_work(_BATCH_OF_THE_DRAW))
+            spread = self._pricing.spread(self._plain_work(_USUAL_BATCH))
             self._drawn_factor = math.exp(stream(models.setup.seed, f"clock: {self.name}").normal(0, spread))
 
     def step_s(self, recipe: Countable, batch_size: int) -> float:
         key = (recipe, batch_size)
         if key not in self._prices_s:
-            self._prices_s[key] = self._price_s(recipe, batch_size)
+            self._prices_s[key] = self._seconds(self._models.work(recipe, batch_size), batch_size)
         return self._prices_s[key]
 
     def power_w(self, recipe: Countable, batch_size: int) -> float | None:
         """What the board draws during such steps, if that is known."""
-        if not self._pricing or self._group.device.load_w is not None:
-            return self._load_w
         key = (recipe, batch_size)
         if key not in self._powers_w:
-            self._powers_w[key] = self._pricing.power_w(self._models.work(recipe, batch_size))
+            self._powers_w[key] = self._power_w(self._models.work(recipe, batch_size))
         return self._powers_w[key]
+
+    def arithmetic_price(self, work: Work) -> tuple[float, float | None]:
+        """The seconds that some operators outside a step take, and the power meanwhile."""
+        if work not in self._arithmetic_prices:
+            self._arithmetic_prices[work] = (
+                self._seconds(work, _USUAL_BATCH) if self._pricing or work.flops else 0.0,
+                self._power_w(work),
+            )
+        return self._arithmetic_prices[work]
 
     def energy_j(self, compute_j: float, other_s: float) -> float | None:
         """Of a job that spent `compute_j` on computing. None if a power that it needs is unknown."""
@@ -87,12 +95,16 @@ class Board:
             "drawn_factor": self._drawn_factor,
         }
 
-    def _price_s(self, recipe: Countable, batch_size: int) -> float:
-        work = self._models.work(recipe, batch_size)
+    def _seconds(self, work: Work, batch_size: int) -> float:
         if self._pricing:
             return self._pricing.seconds(work) * (self._drawn_factor or 1.0)
-        plain = self._plain_work(batch_size)
-        return self._seconds_per_sample * batch_size * (work.flops / plain.flops if plain.flops else 1)
+        if not (plain_flops := self._plain_work(batch_size).flops):
+            return self._seconds_per_sample * batch_size
+        return self._seconds_per_sample * batch_size * (work.flops / plain_flops)
+
+    def _power_w(self, work: Work) -> float | None:
+        is_priced = self._group.device.load_w is None
+        return self._pricing.power_w(work) if self._pricing and is_priced else self._load_w
 
     def _plain_work(self, batch_size: int) -> Work:
         """A step of the scenario's own model, whatever the algorithm makes of it."""

@@ -3,6 +3,7 @@
 import math
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, is_dataclass
 from numbers import Integral, Real
 from types import SimpleNamespace
@@ -20,6 +21,7 @@ from simfl.parts.messages import Payload, Reply, Update
 from simfl.parts.views import Job
 from simfl.scenario.schema import Train
 from simfl.training.lazy import Graph
+from simfl.training.metering import ArithmeticCounter
 from simfl.training.models import ClientModels
 from simfl.training.weights import Weights
 
@@ -64,6 +66,7 @@ class Surroundings:
     models: ClientModels
     train: Train
     local: LocalParameters
+    arithmetic: ArithmeticCounter
 
 
 def check_steps(steps: object, caller: str) -> None:
@@ -95,22 +98,31 @@ def cargo(notes: object) -> dict[int, tuple[object, int]]:
 
 
 def encoded(
-    codec: Codec, job: Job, model: Weights, frozen: frozenset[str], base: Weights | None = None
+    codec: Codec,
+    job: Job,
+    model: Weights,
+    frozen: frozenset[str],
+    metered: Callable[[bool], AbstractContextManager[None]],
+    base: Weights | None = None,
 ) -> tuple[Weights, int]:
     """The model as its receiver will have it, and the bytes that the codec saves.
 
-    If the receiver has a `base`, the change from that is encoded. Statistics and frozen parameters travel as they are.
+    An upload has a `base`, which the server knows, and the change from that is encoded. The client is charged for
+    its own end. Statistics and frozen parameters travel as they are.
     """
     names = frozenset(model.layout.entries) - model.layout.statistics - frozen
     if not names:
         return model, 0
-    exact = model.only(names) - base if base else model.only(names)
-    payload, name = codec.encode(job, exact), type(codec).__name__
+    with metered(base is not None):
+        exact = model.only(names) - base if base else model.only(names)
+        payload, name = codec.encode(job, exact), type(codec).__name__
     if not (isinstance(payload, Payload) and isinstance(payload.weights, Weights)):
         raise InputError(f"{name}.encode must return Payload(weights, size_bytes), not {type(payload).__name__}.")
     if not (isinstance(payload.size_bytes, Real) and 0 <= payload.size_bytes < math.inf):
         raise InputError(f"{name}.encode must give size_bytes as a number of 0 or more that needs no training.")
-    if not isinstance(decoded := codec.decode(job, payload), Weights):
+    with metered(base is None):
+        decoded = codec.decode(job, payload)
+    if not isinstance(decoded, Weights):
         raise InputError(f"{name}.decode must return weights, not {type(decoded).__name__}.")
     received = model.taking(names, decoded + base if base else decoded)
     return Weights(received, model.layout), exact.layout.size_bytes() - math.ceil(payload.size_bytes)

@@ -59,6 +59,31 @@ class Processor:
         self._power_w = 0.0
         self.running: Computation | None = None
         self.spent_s = self.spent_j = 0.0
+        self._owed_s = self._owed_j = 0.0
+        self._waiting: list[Callable[[], None]] = []
+        """What goes on once the arithmetic that is running has ended."""
+
+    @property
+    def is_behind(self) -> bool:
+        """Whether it must catch up on arithmetic before the job's next action. Steps under way are not held up."""
+        return bool(self._waiting or (self._owed_s and not self.running))
+
+    def owe(self, cost_s: float, power_w: float | None) -> None:
+        """Parts get the results of arithmetic at once, and its time passes before the job's next action."""
+        self._owed_s += cost_s
+        self._owed_j += cost_s * (power_w or 0.0)
+
+    def forgive(self) -> None:
+        self._owed_s = self._owed_j = 0.0
+
+    def after_catching_up(self, action: Callable[[], None]) -> None:
+        if not self.is_behind:
+            action()
+            return
+        self._waiting.append(action)
+        if not self.running:
+            owed_s, owed_j, self._owed_s, self._owed_j = self._owed_s, self._owed_j, 0.0, 0.0
+            self.run(1, lambda steps: steps * owed_s, owed_j / owed_s, self._go_on)
 
     def run(
         self, steps: int, cost_s: Callable[[int], float], power_w: float | None, done: Callable[[int], None]
@@ -77,7 +102,13 @@ class Processor:
         if not (computation := self.running):
             return 0
         self._charge()
+        self._waiting.clear()
         return computation.cancel()
+
+    def _go_on(self, _steps: int) -> None:
+        waiting, self._waiting = self._waiting, []
+        for action in waiting:
+            self.after_catching_up(action)
 
     def _charge(self) -> None:
         assert self.running

@@ -92,7 +92,8 @@ class ClientJob(Job):
             )
         before, self.trainer.model = self.trainer.model, as_model(model, self.trainer.model)
         if is_from_reply(model):
-            self._origin += self.trainer.model - before
+            with self._run.graph.metered(None):  # No real client would keep these books.
+                self._origin += self.trainer.model - before
 
     @property
     def steps_done(self) -> int:
@@ -133,8 +134,12 @@ class ClientJob(Job):
                 reply, self._known_version = Reply(reply.version, as_reply(model)), reply.version
             self._traffic.send(size_bytes, is_upload=False).callbacks.append(lambda _: _settle(replied, reply))
 
+        def send() -> None:
+            if not (self.is_interrupted or self._is_leaving):
+                self._traffic.send(0, is_upload=True).callbacks.append(lambda _: self._port.ask(answer))
+
         self._replies.append(replied)
-        self._traffic.send(0, is_upload=True).callbacks.append(lambda _: self._port.ask(answer))
+        self.trainer.processor.after_catching_up(send)
         return replied
 
     def merge(self, other: Weights, share: float) -> None:
@@ -209,20 +214,27 @@ class ClientJob(Job):
                 at_interrupt = at_interrupt or (self.model, self._origin, dict(self.state))
                 spare_waits -= 1
             try:
-                event = course.send(value)
+                with self.trainer.metered():
+                    event = course.send(value)
             except StopIteration:
                 return
             value = yield event
         assert at_interrupt
+        self.trainer.processor.forgive()
         self.trainer.model, self._origin, self.state = at_interrupt
 
     def _leave(self) -> Course:
         """Every upload takes this path."""
         self._is_leaving = True
         self._traffic.cancel()
-        for objective in self.trainer.objectives:
-            objective.on_trained(self.view)
+        with self.trainer.metered():
+            for objective in self.trainer.objectives:
+                objective.on_trained(self.view)
         update, size_bytes = self._pack()
+        if self.trainer.processor.is_behind:
+            caught_up = self._env.event()
+            self.trainer.processor.after_catching_up(partial(_settle, caught_up, None))
+            yield caught_up
         self.record.trained_s = self._env.now
         self._device.state = self.state
         yield self._traffic.send(size_bytes, is_upload=True)
@@ -234,7 +246,7 @@ class ClientJob(Job):
         """A model of the server's as this client gets it. It already has the parameters in `without`."""
         if not (codec := self._run.algorithm.download):
             return Payload(model, model.layout.size_bytes(without))
-        decoded, saved_bytes = encoded(codec, self.view, model, self._assignment.frozen)
+        decoded, saved_bytes = encoded(codec, self.view, model, self._assignment.frozen, self.trainer.metered)
         return Payload(decoded, model.layout.size_bytes(without) - saved_bytes)
 
     def _pack(self) -> tuple[Update, int]:
@@ -243,7 +255,7 @@ class ClientJob(Job):
         model = sent_part(self.model)
         size_bytes = model.layout.size_bytes(without=frozen)
         if codec := self._run.algorithm.upload:
-            model, saved_bytes = encoded(codec, self.view, model, frozen, base=received)
+            model, saved_bytes = encoded(codec, self.view, model, frozen, self.trainer.metered, base=received)
             size_bytes -= saved_bytes
         has_merged = self._origin is not self.start_model
         update = Update(

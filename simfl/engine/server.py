@@ -25,6 +25,7 @@ from simfl.randomness import stream
 from simfl.scenario.schema import Scenario
 from simfl.training.arithmetic import is_finite
 from simfl.training.lazy import Lazy
+from simfl.training.metering import ArithmeticCounter
 from simfl.training.scoring import Scorer
 from simfl.training.weights import UNSET, Weights, as_next_model
 
@@ -60,6 +61,7 @@ class Coordinator(Server):
         self.failures_in_a_row = 0
         self.last_failure = ""
         self.warnings: dict[str, None] = {}
+        self.arithmetic = ArithmeticCounter()
         self._owes_notices = False
         self._buffered: dict[Update, JobRecord] = {}
 
@@ -67,7 +69,13 @@ class Coordinator(Server):
         self._local = LocalParameters(algorithm.rule, initial)
         self._downloads = Downloads(self.view, algorithm.rule, scenario.server.injected_staleness, self._seed)
         self._surroundings = Surroundings(
-            env=env, graph=graph, algorithm=algorithm, models=scorer.models, train=scenario.train, local=self._local
+            env=env,
+            graph=graph,
+            algorithm=algorithm,
+            models=scorer.models,
+            train=scenario.train,
+            local=self._local,
+            arithmetic=self.arithmetic,
         )
 
         self.rule = algorithm.rule

@@ -170,7 +170,7 @@ class Timeline:
 
     def _ending(self, cause: str, stalled: bool = False) -> Ending:
         server = self.server
-        warnings = list(server.warnings)
+        warnings = list(dict.fromkeys([*server.warnings, *server.arithmetic.warnings]))
         if not (server.version or stalled):
             warnings.append("The run stopped before its first version, so its accuracy is the untrained model's.")
         return Ending(

@@ -1,7 +1,9 @@
 """A job's local model, and the steps and passes that it computes with it."""
 
 from collections.abc import Callable, Collection, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from simpy import Event
@@ -15,6 +17,7 @@ from simfl.parts.views import Job
 from simfl.randomness import stream
 from simfl.training import local
 from simfl.training.batches import Batches, Extra
+from simfl.training.lazy import Form
 from simfl.training.local import StepRange, TrainingState
 from simfl.training.probes import Embedding, ProbeFunction, ProbeSpec
 from simfl.training.steps import Recipe
@@ -119,9 +122,21 @@ class Trainer:
             self._count_steps(self._training, steps)
         self._training, self._is_probing = None, False
 
+    def metered(self, is_charged: bool = True) -> AbstractContextManager[None]:
+        """Count the arithmetic on weights that parts ask for in this block, and charge it to the client."""
+
+        def meter(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Form | None:
+            work, form = self._run.arithmetic.count(function, arguments)
+            if is_charged:
+                self.processor.owe(*self._board.arithmetic_price(work))
+            return form
+
+        return self._run.graph.metered(meter)
+
     def review(self) -> None:
         training, self._training = self._training, None  # So that the freezer may replace the model.
-        self._review_at = self._run.algorithm.freezer.review(self._job)
+        with self.metered():
+            self._review_at = self._run.algorithm.freezer.review(self._job)
         self._training = training
 
     def _require_idle_processor(self) -> None:
@@ -138,13 +153,20 @@ class Trainer:
 
         cost_s = sum(board.step_s(spec, len(batch)) for batch in batches)
         power_w = board.power_w(spec, len(batches[0])) if batches else None
-        self.processor.run(1, lambda steps: steps * cost_s, power_w, finish)
+        self.processor.after_catching_up(partial(self.processor.run, 1, lambda steps: steps * cost_s, power_w, finish))
         return done
 
     def _train_on(self, training: _Training) -> None:
         if self.steps_done >= training.stop_step or (training.until is not None and training.until.triggered):
             self._training = None
             training.done.succeed()
+            return
+        if self._references is None:
+            with self.metered():
+                self._references, extras = self._gather("references"), self._gather("batch_extras").items()
+            self._extras = tuple(Extra.of(name, value, self.batches.batch_size) for name, value in extras)
+        if self.processor.is_behind:
+            self.processor.after_catching_up(partial(self._train_on, training))
             return
         board, first = self._board, self.steps_done
         count = max(1, min(training.stop_step, self._review_at or training.stop_step) - first)
@@ -167,16 +189,12 @@ class Trainer:
         run, setup, entries = self._run, self._setup, self.model.layout.entries
         if frozen and (unknown := sorted(frozen - entries.keys())):
             raise InputError(f"the freezer names an {unknown_name('parameter', unknown[0], entries)}")
-        if self._references is None:
-            self._references = self._gather("references")
-            extras = self._gather("batch_extras").items()
-            self._extras = tuple(Extra.of(name, value, run.train.batch_size) for name, value in extras)
         recipe = Recipe.of(
             setup.model,
             setup.problem,
             run.train,
             objectives=run.algorithm.for_workers(self.objectives),
-            references=tuple(self._references),
+            references=tuple(self._references or ()),
             frozen=frozen,
             extras=self._extras,
         )
@@ -204,7 +222,8 @@ class Trainer:
         return gathered
 
     def _result(self, steps: StepRange) -> tuple[Weights, TrainingState]:
-        return steps.result(self._run.graph, self.model, self.state, self._references or {})
+        with self._run.graph.metered(None):
+            return steps.result(self._run.graph, self.model, self.state, self._references or {})
 
     def _count_steps(self, training: _Training, count: int) -> None:
         assert training.under_way

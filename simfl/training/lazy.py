@@ -4,7 +4,9 @@ The timeline builds a graph of them and goes on at once. Host time is spent only
 and on what that depends on. The numbers are the same in every replay, so checkpoints refer to them.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from typing import Any, Generic, Self, TypeVar
 
 from simfl.randomness import torch_seed
@@ -34,14 +36,30 @@ class Node:
         self.function = self.arguments = self.dependents = None
 
 
+@dataclass(frozen=True)
+class Form:
+    """What a value looks like: its containers, with the shape and type of each tensor in the tensor's place."""
+
+    tree: Any = field(compare=False)
+    text: str = field(init=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "text", repr(self.tree))
+
+
+Meter = Callable[[Callable[..., Any], tuple[Any, ...]], Form | None]
+"""It is told of each function that is computed, with its arguments, and returns the form of the result."""
+
+
 class Lazy(Generic[T]):
     """A value that is computed only if something that is read depends on it."""
 
-    __slots__ = ("_graph", "_node")
+    __slots__ = ("_form", "_graph", "_node")
 
-    def __init__(self, graph: "Graph", node: Node) -> None:
+    def __init__(self, graph: "Graph", node: Node, form: Form | None = None) -> None:
         self._graph = graph
         self._node = node
+        self._form = form
 
     def __deepcopy__(self, memo: object) -> Self:
         return self  # It never changes, and a copy would take the whole graph along.
@@ -49,6 +67,10 @@ class Lazy(Generic[T]):
 
 def node_of(value: Lazy[Any]) -> Node:
     return value._node
+
+
+def form_of(value: Lazy[Any]) -> Form | None:
+    return value._form
 
 
 class Graph:
@@ -65,12 +87,22 @@ class Graph:
         """What will probably be read next, soonest first. Idle workers make a start on it."""
         self.seed = 0
         """The run's. It keys what a user's function draws from the global generators."""
+        self._meter: Meter | None = None
         self._sealed_count = 0
         self._nothing = Node(-1, tuple, (), on_worker=False)
 
     def compute(self, function: Callable[..., T], *arguments: Any) -> Lazy[T]:
         """Light arithmetic, such as an aggregate. A user's function is copied as it is now, since it runs later."""
-        return Lazy(self, self._add(*self._as_of_now(function, arguments), on_worker=False))
+        form = self._meter(function, arguments) if self._meter else None
+        return Lazy(self, self._add(*self._as_of_now(function, arguments), on_worker=False), form)
+
+    @contextmanager
+    def metered(self, meter: Meter | None) -> Iterator[None]:
+        before, self._meter = self._meter, meter
+        try:
+            yield
+        finally:
+            self._meter = before
 
     def delegate(self, function: Callable[..., T], *arguments: Any) -> Lazy[T]:
         """Heavy work. `function` runs on a worker, and takes that worker's `Workspace` first."""

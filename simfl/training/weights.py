@@ -12,7 +12,7 @@ import torch
 from simfl.errors import RunError
 from simfl.training import arithmetic
 from simfl.training.arithmetic import Tensors
-from simfl.training.lazy import Lazy, leaves
+from simfl.training.lazy import Form, Lazy, leaves
 from simfl.training.statistics import Origin, Statistics, convex, shares_in_sum
 
 
@@ -47,6 +47,10 @@ class Layout:
         return self._total_bytes - sum(self.sizes_bytes.get(name, 0) for name in without)
 
     @cached_property
+    def _form(self) -> Form:
+        return Form(dict(self.entries))
+
+    @cached_property
     def _total_bytes(self) -> int:
         return sum(self.sizes_bytes.values())
 
@@ -76,7 +80,7 @@ class Weights(Lazy[Tensors]):
     __array_ufunc__ = None  # So that a NumPy number on the left leaves the product to us.
 
     def __init__(self, tensors: Lazy[Tensors], layout: Layout, statistics: Statistics | None = None) -> None:
-        super().__init__(tensors._graph, tensors._node)
+        super().__init__(tensors._graph, tensors._node, tensors._form or layout._form)
         self.layout = layout
         self._statistics = statistics or Statistics()
         self._is_from_reply = False
