@@ -1,10 +1,9 @@
 """FedDyn (Acar et al., 2021): each client's drift r_i enters its loss, and their mean the aggregate."""
 
 from pydantic import NonNegativeFloat, PrivateAttr
-from torch import Tensor
 
 from simfl.algorithms.dispatch import Rounds
-from simfl.parts import Job, Objective, Server, Step, Update, Weights, as_real
+from simfl.parts import Job, Objective, Server, Step, Update, Weights
 
 
 class FedDyn(Rounds):
@@ -45,7 +44,7 @@ class DynamicRegulariser(Objective):
         if job.outcome == "applied":
             self._drifts[job.client] = drift
 
-    def penalty(self, step: Step) -> Tensor | float:
+    def adjust_gradients(self, step: Step) -> None:
         start, drift = step.references["start"], step.references["drift"]
-        terms = (map(as_real, (w, start[name], drift[name])) for name, w in step.parameters.items())
-        return self.alpha * sum((r * w + (w - w_start).square() / 2).sum() for w, w_start, r in terms)
+        for name, gradient in step.gradients.items():
+            gradient.add_((step.parameters[name] - start[name]).add_(drift[name]), alpha=self.alpha)

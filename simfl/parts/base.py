@@ -136,7 +136,7 @@ class Routine(Part):
 
 
 class Objective(Part):
-    """Decides the local loss. The clock charges for whatever `loss` executes."""
+    """Decides the local loss and its gradients. The clock charges for whatever these execute."""
 
     def settings_alone(self) -> Self:
         """What goes to the workers. Its state stays behind, since `loss` could only see a stale copy."""
@@ -193,9 +193,8 @@ class Objective(Part):
         """Runs on a worker, so it may use the settings and `step`, but no state."""
         return step.cross_entropy()
 
-    def penalty(self, step: Step) -> Tensor | float | None:
-        """A term on the weights alone, which can therefore join any other loss."""
-        return None
+    def adjust_gradients(self, step: Step) -> None:
+        """Change `step.gradients` in place, before clipping and the optimiser. Like `loss`, it runs on a worker."""
 
 
 class Freezer(Part):

@@ -34,6 +34,14 @@ class Step:
     _problem: Problem = CLASSIFICATION
 
     @property
+    def gradients(self) -> Tensors:
+        """Those of `parameters`, in `adjust_gradients`. A parameter that the loss has not reached gets zeros."""
+        for parameter in self.parameters.values():
+            if parameter.grad is None or parameter.grad.is_sparse:
+                parameter.grad = torch.zeros_like(parameter) if parameter.grad is None else parameter.grad.to_dense()
+        return {name: each.grad for name, each in self.parameters.items() if each.grad is not None}
+
+    @property
     def replayed(self) -> Tensor | None:
         """Inputs drawn from the samples that `Objective.replay` gave, if any."""
         return self.extras.get("replay")
@@ -57,7 +65,7 @@ class StepObjective(Protocol):
 
     def loss(self, step: Step) -> Tensor: ...
 
-    def penalty(self, step: Step) -> Tensor | float | None: ...
+    def adjust_gradients(self, step: Step) -> None: ...
 
     def references_to_run(self, names: tuple[str, ...]) -> tuple[str, ...]: ...
 
@@ -116,6 +124,8 @@ class Stepper:
             for piece in batch.pieces(self._recipe.accumulate):
                 (self._loss(piece) * (len(piece.labels) / len(batch.labels))).backward()
         with torch.no_grad():
+            for objective in self._objectives:
+                objective.adjust_gradients(self._view(batch))
             self._recipe.optimiser.descend(self._parameters, self.state, lr)
         for parameter in self._parameters.values():
             parameter.grad = None
@@ -137,4 +147,4 @@ class Stepper:
         loss = self._objectives[0].loss(step) if self._objectives else step.cross_entropy()
         if not isinstance(loss, Tensor) or loss.numel() != 1:
             raise InputError(f"{type(self._objectives[0]).__name__}.loss must return a tensor of one value.")
-        return sum((term for each in self._objectives if (term := each.penalty(step)) is not None), loss)
+        return loss

@@ -27,7 +27,8 @@ def test_feddyns_loss_has_the_gradient_of_its_formula():
     w = torch.tensor([1.0, 2.0], requires_grad=True)
     references = {"start": {"w": torch.tensor([0.0, 5.0])}, "drift": {"w": torch.tensor([3.0, 1.0])}}
     step = Step(lambda inputs: inputs, {"w": w}, references, torch.zeros(1, 2), torch.tensor([0]))
-    DynamicRegulariser(alpha=0.5).penalty(step).backward()
+    with torch.no_grad():
+        DynamicRegulariser(alpha=0.5).adjust_gradients(step)
     assert w.grad.tolist() == [0.5 * (3 + 1), 0.5 * (1 - 3)]
 
 
