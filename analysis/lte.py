@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 import simfl
-from simfl.devices.traces.bandwidth import read_bandwidth
+from simfl.devices.traces.formats import read_bandwidth
 
 STATES = 20
 CLIENTS = 10

@@ -1,10 +1,8 @@
-"""Reading the files that people save, and writing ours so that a kill never leaves half of one."""
+"""Listing and identifying the files that people give, and writing ours so that a kill never leaves half of one."""
 
-import codecs
 import hashlib
 import json
 import os
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,32 +11,6 @@ from typing import Any
 from simfl import limits
 from simfl.errors import InputError
 from simfl.usercode.source import Source
-
-
-def read_text(path: Path, limit_bytes: int = limits.TRACE_BYTES) -> str:
-    try:
-        limits.check_file(path, limit_bytes)
-        return decode_text(path.read_bytes(), path)
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}.") from None
-
-
-def decode_text(content: bytes, path: Path) -> str:
-    """Text in UTF-8, UTF-16 or Windows' Western encoding, with any line ends."""
-    is_utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    for encoding in ["utf-16"] if is_utf16 else ["utf-8-sig", "cp1252"]:
-        try:
-            text = content.decode(encoding)
-        except UnicodeDecodeError as error:
-            if encoding == "utf-8-sig" and re.search(rb"\xc3[\x80-\xbf]|\xe2\x80[\x80-\xbf]", content):
-                line = content.count(b"\n", 0, error.start) + 1
-                raise InputError(
-                    f"{path}, line {line}: this is not UTF-8, but other lines are. Type it again."
-                ) from None
-            continue
-        if "\0" not in text:
-            return text.replace("\r\n", "\n").replace("\r", "\n")
-    raise InputError(f"{path} is not a text file. Save it as UTF-8.")
 
 
 def subfolders(folder: Path) -> dict[str, Path]:

@@ -5,14 +5,14 @@ import shutil
 import pytest
 
 from simfl.checking.check import Check
-from simfl.checking.writing import scenario_text
+from simfl.checking.writing import format_like, scenario_text
 from simfl.console.checking import check_scenario
 from simfl.errors import InputError
+from simfl.reading.yaml import parse_yaml
 from simfl.runner.expand import expand
 from simfl.scenario.document import Document
 from simfl.scenario.finding import open_scenario
 from simfl.scenario.units import RATE, TIME
-from simfl.scenario.yaml import format_like, parse_yaml
 from tests.support import HERE, clients
 
 ALL = "client,download_s,train_s,upload_s"
@@ -246,12 +246,12 @@ def test_paths_in_sweeps_and_algorithms_move_too(scenario, tmp_path, table):
     for file in (table, HERE / "toy_algorithms.py"):
         shutil.copy(file, tmp_path)
     content = scenario(algorithms=["toy_algorithms.py:Doubling"], sweep={"data.path": ["table.npz"]})
-    moved = parse_yaml(scenario_text(Document(content, {(): ""}, tmp_path), tmp_path / "new"), "")
+    moved = parse_yaml(scenario_text(Document(content, {(): ""}, tmp_path), tmp_path / "new"), "").content
     assert (moved["algorithms"], moved["sweep"]) == (["../toy_algorithms.py:Doubling"], {"data.path": ["../table.npz"]})
 
 
 def test_changing_an_anchored_value_leaves_its_aliases():
     content = {"a": {"up": 2}, "b": {"up": 1}}
     text = format_like(content, "a: &link {up: 1}\nb: *link\n# kept\n")
-    assert parse_yaml(text, "") == content
+    assert parse_yaml(text, "").content == content
     assert "# kept" in text

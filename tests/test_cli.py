@@ -8,7 +8,7 @@ import pandas as pd
 import psutil
 import pytest
 
-from simfl.scenario.yaml import format_yaml
+from simfl.reading.yaml import format_yaml
 from tests.support import COMMAND, files_of, simfl_command, tiny, toy
 
 

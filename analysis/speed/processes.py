@@ -13,7 +13,7 @@ from typing import Any
 import pandas as pd
 import psutil
 
-from simfl.scenario.yaml import format_yaml
+from simfl.reading.yaml import format_yaml
 
 _SAMPLE_EVERY_S = 1.0  # Reading PSS walks the page tables, and takes time from what is measured.
 

@@ -19,9 +19,10 @@ from simfl.devices.profiles import DataSheet, Profile, load_profile
 from simfl.devices.work import Operator, Work
 from simfl.errors import InputError, unknown_name
 from simfl.models.zoo import ModelSpec
+from simfl.reading.delimited import Row, require_table
+from simfl.reading.text import read_text
 from simfl.scenario.fleet import Software
 from simfl.scenario.spelling import plain_name
-from simfl.scenario.table import Row, read_table
 from simfl.scenario.units import SIZE
 from simfl.training.optimisers import Optimiser
 from simfl.usercode import split_reference
@@ -45,7 +46,7 @@ _SUITE = "suite:"
 class TimingTable:
     def __init__(self, path: Path) -> None:
         self._path = path
-        self._rows = read_table(path, _COLUMNS, optional=_OPTIONAL_COLUMNS)
+        self._rows = require_table(read_text(path), path, _COLUMNS).rows(_COLUMNS + _OPTIONAL_COLUMNS)
         if not any(row.text("model") for row in self._rows):
             raise InputError(f"{path} has no rows.")
         for row in self._rows:
@@ -115,7 +116,7 @@ class TimingTable:
         name, seconds, batch_size = row.text("model"), _positive(row, column), _count(row, "batch")
         classes = _count(row, "classes") if row.text("classes") else 1000
         vocabulary_size = _count(row, "vocabulary") if row.text("vocabulary") else None
-        settings = [_not_negative(row, each) for each in ("momentum", "weight_decay")]
+        settings = [row.amount(each) if row.text(each) else 0.0 for each in ("momentum", "weight_decay")]
         if column in ("forward_seconds", "launch_seconds") and seconds > _positive(row, "seconds"):
             raise row.error(f"{column} is {seconds:g}, which is longer than the whole step. Is it in seconds?")
         optimizer = _choice(row, "optimizer", ("sgd", "adam")) or "sgd"
@@ -168,13 +169,6 @@ def _choice(row: Row, column: str, choices: Collection[str]) -> Any:
 def _positive(row: Row, column: str) -> float:
     if (value := row.number(column)) <= 0:
         raise row.error(f"{column} must be above 0, not {value:g}.")
-    return value
-
-
-def _not_negative(row: Row, column: str) -> float:
-    """0 if the cell is empty."""
-    if (value := row.number(column) if row.text(column) else 0.0) < 0:
-        raise row.error(f"{column} must be 0 or more, not {value:g}.")
     return value
 
 

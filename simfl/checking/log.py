@@ -9,10 +9,10 @@ from statistics import median
 from typing import Literal, NamedTuple
 
 from simfl.errors import InputError, unknown_name
-from simfl.files import read_text
+from simfl.reading.delimited import Row, require_table
+from simfl.reading.text import read_text
 from simfl.scenario.schema import Scenario
 from simfl.scenario.spelling import find_key
-from simfl.scenario.table import Row, Table, read_table
 
 Phase = Literal["download", "train", "upload"]
 PHASES: tuple[Phase, ...] = ("download", "train", "upload")
@@ -40,9 +40,9 @@ class JobLog:
 
 def read_log(path: Path, scenario: Scenario) -> JobLog:
     hint = " Times are in seconds, and download_s and upload_s may be added."
-    table = Table.find(text := read_text(path), _COLUMNS, str(path), hint)
+    table = require_table(read_text(path), path, _COLUMNS, hint)
     log, ends = JobLog(path), list(accumulate(group.count for group in scenario.fleet))
-    for row in read_table(text, _COLUMNS, str(path), _OPTIONAL_COLUMNS):
+    for row in table.rows(_COLUMNS + _OPTIONAL_COLUMNS):
         group, client = _client(row, scenario, ends)
         if "train_s" not in row.cells:
             raise row.error("this row ends before train_s. Keep the commas of the times that are not known.")

@@ -8,8 +8,8 @@ from simfl.data.named import DATASETS
 from simfl.devices.links import load_link, load_network, load_radio, shipped_links, shipped_networks, shipped_radios
 from simfl.devices.profiles import load_profile, shipped_profiles
 from simfl.errors import InputError, unknown_name
-from simfl.files import read_text
 from simfl.models.zoo import MODELS
+from simfl.reading.text import read_text
 from simfl.registry import ADDED_PARTS, ALGORITHMS, plugins
 from simfl.scenario.finding import shipped_scenarios
 from simfl.scenario.links import DrawnLatency

@@ -7,7 +7,8 @@ from simfl.data.sources import DataSpec
 from simfl.data.split_files import format_split
 from simfl.destinations import check_file_destination
 from simfl.errors import InputError, unknown_name
-from simfl.files import read_text, write_text
+from simfl.files import write_text
+from simfl.reading.text import read_text
 from simfl.registry.json_schema import scenario_schema
 from simfl.runner.expand import expand
 from simfl.scenario.document import Document

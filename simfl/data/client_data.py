@@ -9,8 +9,9 @@ from simfl.data.dataset import Dataset
 from simfl.data.partition import Indices, by_owner, split
 from simfl.data.split_files import parse_split
 from simfl.errors import InputError
-from simfl.files import Inputs, decode_text
+from simfl.files import Inputs
 from simfl.randomness import stream
+from simfl.reading.text import decode_text
 from simfl.scenario.schema import Scenario
 from simfl.scenario.tasks import Tasks
 

@@ -9,7 +9,9 @@ from simfl.data.dataset import Dataset
 from simfl.data.labelled import as_texts, numbered
 from simfl.data.partition import Indices, by_owner
 from simfl.errors import InputError
-from simfl.scenario.table import Row, read_table
+from simfl.reading.delimited import Row, require_table
+
+_COLUMNS = ("sample", "client")
 
 
 def format_split(dataset: Dataset, shards: list[Indices]) -> str:
@@ -20,7 +22,7 @@ def format_split(dataset: Dataset, shards: list[Indices]) -> str:
 
 def parse_split(text: str, path: Path, dataset: Dataset, client_count: int) -> list[Indices]:
     is_json = text.lstrip().startswith(("{", "["))
-    rows = _json_rows(text, path) if is_json else read_table(text, ["sample", "client"], str(path))
+    rows = _json_rows(text, path) if is_json else require_table(text, path, _COLUMNS).rows(_COLUMNS)
     indices = {place: index for index, place in enumerate(_places(dataset).tolist())}
     clients: dict[int, str] = {}
     total = dataset.source_count or len(dataset.y_train)
@@ -53,6 +55,6 @@ def _json_rows(text: str, path: Path) -> list[Row]:
         shards = content if isinstance(content, tuple) else list(enumerate(content))
         if len({client for client, shard in shards if shard}) < len(shards):
             raise ValueError
-        return [Row(str(path), 1, {"client": str(client), "sample": str(n)}) for client, shard in shards for n in shard]
+        return [Row(path, 1, {"client": str(client), "sample": str(n)}) for client, shard in shards for n in shard]
     except (ValueError, TypeError, RecursionError):
         raise InputError(f"{path} must map each client, once, to a list of sample numbers that is not empty.") from None

@@ -12,11 +12,11 @@ from simfl.devices.costs import COLUMNS, KINDS, LOADINGS, Array
 from simfl.devices.work import TERMS, Work
 from simfl.errors import InputError, unknown_name
 from simfl.files import write_text
+from simfl.reading.yaml import format_yaml
 from simfl.scenario.document import Document
 from simfl.scenario.fleet import Loading, Overhead, Software
 from simfl.scenario.settings import SettingError, Settings
 from simfl.scenario.units import Bytes, BytesPerSecond, Seconds, Watts
-from simfl.scenario.yaml import format_yaml
 
 Evidence = Literal["fitted", "fitted to few models", "scaled from a sibling", "data sheet only"]
 Pair = Annotated[list[NonNegativeFloat], Field(min_length=2, max_length=2)]

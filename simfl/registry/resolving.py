@@ -9,13 +9,13 @@ from pydantic import PydanticUserError
 
 from simfl.errors import InputError
 from simfl.parts.base import Algorithm, Objective, Part, Preset, ServerRule
+from simfl.reading.yaml import KeyPath
 from simfl.registry import ADDED_PARTS, ALGORITHMS, plugins
 from simfl.registry.hooks import check_parts
 from simfl.scenario.document import Document
 from simfl.scenario.schema import AlgorithmEntry, Train
 from simfl.scenario.settings import Settings, unknown_key
 from simfl.scenario.spelling import respelt, with_keys
-from simfl.scenario.yaml import KeyPath
 from simfl.usercode.reach import is_users
 
 S = TypeVar("S", bound=Settings)

@@ -10,7 +10,8 @@ from pathlib import Path
 import pandas as pd
 
 from simfl.errors import InputError
-from simfl.files import read_text
+from simfl.reading.text import read_text
+from simfl.reading.yaml import parse_yaml
 from simfl.results.folder import (
     INDEX_FILE,
     OUTCOME_FILE,
@@ -23,7 +24,6 @@ from simfl.results.folder import (
 )
 from simfl.results.outcome import numerics_revision
 from simfl.results.settings import NOT_SWEPT
-from simfl.scenario.yaml import parse_yaml
 
 _SUBFOLDERS = "numerics-[0-9]*"
 
@@ -121,7 +121,7 @@ def _index_of_each(paths: list[Path], folder: Path) -> Index:
 
 def _label_and_target(run_folder: Path) -> tuple[str, float | None] | None:
     try:
-        scenario = parse_yaml(read_text(run_folder / SCENARIO_FILE), SCENARIO_FILE)
+        scenario = parse_yaml(read_text(run_folder / SCENARIO_FILE), SCENARIO_FILE).content
         return str(scenario["algorithms"][0]["label"]), scenario["target"]
     except (InputError, LookupError, TypeError):
         return None

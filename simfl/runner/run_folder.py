@@ -6,12 +6,12 @@ from typing import Any
 
 from simfl.errors import describe
 from simfl.files import write_text
+from simfl.reading.yaml import format_yaml
 from simfl.results import folder as files
 from simfl.results.divergence import why_diverged
 from simfl.results.outcome import REVISION_COMMENT, write_outcome
 from simfl.runner import identity
 from simfl.runner.expand import Run
-from simfl.scenario.yaml import format_yaml
 from simfl.training.store import discard_checkpoint
 
 _ERROR_FILE = "error.txt"

@@ -13,10 +13,10 @@ from pydantic_core import ErrorDetails
 
 from simfl import limits
 from simfl.errors import InputError
-from simfl.files import read_text
+from simfl.reading.text import read_text
+from simfl.reading.yaml import KeyPath, parse_yaml
 from simfl.scenario.settings import SettingError
 from simfl.scenario.spelling import plain_key
-from simfl.scenario.yaml import KeyPath, key_lines, parse_yaml
 
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -36,10 +36,10 @@ class Document:
     @classmethod
     def read(cls, path: Path) -> Self:
         text = read_text(path, limits.YAML_BYTES)
-        content = parse_yaml(text, str(path))
+        content, lines = parse_yaml(text, str(path))
         if not isinstance(content, dict):
             raise InputError(f"{path}, line 1: expected lines of the form 'key: value'.")
-        origins = {plain_path(keys): f"{path}, line {line}" for keys, line in key_lines(text)}
+        origins = {plain_path(keys): f"{path}, line {line}" for keys, line in lines.items()}
         return cls(_plain(content), {(): str(path)} | origins, path.resolve().parent, text=text)
 
     @classmethod

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any, get_args
 
 from simfl.errors import InputError, unknown_name
+from simfl.reading.yaml import KeyPath, parse_yaml
 from simfl.scenario.data import Data, Partition
 from simfl.scenario.document import Document
 from simfl.scenario.fleet import Device, Slowdown
@@ -13,7 +14,6 @@ from simfl.scenario.schema import AlgorithmEntry, InjectedStaleness, Scenario, T
 from simfl.scenario.settings import Settings
 from simfl.scenario.spelling import find_key, plain_key, respelt, with_keys
 from simfl.scenario.timelines import Availability, Bandwidth, Speed
-from simfl.scenario.yaml import KeyPath, parse_yaml
 from simfl.usercode import short_name
 
 _RIVALS: dict[type[Settings], set[str]] = {
@@ -34,7 +34,7 @@ def parse_assignment(assignment: str) -> tuple[str, Any]:
     key, equals, value = assignment.partition("=")
     if not equals or not key.strip():
         raise InputError(f"--set {assignment}: write KEY=VALUE, like train.lr=0.01.")
-    return key.strip(), parse_yaml(value, f"--set {assignment}")
+    return key.strip(), parse_yaml(value, f"--set {assignment}").content
 
 
 def override(document: Document, dotted_key: str, value: Any, origin: str) -> Document:

@@ -7,9 +7,8 @@ import numpy as np
 import pytest
 from pytest import approx
 
-from simfl.devices.traces.bandwidth import read_bandwidth
 from simfl.devices.traces.fedscale import read_behaviours, read_capacities
-from simfl.devices.traces.tables import read_availability, read_speed
+from simfl.devices.traces.formats import read_availability, read_bandwidth, read_speed
 from simfl.errors import InputError
 
 HEADER = "time_s,mbit_per_s\n"

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from simfl.devices.traces.bandwidth import read_bandwidth
+from simfl.devices.traces.formats import read_bandwidth
 from simfl.errors import InputError
 
 STARTS = [

@@ -133,7 +133,9 @@ INTERRUPTING = {"fleet": clients(0.01, 0.035), "server": {"max_staleness": 1, "o
 
 
 def test_an_interrupted_routine_runs_on_to_its_end(simulate):
-    run = simulate(algorithms=[{"name": "fedasync", "alpha": 1, "decay": "constant", "routine": Zeroing}], **INTERRUPTING)
+    run = simulate(
+        algorithms=[{"name": "fedasync", "alpha": 1, "decay": "constant", "routine": Zeroing}], **INTERRUPTING
+    )
     cut = run.arrived.query("interrupted == 1")
     assert cut.iloc[0][["samples", "arrival_s"]].tolist() == approx([10, 0.6])
     assert set(cut["was_cut"]) == {1} and set(cut["bytes_up"]) == {2 * MODEL_BYTES}
@@ -182,7 +184,8 @@ def test_a_client_pays_for_its_own_end_of_a_codec(extra_s):
 def test_an_exact_codec_changes_the_bytes_of_parameters_alone(simulate, more):
     entry = {"name": "fedbuff", "buffer": 2} | more
     plain, coded = (
-        simulate(algorithms=[entry | codecs], model=tiny("noisy")) for codecs in ({}, {"upload": Exact, "download": Exact})
+        simulate(algorithms=[entry | codecs], model=tiny("noisy"))
+        for codecs in ({}, {"upload": Exact, "download": Exact})
     )
     torch.testing.assert_close(coded.model, plain.model)
     statistics_bytes = sum(each.nbytes for name, each in plain.model.items() if "running" in name or "batches" in name)

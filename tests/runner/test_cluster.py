@@ -11,11 +11,11 @@ import psutil
 import pytest
 
 import simfl
+from simfl.reading.yaml import format_yaml
 from simfl.runner.options import Options
 from simfl.runner.progress import Progress
 from simfl.runner.study import conduct
 from simfl.scenario.document import Document
-from simfl.scenario.yaml import format_yaml
 from tests.support import HERE, clients, files_of, simfl_command
 
 MANUAL = (HERE.parent / "docs/studies.md").read_text()

@@ -4,7 +4,7 @@ import subprocess
 import pytest
 
 import simfl
-from simfl.scenario.yaml import format_yaml
+from simfl.reading.yaml import format_yaml
 from tests.support import COMMAND, files_of, tiny
 
 THRESHOLDS = {"server.max_staleness": [1, 3, 50, None], "server.on_stale": ["drop", "wait", "interrupt"]}

@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 
 from simfl.console.starting import copy_scenario
 from simfl.errors import InputError
+from simfl.reading.yaml import parse_yaml
 from simfl.registry.json_schema import scenario_schema
 from simfl.runner.expand import expand
 from simfl.scenario.finding import open_scenario, shipped_scenarios
-from simfl.scenario.yaml import parse_yaml
 
 CLEAN = """\
 data: {name: fashion-mnist-small}
@@ -145,9 +145,9 @@ def test_the_schema_takes_every_shipped_scenario_and_no_typo():
         CLEAN.replace("0.001", "{0: 0.1, 5: 0.01}"),
         *(p.read_text() for p in shipped_scenarios().values()),
     ]:
-        validator.validate(json.loads(json.dumps(parse_yaml(text, "a scenario"))))
+        validator.validate(json.loads(json.dumps(parse_yaml(text, "a scenario").content)))
     for typo in [("alpha", "alhpa"), ("count", "cuont"), ("10 s", "10"), ("wait", "wiat"), ("model: lenet5", "")]:
-        assert not validator.is_valid(parse_yaml(CLEAN.replace(*typo), "a scenario")), typo
+        assert not validator.is_valid(parse_yaml(CLEAN.replace(*typo), "a scenario").content), typo
 
 
 def test_a_copied_scenario_is_the_same_study_and_replaces_nothing(tmp_path):

@@ -6,10 +6,10 @@ import pytest
 from simfl.devices.links import load_link, shipped_links
 from simfl.devices.profiles import shipped_profiles
 from simfl.errors import InputError
+from simfl.reading.yaml import format_yaml
 from simfl.runner.expand import expand
 from simfl.scenario.document import Document
 from simfl.scenario.finding import open_scenario
-from simfl.scenario.yaml import format_yaml
 
 STUDY = """\
 data: fashion-mnist-small

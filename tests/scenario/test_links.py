@@ -13,11 +13,11 @@ from simfl.devices.profiles import load_profile, save_profile
 from simfl.devices.traces.library import TraceLibrary
 from simfl.engine.conditions import Conditions
 from simfl.errors import InputError
+from simfl.reading.yaml import parse_yaml
 from simfl.runner import preflight
 from simfl.runner.expand import expand
 from simfl.scenario.document import Document
 from simfl.scenario.finding import open_scenario
-from simfl.scenario.yaml import parse_yaml
 from simfl.training.workspace import Workspace
 from tests.support import clients
 
@@ -119,7 +119,7 @@ def test_each_figure_of_every_preset_has_its_source():
 def test_a_runs_own_scenario_gives_the_same_bytes(simulate):
     fleet = [clients(0.01, link={"preset": name, "network": "lab"})[0] for name in links.shipped_links()]
     first = simulate(plan=True, fleet=fleet, networks={"lab": "wifi-2.4ghz"}, server={"ingress": "1 Mbit/s"})
-    written = parse_yaml((first.path / "scenario.yaml").read_text(), "scenario.yaml")
+    written = parse_yaml((first.path / "scenario.yaml").read_text(), "scenario.yaml").content
     assert written["networks"]["lab"]["rate"] == "34.5 Mbit/s"
     assert simulate(plan=True, **written).files == first.files
 

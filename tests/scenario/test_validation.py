@@ -3,10 +3,10 @@ import re
 import pytest
 
 import simfl
+from simfl.reading.yaml import format_yaml
 from simfl.runner.expand import expand
 from simfl.scenario.document import Document
 from simfl.scenario.finding import open_scenario, shipped_scenarios
-from simfl.scenario.yaml import format_yaml
 
 GOOD = """\
 data: {name: fashion-mnist-small}

@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from simfl.models.seeding import seed_globals, seeded_globals
-from simfl.scenario.yaml import format_yaml
+from simfl.reading.yaml import format_yaml
 from simfl.training.pool import InProcess
 from simfl.training.workspace import Workspace
 from tests.support import files_of, tiny

@@ -16,9 +16,9 @@ from numpy.typing import NDArray
 from simfl import limits
 from simfl.data.labelled import as_texts
 from simfl.errors import InputError, unknown_name
-from simfl.files import read_text
+from simfl.reading.delimited import Row, Table, column_name, refuse_thousands, require_table
+from simfl.reading.text import read_text
 from simfl.scenario.data import Data
-from simfl.scenario.table import Row, Table, column_name, refuse_thousands
 
 NO_VALUE = re.compile(r"|\?|nan|#?n/a|null|#[A-Z/0]+[!?]", re.IGNORECASE)
 # These could be names, but are no numbers.
@@ -96,7 +96,7 @@ class Cells:
 def read_cells(path: Path, data: Data, is_test: bool) -> Cells:
     hint = " Name the column of classes as data.label."
     label = column_name(data.label or "label")
-    table = Table.find(read_text(path, limits.DATA_FILE_BYTES), [label], str(path), hint)
+    table = require_table(read_text(path, limits.DATA_FILE_BYTES), path, [label], hint)
     roles = Roles.of(table, data, is_test)
     lines: list[int] = []
     numbers = []

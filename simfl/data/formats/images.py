@@ -11,7 +11,8 @@ from PIL import Image, ImageOps
 from simfl import limits
 from simfl.data.labelled import Labelled, Parts, as_texts
 from simfl.errors import InputError, describe
-from simfl.files import read_text, subfolders, visible_files
+from simfl.files import subfolders, visible_files
+from simfl.reading.text import read_text
 
 _FORMATS = ["JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM"]  # Pillow would run another program for some others.
 _COMPANIONS = {".txt", ".csv", ".json", ".xml", ".md", ".db", ".ini"}

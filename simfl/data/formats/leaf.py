@@ -1,6 +1,5 @@
 """LEAF's JSON (Caldas et al., 2018), in which each user is a client."""
 
-import json
 import re
 from pathlib import Path
 from typing import Any
@@ -11,7 +10,8 @@ from numpy.typing import NDArray
 from simfl import limits
 from simfl.data.labelled import Labelled, Parts, as_texts
 from simfl.errors import InputError
-from simfl.files import read_text, subfolders
+from simfl.files import subfolders
+from simfl.reading.text import parse_json, read_text
 from simfl.scenario.spelling import NUMBER
 
 _FEMNIST_SIDE = 28
@@ -43,15 +43,14 @@ def _json_files(folder: Path) -> list[Path]:
 def _read(files: list[Path]) -> Labelled:
     inputs, labels, users = [], [], []
     for file in files:
+        content = parse_json(read_text(file, limits.DATA_FILE_BYTES), file.name)
         try:
-            for user, samples in sorted(json.loads(read_text(file, limits.DATA_FILE_BYTES))["user_data"].items()):
+            for user, samples in sorted(content["user_data"].items()):
                 if len(samples["x"]) != len(samples["y"]):
                     raise InputError(f"user {user} has {len(samples['x'])} x and {len(samples['y'])} y.")
                 inputs += [_inputs(samples["x"])] if samples["x"] else []
                 labels += samples["y"]
                 users += [user] * len(samples["y"])
-        except json.JSONDecodeError as error:
-            raise InputError(f"{file.name}, line {error.lineno}: this is not valid JSON: {error.msg}.") from None
         except InputError as error:
             raise InputError(f"{file.name}: {error}") from None
         except (KeyError, TypeError, AttributeError, ValueError, RecursionError):

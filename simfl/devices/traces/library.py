@@ -4,9 +4,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Generic, TypeVar
 
-from simfl.devices.traces.bandwidth import read_bandwidth
 from simfl.devices.traces.fedscale import read_behaviours, read_capacities
-from simfl.devices.traces.tables import read_availability, read_speed
+from simfl.devices.traces.formats import read_availability, read_bandwidth, read_speed
 from simfl.scenario.document import Document
 from simfl.scenario.fleet import Group
 

@@ -1,4 +1,4 @@
-"""Tables as people and spreadsheets save them."""
+"""Tables of delimited text, as people and spreadsheets save them."""
 
 import csv
 import io
@@ -9,10 +9,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 from simfl.errors import InputError
-from simfl.files import read_text
 
 _DELIMITERS = ",;\t|"
 _LINES_ABOVE_HEADER = 30
@@ -20,13 +19,13 @@ _LINES_ABOVE_HEADER = 30
 
 @dataclass(frozen=True, slots=True)
 class Row:
-    origin: str
+    path: Path
     line: int
     cells: dict[str, str]
     """By column name in lower case, without the spaces around them."""
 
     def error(self, message: str) -> InputError:
-        return InputError(f"{self.origin}, line {self.line}: {message}")
+        return InputError(f"{self.path}, line {self.line}: {message}")
 
     def text(self, column: str) -> str:
         """The cell, which is empty if the table has no such column."""
@@ -45,22 +44,20 @@ class Row:
             raise self.error(f"{column} is {written!r}. Write a plain number, like 1250.5.")
         return value
 
+    def amount(self, column: str) -> float:
+        """The cell as a number that is not negative."""
+        if (value := self.number(column)) < 0:
+            raise self.error(f"{column} is {self.text(column)}, but cannot be negative.")
+        return value
+
 
 @dataclass(frozen=True)
 class Table:
     text: str
-    origin: str
+    path: Path
     header_line: int
     delimiter: str
     names: list[str]
-
-    @classmethod
-    def find(cls, text: str, columns: Sequence[str], origin: str, hint: str = "") -> Self:
-        """The table under the first line that names all of `columns`, which are in lower case."""
-        header = _find_header(text, columns)
-        if header is None:
-            raise InputError(f"{origin}, line 1: expected a header with the columns {', '.join(columns)}.{hint}")
-        return cls(text, origin, *header)
 
     @cached_property
     def width(self) -> int:
@@ -68,7 +65,7 @@ class Table:
         return max(place + 1 for place, name in enumerate(self.names) if name)
 
     def error(self, message: str) -> InputError:
-        return InputError(f"{self.origin}, line {self.header_line}: {message}")
+        return InputError(f"{self.path}, line {self.header_line}: {message}")
 
     def require_distinct(self, columns: Sequence[str]) -> None:
         counts = Counter(self.names)
@@ -76,7 +73,14 @@ class Table:
             raise self.error(f"the column {twice[0]} appears twice. Rename one: case does not tell columns apart.")
 
     def row(self, line: int, cells: Iterable[str]) -> Row:
-        return Row(self.origin, line, dict(zip(self.names, map(str.strip, cells), strict=False)))
+        return Row(self.path, line, dict(zip(self.names, map(str.strip, cells), strict=False)))
+
+    def rows(self, columns: Sequence[str]) -> list[Row]:
+        """All rows, once it is clear how to read `columns`, of which some may be absent."""
+        self.require_distinct(columns)
+        rows = [self.row(line, cells) for line, cells in self.records()]
+        refuse_thousands(rows, columns, self.delimiter)
+        return rows
 
     def records(self, is_data: bool = False) -> Iterator[tuple[int, list[str]]]:
         """Each row's line and cells. In data any cell may be text, so a row may begin with #, and must be whole.
@@ -97,7 +101,7 @@ class Table:
                     yield line, cells if len(cells) == width else self._trimmed(line, cells, width, is_data)
                 line = first_line + reader.line_num
         except csv.Error as error:
-            raise InputError(f"{self.origin}, line {line}: {error}. Is a quote left open?") from None
+            raise InputError(f"{self.path}, line {line}: {error}. Is a quote left open?") from None
 
     def _trimmed(self, line: int, cells: list[str], width: int, is_data: bool) -> list[str]:
         if "".join(cells[width:]).strip():
@@ -121,20 +125,25 @@ class Table:
             return True
 
 
-def read_table(
-    source: Path | str, columns: Sequence[str], origin: str = "the table", optional: Sequence[str] = ()
-) -> list[Row]:
-    """The rows of a file, or of text that `origin` names. `columns` are required, in lower case."""
-    text, origin = (read_text(source), str(source)) if isinstance(source, Path) else (source, origin)
-    table = Table.find(text, columns, origin)
-    table.require_distinct([*columns, *optional])
-    rows = [table.row(line, cells) for line, cells in table.records()]
-    refuse_thousands(rows, [*columns, *optional], table.delimiter)
-    return rows
+def find_table(text: str, path: Path, columns: Sequence[str]) -> Table | None:
+    """The table under the first line that names all of `columns`, which are in lower case.
+
+    Its delimiter is the one that sets those names apart. `csv.Sniffer` would guess, and is misled by titles and names.
+    """
+    for line, content in enumerate(text.split("\n", _LINES_ABOVE_HEADER)[:_LINES_ABOVE_HEADER], 1):
+        if len(content) > csv.field_size_limit():
+            continue
+        for delimiter in _DELIMITERS:
+            names = list(map(column_name, next(csv.reader([content], delimiter=delimiter, skipinitialspace=True))))
+            if set(columns) <= set(names) and len(names) > 1:
+                return Table(text=text, path=path, header_line=line, delimiter=delimiter, names=names)
+    return None
 
 
-def has_columns(text: str, columns: Sequence[str]) -> bool:
-    return _find_header(text, columns) is not None
+def require_table(text: str, path: Path, columns: Sequence[str], hint: str = "") -> Table:
+    if table := find_table(text, path, columns):
+        return table
+    raise InputError(f"{path}, line 1: expected a header with the columns {', '.join(columns)}.{hint}")
 
 
 def is_comment(text: str) -> bool:
@@ -146,17 +155,6 @@ def _is_skipped(first: str, others: list[str], is_data: bool) -> bool:
     """Whether a row of these cells is blank, or a comment."""
     is_alone = not "".join(others).strip()
     return (is_alone and not first) or (is_comment(first) and (is_alone or not is_data))
-
-
-def _find_header(text: str, columns: Sequence[str]) -> tuple[int, str, list[str]] | None:
-    for line, content in enumerate(text.split("\n", _LINES_ABOVE_HEADER)[:_LINES_ABOVE_HEADER], 1):
-        if len(content) > csv.field_size_limit():
-            continue
-        for delimiter in _DELIMITERS:
-            names = list(map(column_name, next(csv.reader([content], delimiter=delimiter, skipinitialspace=True))))
-            if set(columns) <= set(names) and len(names) > 1:
-                return line, delimiter, names
-    return None
 
 
 def column_name(cell: str) -> str:
