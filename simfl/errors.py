@@ -3,12 +3,13 @@
 import errno
 import re
 import traceback
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from difflib import SequenceMatcher
 from pathlib import Path
 
 _MOST_NAMES_LISTED = 16
+_MOST_EXAMPLES = 5
 _LEAST_LIKENESS = 0.8
 
 
@@ -18,6 +19,20 @@ class InputError(ValueError):
 
 class RunError(RuntimeError):
     """A run could not go on. Its last checkpoint, and every finished run, are kept."""
+
+
+@contextmanager
+def naming(place: object) -> Iterator[None]:
+    """Begin the message of any InputError from inside the block with `place`, such as a file."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from None
+
+
+def some_of(items: Sequence[str]) -> str:
+    more = f" and {len(items) - _MOST_EXAMPLES:,} more" if len(items) > _MOST_EXAMPLES else ""
+    return ", ".join(items[:_MOST_EXAMPLES]) + more
 
 
 def unknown_name(kind: str, name: object, valid: Iterable[str]) -> str:

@@ -14,12 +14,12 @@ from simfl.usercode.source import Source
 
 
 def subfolders(folder: Path) -> dict[str, Path]:
-    """By their names in lower case."""
+    """The visible folders in `folder`, by their names in lower case."""
     return {path.name.lower(): path for path in sorted(folder.iterdir()) if path.is_dir() and _is_visible(path)}
 
 
 def visible_files(folder: Path) -> Iterator[Path]:
-    """At any depth, in order, without those that a system leaves behind."""
+    """The files at any depth, in order, without those that a system leaves behind."""
     for path in filter(_is_visible, sorted(folder.iterdir())):
         if not path.is_dir():
             yield path

@@ -7,17 +7,17 @@ from simfl.errors import InputError
 YAML_BYTES = 4 * 10**6
 YAML_DEPTH = 32
 YAML_VALUES = 10**6
-"""With every alias written out."""
+"""The values of one file, with every alias written out."""
 TRACE_BYTES = 250 * 10**6
 DATA_FILE_BYTES = 4 * 10**9
-"""Of one file of text."""
+"""The size of one CSV or JSON file of data."""
 DATA_BYTES = 64 * 10**9
-"""Unpacked."""
+"""The size of any other data, unpacked."""
 CLASSES = 100_000
 CLIENTS = 10**7
 RUNS = 100_000
 STEPS = 10**7
-"""That a routine asks for at once."""
+"""The steps that a routine asks for at once."""
 
 
 def check(what: str, amount: int, limit: int) -> None:

@@ -12,8 +12,8 @@ from simfl.errors import InputError
 from simfl.files import Inputs
 from simfl.randomness import stream
 from simfl.reading.text import decode_text
+from simfl.scenario.data import Tasks
 from simfl.scenario.schema import Scenario
-from simfl.scenario.tasks import Tasks
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,22 +1,23 @@
-"""Samples as a reader finds them, and the way from there to a data set."""
+"""Samples as a reader finds them, and the way from there to a data set with warnings on its classes."""
 
 import re
 import unicodedata
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from simfl.data.classes import rare_classes, unseen_classes
 from simfl.data.dataset import UNSEEN, Dataset, dataset_from_arrays
-from simfl.errors import InputError
+from simfl.errors import InputError, some_of
 from simfl.randomness import stream
+from simfl.scenario.spelling import NUMBER
 
 _DEFAULT_TEST_SHARE = 0.2
+_SAMPLES_PER_CLASS = 10  # Where classes are this large on average, one of a single sample stands out.
+_FEW_CLASSES = 26  # An alphabet is still a likely set of classes.
+_WIDE_ROW = 200  # From here on, a row is likely to be a flattened image or an embedding.
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,14 +42,6 @@ def as_texts(texts: Sequence[str]) -> NDArray[Any]:
     return np.array(texts, dtype=object)  # Fixed-width strings would all be as long as the longest.
 
 
-@contextmanager
-def naming(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
-
-
 def assemble(
     train: Labelled, test: Labelled | None, test_share: float | None, lines: NDArray[np.int64] | None = None
 ) -> Dataset:
@@ -70,7 +63,7 @@ def assemble(
         owners=None if train.clients is None else numbered(train.clients)[1],
         origins=origins,
         source_count=source_count,
-        warnings=rare_classes(dataset, lines) + dataset.warnings,
+        warnings=_rare_classes(dataset, lines) + dataset.warnings,
     )
 
 
@@ -98,7 +91,7 @@ def _with_classes(train: Labelled, test: Labelled) -> Dataset:
         dataset,
         y_test=np.where(is_unseen, UNSEEN, dataset.y_test),
         given_y_test=None if names else given,
-        warnings=unseen_classes(given[is_unseen], len(given)),
+        warnings=_unseen_classes(given[is_unseen], len(given)),
     )
 
 
@@ -135,3 +128,47 @@ def hold_out(labels: NDArray[Any], clients: NDArray[Any] | None, share: float | 
     if not is_held_out.any():
         raise InputError("there are too few samples of each class to hold out a test set. Is the label a class?")
     return is_held_out
+
+
+def _rare_classes(dataset: Dataset, lines: NDArray[np.int64] | None) -> tuple[str, ...]:
+    """A warning on classes of one sample. `lines` are those of the training samples in their file, if it has any."""
+    counts = np.bincount(dataset.y_train)
+    lone = np.flatnonzero(counts[dataset.y_train] == 1)
+    if not len(lone) or len(dataset.y_train) + len(dataset.y_test) < _SAMPLES_PER_CLASS * np.count_nonzero(counts):
+        return ()
+    names = dataset.class_names or range(len(counts))
+    found = [repr(names[dataset.y_train[n]]) + ("" if lines is None else f" (line {lines[n]})") for n in lone]
+    return (
+        f"A class with only one training sample is too rare to learn: {some_of(found)}. "
+        "If that is a note, a total or a slip, remove it or correct it.",
+    )
+
+
+def _unseen_classes(unseen_labels: NDArray[Any], test_count: int) -> tuple[str, ...]:
+    """`unseen_labels` has the name or number of each test sample whose class the training set lacks."""
+    if not len(unseen_labels):
+        return ()
+    names = some_of([repr(label) for label in dict.fromkeys(unseen_labels.tolist())])
+    return (
+        f"{len(unseen_labels):,} of the {test_count:,} test samples have a class that the training set lacks: {names}. "
+        f"They count as wrong, so accuracy cannot pass {1 - len(unseen_labels) / test_count:.1%}, and the loss "
+        "leaves them out. If that is not meant, correct their labels or remove them.",
+    )
+
+
+def like_a_quantity(dataset: Dataset) -> tuple[str, ...]:
+    """Many numbers as labels are doubtful for a few features, and for any input if they skip most of their range."""
+    if not all(re.fullmatch(NUMBER, name) for name in dataset.class_names):
+        return ()
+    values = sorted(float(name.replace(",", ".")) for name in dataset.class_names)
+    values = values or list(map(float, np.flatnonzero(np.bincount(dataset.y_train))))
+    width = len({column.partition("=")[0] for column in dataset.columns}) or dataset.input_shape[0]
+    has_few_features = len(dataset.input_shape) == 1 and not dataset.vocabulary_size and width < _WIDE_ROW
+    if len(values) <= _FEW_CLASSES or not (has_few_features or values[-1] > 2 * len(values)):
+        return ()
+    return (
+        f"The label has {len(values):,} different numbers from {values[0]:.9g} to {values[-1]:.9g}, "
+        "and looks like a quantity. simfl takes each number as a class, so a near miss counts as wrong. "
+        "If it is a quantity, group its values into a few ranges. "
+        f"If they are classes, set data.classes to {len(values)}, which ends this warning.",
+    )

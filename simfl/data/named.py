@@ -21,12 +21,7 @@ DATASETS = {
     "cifar10": "60,000 colour 32x32 images in 10 classes",
     "cifar100": "60,000 colour 32x32 images in 100 classes",
 }
-_TORCHVISION = {
-    "fashion-mnist": "FashionMNIST",
-    "mnist": "MNIST",
-    "cifar10": "CIFAR10",
-    "cifar100": "CIFAR100",
-}
+_TORCHVISION = {"fashion-mnist": "FashionMNIST", "mnist": "MNIST", "cifar10": "CIFAR10", "cifar100": "CIFAR100"}
 
 
 def read_named(name: str, cache: Path | None) -> Parts:

@@ -9,16 +9,14 @@ from typing import Self
 import numpy as np
 
 from simfl.data import text
-from simfl.data.classes import like_a_quantity
 from simfl.data.dataset import Dataset
-from simfl.data.formats.arrays import idx_files, read_idx_folder, read_npz
+from simfl.data.formats.arrays import from_objects, idx_files, read_idx_folder, read_npz
 from simfl.data.formats.images import grey_if_all_are, read_images
 from simfl.data.formats.leaf import leaf_files, read_leaf
-from simfl.data.formats.objects import from_objects
-from simfl.data.formats.tables import load_table
-from simfl.data.labelled import Parts, assemble, naming
+from simfl.data.formats.tabular import load_table
+from simfl.data.labelled import Parts, assemble, like_a_quantity
 from simfl.data.named import read_named
-from simfl.errors import InputError, RunError, describe
+from simfl.errors import InputError, RunError, describe, naming
 from simfl.files import Inputs, content_digest
 from simfl.models.hub.finding import locate
 from simfl.models.seeding import seeded_globals

@@ -12,8 +12,7 @@ from simfl.engine.network import Direction, Routes, Window
 from simfl.randomness import stream
 from simfl.scenario.fleet import Group
 from simfl.scenario.links import DrawnLatency
-from simfl.scenario.percentiles import at_rank
-from simfl.scenario.timelines import Bandwidth, Traced
+from simfl.scenario.timelines import Bandwidth, Traced, at_rank
 
 _STEADY = Constant(1.0)
 

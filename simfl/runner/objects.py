@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from simfl.data.formats.arrays import CLIENTS_KEY, NPZ_KEYS
-from simfl.data.formats.objects import from_objects
+from simfl.data.formats.arrays import CLIENTS_KEY, NPZ_KEYS, from_objects
 from simfl.errors import InputError
 from simfl.files import replacing
 from simfl.models.seeding import seeded_globals

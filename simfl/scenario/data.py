@@ -1,4 +1,4 @@
-"""The `data` and `partition` keys."""
+"""The `data`, `partition` and `tasks` keys."""
 
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -14,7 +14,7 @@ from pydantic import (
 )
 
 from simfl.errors import InputError
-from simfl.scenario.settings import Count, FileOrFolder, Folder, InputFile, NameOrCode, SettingError, Settings
+from simfl.scenario.settings import Count, FileOrFolder, Folder, InputFile, NameOrCode, Natural, SettingError, Settings
 
 
 def _one_complaint(value: Any, check: ValidatorFunctionWrapHandler) -> Any:
@@ -109,6 +109,26 @@ class Partition(Settings):
                 vars(self)[key] = default
             elif self.kind != kind and getattr(self, key) is not None:
                 raise SettingError(key, f"this goes with 'kind: {kind}', and the kind here is {self.kind}.")
+        return self
+
+
+class Tasks(Settings):
+    """Class-incremental streams."""
+
+    count: Count
+    private_classes: Natural
+    shared_classes: Natural
+    rounds: Count = 5
+    samples_per_class: Count | None = None
+    test_samples_per_class: Count | None = None
+
+    @model_validator(mode="after")
+    def _classes_fill_the_tasks(self) -> Self:
+        classes = self.private_classes + self.shared_classes
+        if classes % self.count or classes < 2 * self.count:
+            raise InputError(
+                f"a client's {classes} private and shared classes must make {self.count} equal tasks of at least two."
+            )
         return self
 
 

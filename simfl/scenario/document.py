@@ -31,7 +31,7 @@ class Document:
     objects: Mapping[str, Any] = field(default_factory=dict)
     """What a program gave in place of names, by the names that now stand for them."""
     text: str = ""
-    """Of its file, if it has one, before any key was changed."""
+    """The text of the document's file, if it has one, before any key was changed."""
 
     @classmethod
     def read(cls, path: Path) -> Self:
@@ -40,11 +40,11 @@ class Document:
         if not isinstance(content, dict):
             raise InputError(f"{path}, line 1: expected lines of the form 'key: value'.")
         origins = {plain_path(keys): f"{path}, line {line}" for keys, line in lines.items()}
-        return cls(_plain(content), {(): str(path)} | origins, path.resolve().parent, text=text)
+        return cls(content=_plain(content), origins={(): str(path)} | origins, folder=path.resolve().parent, text=text)
 
     @classmethod
     def of(cls, content: Mapping[str, Any]) -> Self:
-        return cls(_plain(content), {(): "the scenario"}, Path.cwd())
+        return cls(content=_plain(content), origins={(): "the scenario"}, folder=Path.cwd())
 
     def origin(self, keys: KeyPath) -> str:
         keys = plain_path(keys)

@@ -5,10 +5,9 @@ from typing import Annotated, Any, Self
 from pydantic import Field, PlainSerializer, PlainValidator, field_validator, model_validator
 
 from simfl.errors import InputError
-from simfl.scenario.percentiles import Percentiles
 from simfl.scenario.settings import Name, Settings
 from simfl.scenario.spelling import respelt
-from simfl.scenario.timelines import Bandwidth, Rate, is_like_a_rate
+from simfl.scenario.timelines import Bandwidth, Percentiles, Rate, is_like_a_rate
 from simfl.scenario.units import TIME, Seconds, Watts
 
 Power = Annotated[Watts, Field(ge=0)]

@@ -4,7 +4,7 @@ from copy import deepcopy
 from dataclasses import replace
 from typing import Any, get_args
 
-from simfl.errors import InputError, unknown_name
+from simfl.errors import InputError, naming, unknown_name
 from simfl.reading.yaml import KeyPath, parse_yaml
 from simfl.scenario.data import Data, Partition
 from simfl.scenario.document import Document
@@ -45,10 +45,8 @@ def override(document: Document, dotted_key: str, value: Any, origin: str) -> Do
     keys: KeyPath = ()
     rest = dotted_key
     while True:
-        try:
+        with naming(f"{origin}: {dotted_key}"):
             key, rest = _next_key(node, keys, rest)
-        except InputError as error:
-            raise InputError(f"{origin}: {dotted_key}: {error}") from None
         keys = (*keys, plain_key(key))
         if not rest:
             break

@@ -34,7 +34,7 @@ def _parse(written: Any, check: ValidatorFunctionWrapHandler) -> Any:
     if not all(str(key).isdecimal() for key in written) or 0 not in map(int, written):
         raise InputError("a schedule maps versions, from 0, to values, like {0: 5, 20: 1}.")
     steps = sorted((int(version), check(value)) for version, value in written.items())
-    return Schedule(*zip(*steps, strict=True))
+    return Schedule(versions=tuple(version for version, _ in steps), values=tuple(value for _, value in steps))
 
 
 def _format(value: Any, write: SerializerFunctionWrapHandler) -> Any:
@@ -45,12 +45,8 @@ class _OrSchedule:
     @staticmethod
     def __get_pydantic_json_schema__(core: Any, handler: GetJsonSchemaHandler) -> dict[str, Any]:
         value = handler(core)
-        return {
-            "anyOf": [
-                value,
-                {"type": "object", "patternProperties": {"^[0-9]+$": value}, "additionalProperties": False},
-            ]
-        }
+        schedule = {"type": "object", "patternProperties": {"^[0-9]+$": value}, "additionalProperties": False}
+        return {"anyOf": [value, schedule]}
 
 
 Scheduled = Annotated[T, WrapValidator(_parse), WrapSerializer(_format), _OrSchedule]

@@ -15,7 +15,7 @@ from pydantic import (
 
 from simfl import limits
 from simfl.errors import InputError, unknown_name
-from simfl.scenario.data import Data, Partition
+from simfl.scenario.data import Data, Partition, Tasks
 from simfl.scenario.fleet import Group
 from simfl.scenario.links import Network
 from simfl.scenario.schedules import Scheduled
@@ -29,7 +29,6 @@ from simfl.scenario.settings import (
     WeightsOrHubName,
 )
 from simfl.scenario.spelling import find_key, plain_key, with_keys
-from simfl.scenario.tasks import Tasks
 from simfl.scenario.units import BytesPerSecond, Seconds
 from simfl.usercode import short_name
 

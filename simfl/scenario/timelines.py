@@ -1,9 +1,12 @@
-"""The schema of what changes over time: bandwidth, compute speed and availability."""
+"""The schema of what varies over time or between clients: bandwidth, compute speed and availability."""
 
 import re
-from typing import Annotated, Any, Literal, Self
+from itertools import pairwise
+from typing import Annotated, Any, Literal, Self, TypeVar
 
+import numpy as np
 from pydantic import (
+    AfterValidator,
     Field,
     NonNegativeFloat,
     PlainSerializer,
@@ -15,9 +18,10 @@ from pydantic import (
 )
 
 from simfl.errors import InputError
-from simfl.scenario.percentiles import Percentiles
 from simfl.scenario.settings import InputFile, SettingError, Settings
 from simfl.scenario.units import TIME, BytesPerSecond, Seconds
+
+T = TypeVar("T")
 
 _LIKE_A_RATE = re.compile(r"\s*[-+.,\d]+([eE][-+]?\d+)?\s*([A-Za-z]+(/s(ec)?)?)?\s*")
 
@@ -46,6 +50,28 @@ Start = Annotated[
 ]
 Span = Annotated[Seconds, Field(ge=1e-3)]
 Rate = Annotated[BytesPerSecond, Field(gt=0)]
+
+
+def _in_order(percentiles: dict[str, float]) -> dict[str, float]:
+    for key in percentiles:
+        if not re.fullmatch(r"\d+(\.\d+)?", key) or float(key) > 100:
+            raise InputError(f"{key!r} is not a percentile. Write a number from 0 to 100.")
+    if len(percentiles) < 2:
+        raise InputError("give at least two percentiles, such as 10 and 90.")
+    keys = sorted(percentiles, key=float)
+    for lower, higher in pairwise(keys):
+        if percentiles[higher] < percentiles[lower]:
+            raise InputError(f"percentile {higher} is below percentile {lower}.")
+    return {key: percentiles[key] for key in keys}
+
+
+Percentiles = Annotated[dict[str, T], AfterValidator(_in_order)]
+"""A quantity that differs between clients, given by some of its percentiles."""
+
+
+def at_rank(percentiles: dict[str, float], rank: float) -> float:
+    """The value at a rank from 0 to 100: geometric between two percentiles, and the outermost one beyond them."""
+    return float(np.exp(np.interp(rank, list(map(float, percentiles)), np.log(list(percentiles.values())))))
 
 
 class Markov(Settings):

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from pytest import approx
 
-from simfl.devices.traces.fedscale import read_behaviours, read_capacities
+from simfl.devices.traces.fedscale import Behaviour, Capacity
 from simfl.devices.traces.formats import read_availability, read_bandwidth, read_speed
 from simfl.errors import InputError
 
@@ -115,13 +115,13 @@ def test_a_trace_of_the_wrong_kind_is_refused(file):
 @pytest.mark.parametrize("protocol", range(pickle.HIGHEST_PROTOCOL + 1))
 def test_fedscale_entries_come_in_order_of_id(file, protocol):
     entries = {np.int64(key): {"computation": np.float32(key), "communication": np.int32(8)} for key in (10, 2)}
-    capacities = read_capacities(file(pickle.dumps(entries, protocol)))
+    capacities = Capacity.read_all(file(pickle.dumps(entries, protocol)))
     assert [(each.computation, each.bytes_per_s) for each in capacities] == [(2, 1024), (10, 1024)]
 
 
 def test_fedscale_windows_are_merged_and_cut_to_the_period(file):
     entry = {"active": [1, 2, 5, 8], "inactive": [3, 4, 5, 12], "finish_time": 10, "model": "a phone"}
-    trace = read_behaviours(file(pickle.dumps({1: entry})))[0].trace()
+    trace = Behaviour.read_all(file(pickle.dumps({1: entry})))[0].trace()
     assert (trace.edges_s, trace.values) == ([0, 1, 4, 8, 10], [0, 1, 0, 1])
 
 
@@ -137,4 +137,4 @@ def test_fedscale_windows_are_merged_and_cut_to_the_period(file):
 )
 def test_a_fedscale_file_holds_plain_valid_data_only(file, content, message):
     with pytest.raises(InputError, match=message):
-        read_capacities(file(content))
+        Capacity.read_all(file(content))

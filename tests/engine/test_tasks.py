@@ -9,8 +9,7 @@ import simfl
 from simfl.data.client_data import make_streams
 from simfl.data.sources import load_dataset
 from simfl.results.continual import measures
-from simfl.scenario.data import Data
-from simfl.scenario.tasks import Tasks
+from simfl.scenario.data import Data, Tasks
 from tests.support import clients, tiny
 
 TASKS = {"count": 2, "private_classes": 2, "shared_classes": 2, "rounds": 3}

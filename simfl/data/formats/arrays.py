@@ -1,24 +1,31 @@
-"""NumPy's .npz, and the idx files of MNIST and its kin."""
+"""Data that comes as arrays: NumPy's .npz, the idx files of MNIST and its kin, and Python's Datasets and tensors."""
 
 import gzip
 import math
 import re
 import zipfile
 import zlib
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from torch import Tensor
+from torch.utils.data import DataLoader, Dataset
 
 from simfl import limits
-from simfl.data.labelled import Labelled, Parts
+from simfl.data.labelled import Labelled, Parts, as_texts
 from simfl.errors import InputError
 
 NPZ_KEYS = ("x_train", "y_train", "x_test", "y_test")
 CLIENTS_KEY = "client_train"
 _IDX_NAME = re.compile(r"(train|t10k|test).*(images|labels).*idx\d", re.IGNORECASE)
 _IDX_TYPES = {8: "u1", 9: "i1", 11: ">i2", 12: ">i4", 13: ">f4", 14: ">f8"}
+_EXPECTED = (
+    "give a Dataset, a pair of them for training and test, or a dict of x_train, y_train, x_test and y_test. "
+    "A list of Datasets in place of the first gives each client its own."
+)
 
 
 def read_npz(path: Path) -> Parts:
@@ -33,12 +40,18 @@ def read_npz(path: Path) -> Parts:
                 raise InputError(f"it lacks {', '.join(missing)}; it holds {', '.join(archive)}.")
             if others := [key for key in archive if len(needed) == 2 and re.search("test|val", key, re.IGNORECASE)]:
                 raise InputError(f"it holds {others[0]}. A test set must be named x_test and y_test.")
-            x_train, y_train, *test = (np.atleast_1d(archive[key]) for key in needed)
+            arrays = {key: np.atleast_1d(archive[key]) for key in needed}
+            x_train, y_train = arrays["x_train"], arrays["y_train"]
             if len(x_train) != len(y_train):
                 raise InputError(f"y_train must hold one label for each of {len(x_train)} samples, not {len(y_train)}.")
-            return Labelled(x_train, y_train, archive.get(CLIENTS_KEY)), Labelled(*test) if test else None
+            return _parts(arrays | {CLIENTS_KEY: archive.get(CLIENTS_KEY)})
     except (OSError, EOFError, ValueError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
         raise InputError(str(error)) from None
+
+
+def _parts(arrays: Mapping[str, Any]) -> Parts:
+    train = Labelled(inputs=arrays["x_train"], labels=arrays["y_train"], clients=arrays.get(CLIENTS_KEY))
+    return train, Labelled(inputs=arrays["x_test"], labels=arrays["y_test"]) if "x_test" in arrays else None
 
 
 def idx_files(folder: Path) -> dict[tuple[bool, str], Path]:
@@ -78,3 +91,50 @@ def _read_idx(path: Path) -> NDArray[Any]:
             return np.frombuffer(file.read(size_bytes + 1), kind).reshape(shape)
     except (OSError, EOFError, KeyError, ValueError, MemoryError, zlib.error) as error:
         raise InputError(f"{path.name} is damaged, or no idx file: {error}") from None
+
+
+def from_objects(given: Any) -> Parts:
+    if isinstance(given, Mapping):
+        if given.keys() - {CLIENTS_KEY} not in ({*NPZ_KEYS}, {*NPZ_KEYS[:2]}):
+            raise InputError(_EXPECTED)
+        return _parts({key: _array(values) for key, values in given.items()})
+    if isinstance(given, tuple) and len(given) == 4:
+        return from_objects(dict(zip(NPZ_KEYS, given, strict=True)))
+    if isinstance(given, tuple) and len(given) == 2 and isinstance(given[0], Tensor | np.ndarray):
+        return from_objects(dict(zip(NPZ_KEYS, given, strict=False)))
+    if isinstance(given, list) and len(given) == 2:  # As random_split gives.
+        raise InputError("a list of two is unclear. Give (train, test), or ([one, other], None) for two clients.")
+    train, test = given if isinstance(given, tuple) and len(given) == 2 else (given, None)
+    return _gather(train), None if test is None else _gather(test)
+
+
+def _gather(source: Any) -> Labelled:
+    by_client = isinstance(source, list) and all(isinstance(each, Dataset) for each in source)
+    if not isinstance(source, Dataset | list):
+        raise InputError(
+            ("this is a DataLoader. Give its .dataset: " if isinstance(source, DataLoader) else "") + _EXPECTED
+        )
+    sources: Any = source if by_client else [source]
+    parts = [list(_samples(each)) for each in sources]
+    samples = [sample for part in parts for sample in part]
+    if not all(parts) or not parts or not all(isinstance(each, tuple | list) and len(each) == 2 for each in samples):
+        raise InputError("each Dataset must hold samples, and each sample must be an input and a label.")
+    clients = np.repeat(np.arange(len(parts)), list(map(len, parts))) if by_client else None
+    return Labelled(_array([x for x, _ in samples]), _array([y for _, y in samples]), clients)
+
+
+def _samples(source: Any) -> Any:
+    return (source[index] for index in range(len(source))) if hasattr(source, "__len__") else source
+
+
+def _array(values: Any) -> NDArray[Any]:
+    if isinstance(values, Tensor):
+        return (values.float() if values.is_floating_point() else values).numpy(force=True)
+    if isinstance(values, Sequence) and len(values):
+        if isinstance(values[0], str):
+            return as_texts(values)
+        arrays = [_array(each) if isinstance(each, Tensor) else np.asarray(each) for each in values]
+        if len(shapes := {each.shape for each in arrays}) > 1:
+            raise InputError(f"the samples differ in shape: {' and '.join(map(str, sorted(shapes)[:2]))}.")
+        return np.stack(arrays)
+    return np.asarray(values)

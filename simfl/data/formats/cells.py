@@ -63,11 +63,11 @@ class Roles:
         kept = [name for name in table.names if name not in ("", "unnamed:_0", *ignored)]  # pandas' saved row index.
         own_client = client if client in kept and not is_test else None
         if text in kept and (data.text or text not in (label, client, *categories)):
-            return cls(label, own_client, text, [], [])
+            return cls(label=label, client=own_client, text=text, categories=[], features=[])
         features = [name for name in kept if name not in (label, client, *categories)]
         if not features and not categories:
             raise table.error("there is no column of features or text.")
-        return cls(label, own_client, None, categories, features)
+        return cls(label=label, client=own_client, text=None, categories=categories, features=features)
 
     @property
     def of_names(self) -> list[str]:
@@ -113,7 +113,7 @@ def read_cells(path: Path, data: Data, is_test: bool) -> Cells:
         raise table.error("there are no rows below this header.")
     refuse_thousands(sorted(marked.values(), key=lambda row: row.line), roles.features, table.delimiter)
     columns = {name: as_texts(cells) for name, cells in words.items()}
-    return Cells(path, roles, np.array(lines), np.concatenate(numbers), columns)
+    return Cells(path=path, roles=roles, lines=np.array(lines), numbers=np.concatenate(numbers), words=columns)
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from simfl.data.classes import some_of
 from simfl.data.formats.cells import NO_VALUE, Cells, missing_cell
-from simfl.errors import InputError
+from simfl.errors import InputError, some_of
 from simfl.scenario.data import Data, Missing
 from simfl.scenario.spelling import NUMBER
 

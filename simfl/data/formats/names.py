@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from simfl import limits
-from simfl.data.classes import some_of
 from simfl.data.formats.cells import Cells
 from simfl.data.labelled import as_texts
+from simfl.errors import some_of
 from simfl.scenario.data import Spelling
 
 

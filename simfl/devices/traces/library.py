@@ -4,7 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Generic, TypeVar
 
-from simfl.devices.traces.fedscale import read_behaviours, read_capacities
+from simfl.devices.traces.fedscale import Behaviour, Capacity
 from simfl.devices.traces.formats import read_availability, read_bandwidth, read_speed
 from simfl.scenario.document import Document
 from simfl.scenario.fleet import Group
@@ -32,8 +32,8 @@ class TraceLibrary:
         self.bandwidth = _Once(read_bandwidth)
         self.speed = _Once(read_speed)
         self.availability = _Once(read_availability)
-        self.capacities = _Once(read_capacities)
-        self.behaviours = _Once(read_behaviours)
+        self.capacities = _Once(Capacity.read_all)
+        self.behaviours = _Once(Behaviour.read_all)
 
     def load(self, group: Group, document: Document, *keys: str) -> None:
         """Read all that a group names. `keys` lead to it in `document`."""

@@ -7,13 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from simfl import limits
-from simfl.data.classes import some_of
 from simfl.data.dataset import Dataset
 from simfl.data.formats.cells import Cells, read_cells
 from simfl.data.formats.gaps import fill_values, signs_of_gaps, usable_rows
 from simfl.data.formats.names import names_of
-from simfl.data.labelled import Labelled, assemble, hold_out, naming, numbered
-from simfl.errors import InputError
+from simfl.data.labelled import Labelled, assemble, hold_out, numbered
+from simfl.errors import InputError, naming, some_of
 from simfl.scenario.data import Data
 
 
@@ -89,7 +88,8 @@ def _features(files: list[Cells], names: dict[str, NDArray[Any]], is_test: NDArr
                 "If that is a slip, correct it."
             )
     rows = np.hstack([piece - piece[0] for piece in pieces], dtype=np.float32)
-    return _Inputs(rows, columns, np.hstack([piece[0] for piece in pieces]), fills, warnings)
+    origin = np.hstack([piece[0] for piece in pieces])
+    return _Inputs(rows=rows, columns=columns, origin=origin, fills=fills, warnings=warnings)
 
 
 def _standardised(dataset: Dataset, origin: NDArray[Any]) -> Dataset:
