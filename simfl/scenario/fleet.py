@@ -4,12 +4,11 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, PlainSerializer, PositiveFloat, WithJsonSchema, model_validator
 
-from simfl.errors import InputError
 from simfl.scenario.links import Link
 from simfl.scenario.settings import Count, InputFile, NameOrProfile, SettingError, Settings
 from simfl.scenario.spelling import plain_name
 from simfl.scenario.timelines import Availability, Speed
-from simfl.scenario.units import TIME, Bytes, Watts
+from simfl.scenario.units import TIME, Bytes, Watts, parse_time_s
 
 Software = Literal["torch-1", "torch-2"]
 Loading = Literal["memory", "transforms", "decode"]
@@ -21,13 +20,7 @@ OVERHEADS_S = {"light": 0.3, "heavy": 11.0}
 def _parse_overhead(written: object) -> float:
     if (name := plain_name(str(written))) in OVERHEADS_S:
         return OVERHEADS_S[name]
-    try:
-        overhead_s = TIME.parse("0 s" if name == "0" else written)
-    except InputError as error:
-        raise InputError(f"{error} Or write {' or '.join(map(repr, OVERHEADS_S))}.") from None
-    if overhead_s < 0:
-        raise InputError("an overhead cannot be negative.")
-    return overhead_s
+    return parse_time_s("0 s" if name == "0" else written, "an overhead", OVERHEADS_S)
 
 
 Overhead = Annotated[

@@ -8,7 +8,7 @@ from simfl.errors import InputError
 from simfl.scenario.settings import Name, Settings
 from simfl.scenario.spelling import respelt
 from simfl.scenario.timelines import Bandwidth, Percentiles, Rate, is_like_a_rate
-from simfl.scenario.units import TIME, Seconds, Watts
+from simfl.scenario.units import TIME, Seconds, Watts, parse_time_s
 
 Power = Annotated[Watts, Field(ge=0)]
 
@@ -18,11 +18,7 @@ class DrawnLatency(Settings):
 
 
 def _parse_latency(written: object) -> float | DrawnLatency:
-    if isinstance(written, dict):
-        return DrawnLatency.model_validate(written)
-    if (latency_s := TIME.parse(written)) < 0:
-        raise InputError("a latency cannot be negative.")
-    return latency_s
+    return DrawnLatency.model_validate(written) if isinstance(written, dict) else parse_time_s(written, "a latency")
 
 
 Latency = Annotated[

@@ -19,7 +19,7 @@ from pydantic import (
 
 from simfl.errors import InputError
 from simfl.scenario.settings import InputFile, SettingError, Settings
-from simfl.scenario.units import TIME, BytesPerSecond, Seconds
+from simfl.scenario.units import TIME, BytesPerSecond, Seconds, parse_time_s
 
 T = TypeVar("T")
 
@@ -33,13 +33,7 @@ def is_like_a_rate(written: object) -> bool:
 def _parse_start(written: object) -> float | str:
     if str(written).lower() == "random":
         return "random"
-    try:
-        start_s = TIME.parse(written)
-    except InputError as error:
-        raise InputError(f"{error} Or write 'random'.") from None
-    if start_s < 0:
-        raise InputError("an offset into a trace cannot be negative.")
-    return start_s
+    return parse_time_s(written, "an offset into a trace", ["random"])
 
 
 Start = Annotated[

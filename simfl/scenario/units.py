@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Collection
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Annotated
@@ -85,6 +86,17 @@ Seconds = Annotated[float, BeforeValidator(TIME.parse), PlainSerializer(TIME.for
 BytesPerSecond = Annotated[float, BeforeValidator(RATE.parse), PlainSerializer(RATE.format), _WITH_UNIT]
 Bytes = Annotated[float, BeforeValidator(SIZE.parse), PlainSerializer(SIZE.format), _WITH_UNIT]
 Watts = Annotated[float, BeforeValidator(POWER.parse), PlainSerializer(POWER.format), _WITH_UNIT]
+
+
+def parse_time_s(written: object, what: str, words: Collection[str] = ()) -> float:
+    """A time of 0 or more. Messages call it `what`, and offer the `words` that may stand in its place."""
+    try:
+        time_s = TIME.parse(written)
+    except InputError as error:
+        raise InputError(f"{error} Or write {' or '.join(map(repr, words))}." if words else str(error)) from None
+    if time_s < 0:
+        raise InputError(f"{what} cannot be negative.")
+    return time_s
 
 
 def approximate_size(size_bytes: float) -> str:
