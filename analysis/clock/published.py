@@ -5,8 +5,8 @@ from functools import cache
 from pathlib import Path
 
 from simfl.calibration.fit import Fit
-from simfl.calibration.table import TimingTable
 from simfl.calibration.timing import Timing
+from simfl.calibration.timing_table import TimingTable
 from simfl.devices.profiles import load_data_sheet, save_profile
 
 HERE = Path(__file__).parent

@@ -6,8 +6,8 @@ from pathlib import Path
 from statistics import median
 
 from simfl.calibration.assumptions import with_assumptions
-from simfl.calibration.table import TimingTable
 from simfl.calibration.timing import Timing
+from simfl.calibration.timing_table import TimingTable
 from simfl.destinations import check_file_destination
 from simfl.devices.profiles import DataSheet, Profile, load_data_sheet, save_profile, shipped_profiles
 from simfl.errors import InputError
