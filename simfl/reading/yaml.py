@@ -65,7 +65,7 @@ def _yaml() -> YAML:
 class _BoundedComposer(Composer):
     """Checks each node as it is parsed, before aliases can multiply anything, and keeps the tree for its lines."""
 
-    def __init__(self, loader: YAML) -> None:
+    def __init__(self, loader: YAML | None = None) -> None:
         super().__init__(loader)
         self.root: Node | None = None
         self.line = 1
