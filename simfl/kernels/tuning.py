@@ -13,9 +13,8 @@ from simfl.devices.operators import OperatorWatcher
 from simfl.kernels import PYTORCH, winograd
 from simfl.kernels.deferred import Deferred, as_tensor, defer_convolution
 from simfl.kernels.stages import Chain
-from simfl.models.modes import in_mode
 from simfl.models.seeding import seeded_globals
-from simfl.models.state import leaving_no_trace
+from simfl.models.state import in_mode, leaving_no_trace
 
 _FIXED_LAYERS = (nn.Conv2d, nn.ReLU, nn.MaxPool2d, nn.Flatten, nn.Linear)
 

@@ -6,9 +6,8 @@ from typing import Any
 from torch import Tensor, nn
 
 from simfl.devices.operators import OperatorWatcher
-from simfl.models.modes import in_mode
 from simfl.models.seeding import seeded_globals
-from simfl.models.state import leaving_no_trace
+from simfl.models.state import in_mode, leaving_no_trace
 
 Layers = dict[str, tuple[str, ...]]
 """The names of each layer's parameters."""

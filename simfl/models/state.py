@@ -8,11 +8,19 @@ import torch
 from torch import Tensor, nn
 
 from simfl.models.hub.classifier import Classifier
-from simfl.models.modes import in_mode
 from simfl.models.seeding import seeded_globals
 from simfl.usercode.memento import Change, Memento, have_same_bits
 
 _ANOTHER_SEED = 2**40
+
+
+def in_mode(module: nn.Module, *, training: bool) -> nn.Module:
+    """A model's own `train` often forgets to return the model, and then so does its `eval`."""
+    if training:
+        module.train()
+    else:
+        module.eval()
+    return module
 
 
 def state_of(module: nn.Module, without: Iterable[Tensor] = ()) -> Memento:

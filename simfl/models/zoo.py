@@ -12,17 +12,11 @@ import torch
 from torch import Tensor, nn
 
 from simfl.errors import InputError, describe, unknown_name
-from simfl.models import fedasmu, fedfreeze, moon
+from simfl.models import architectures
 from simfl.models.hub.classifier import Classifier
-from simfl.models.hub.loading import HubModel
-from simfl.models.hub.preprocessing import Preprocessing
-from simfl.models.lenet import lenet5
-from simfl.models.mlp import mlp
-from simfl.models.mobilenet import mobilenet_small
-from simfl.models.resnet import resnet
+from simfl.models.hub.loading import HubModel, Preprocessing, timm_model
 from simfl.models.seeding import seeded_globals
 from simfl.models.state import first_pass
-from simfl.models.text import TextCnn
 from simfl.scenario.settings import HUB_PREFIX
 from simfl.usercode import split_reference
 from simfl.usercode.source import Source
@@ -32,20 +26,23 @@ Adaptation = Callable[[nn.Module, "ModelSpec"], nn.Module]
 """Makes the model that an algorithm trains out of the scenario's. It must compare and hash by value."""
 
 MODELS: dict[str, Builder] = {
-    "lenet5": lenet5,
-    "fedfreeze-lenet": fedfreeze.lenet,
-    "resnet8": partial(resnet, depth=8),
-    "resnet20": partial(resnet, depth=20),
-    "mobilenet-small": mobilenet_small,
-    "fedasmu-cnn": fedasmu.cnn,
-    "alexnet": fedasmu.alexnet,
-    "moon-cnn": moon.cnn,
-    "moon-resnet50": moon.resnet50,
-    "mlp": mlp,
-    "textcnn": TextCnn,
-    "vgg11": fedfreeze.vgg11,
-    "resnet12": fedfreeze.resnet12,
+    "lenet5": architectures.lenet5,
+    "fedfreeze-lenet": architectures.fedfreeze_lenet,
+    "resnet8": partial(architectures.resnet, depth=8),
+    "resnet20": partial(architectures.resnet, depth=20),
+    "mobilenet-small": architectures.mobilenet_small,
+    "fedasmu-cnn": architectures.fedasmu_cnn,
+    "alexnet": architectures.alexnet,
+    "moon-cnn": architectures.moon_cnn,
+    "moon-resnet50": architectures.moon_resnet50,
+    "mlp": architectures.mlp,
+    "textcnn": architectures.TextCnn,
+    "vgg11": architectures.vgg11,
+    "resnet12": architectures.resnet12,
 }
+
+_HANDED_OUT = "_simfl_handed_out"
+"""Holds the tensor's id, since a copy of a buffer has its attributes too."""
 
 
 @dataclass(frozen=True)
@@ -157,7 +154,7 @@ def _find_builder(name: str, source: Source | bytes | None) -> Builder:
     if library == "torchvision":
         return partial(_torchvision, member)
     if library == "timm":
-        return partial(_timm, member)
+        return lambda shape, classes: timm_model(member, shape[1:], num_classes=classes, in_chans=shape[0])
     if name not in MODELS:
         others = " Other models are named hf:NAME, torchvision:NAME, timm:NAME or file.py:function."
         raise InputError(unknown_name("model", name, MODELS) + others)
@@ -181,15 +178,25 @@ def _torchvision(name: str, input_shape: tuple[int, ...], num_classes: int) -> n
     return model
 
 
-def _timm(name: str, input_shape: tuple[int, ...], num_classes: int) -> nn.Module:
-    try:
-        import timm
-    except ImportError:
-        raise InputError("timm models need the timm extra. Install it with: pip install timm") from None
-    if not timm.is_model(name):
-        raise InputError(unknown_name("timm model", name, timm.list_models()))
-    create = partial(timm.create_model, name, num_classes=num_classes, in_chans=input_shape[0])
-    try:
-        return create(img_size=input_shape[1:])
-    except TypeError:  # Only the models that are tied to one input size take it.
-        return create()
+def unshared(spec: ModelSpec, build: Callable[[], nn.Module]) -> nn.Module:
+    """A model that shares nothing that changes with any earlier one, or runs would train each other's weights."""
+    module = build()
+    if isinstance(spec.source, Source) and _find_reused(module):  # It was made as its file loaded.
+        spec.source.close()
+        module = build()
+    if reused := _find_reused(module):
+        raise InputError(
+            f"{spec.name} returns the same {reused} at every call, so runs would train each other's weights. "
+            "Make the layers inside the function, or return a copy.deepcopy."
+        )
+    for _, tensor in _changing_tensors(module):
+        vars(tensor)[_HANDED_OUT] = id(tensor)
+    return module
+
+
+def _changing_tensors(module: nn.Module) -> list[tuple[str, Tensor]]:
+    return [*((name, each) for name, each in module.named_parameters() if each.requires_grad), *module.named_buffers()]
+
+
+def _find_reused(module: nn.Module) -> str | None:
+    return next((name for name, each in _changing_tensors(module) if vars(each).get(_HANDED_OUT) == id(each)), None)

@@ -12,9 +12,8 @@ from safetensors.torch import save
 from torch import Tensor, nn
 
 from simfl.errors import InputError
-from simfl.models.modes import in_mode
 from simfl.models.seeding import seeded_globals
-from simfl.models.state import leaving_no_trace, state_of, uncompiled
+from simfl.models.state import in_mode, leaving_no_trace, state_of, uncompiled
 from simfl.training.optimisers import Optimiser
 from simfl.training.problem import Problem
 from simfl.training.resident import ResidentModel

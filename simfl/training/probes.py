@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from simfl.models.modes import in_mode
+from simfl.models.state import in_mode
 from simfl.models.zoo import ModelSpec
 from simfl.training.arithmetic import Tensors
 from simfl.training.problem import CLASSIFICATION, Problem

@@ -10,10 +10,8 @@ import torch
 from simfl.data.dataset import Dataset
 from simfl.data.sources import DataSpec
 from simfl.kernels import PYTORCH
-from simfl.models.hub.classifier import Classifier
-from simfl.models.hub.remembering import Memory, remember_fixed_blocks
-from simfl.models.reuse import unshared
-from simfl.models.zoo import ModelSpec
+from simfl.models.hub.classifier import Classifier, Memory, remember_fixed_blocks
+from simfl.models.zoo import ModelSpec, unshared
 from simfl.randomness import torch_seed
 from simfl.training.problem import CLASSIFICATION, Problem
 from simfl.training.resident import ResidentModel

@@ -12,9 +12,8 @@ from transformers import AutoImageProcessor, AutoModelForImageClassification, Bi
 
 import simfl
 from simfl.models.hub.adapters import HeadAlone, PeftLora
-from simfl.models.hub.loading import HubModel
-from simfl.models.hub.preprocessing import Preprocessing
-from simfl.models.hub.remembering import Memory, remember_fixed_blocks
+from simfl.models.hub.classifier import Memory, remember_fixed_blocks
+from simfl.models.hub.loading import HubModel, Preprocessing
 from simfl.models.zoo import ModelSpec
 from simfl.runner.expand import expand
 from simfl.scenario.document import Document
