@@ -24,9 +24,10 @@ import torch
 from pydantic import BaseModel
 
 from simfl.errors import is_library
+from simfl.usercode.imports import PACKAGE_NAME
 from simfl.usercode.memento import bytes_of
 from simfl.usercode.reach import cells_of, globals_of, is_importable, is_users, names_in
-from simfl.usercode.source import PACKAGE_NAME, Source
+from simfl.usercode.source import Source
 
 # What Python and pydantic put into a class, and may fill in later.
 _BOOKKEEPING = (

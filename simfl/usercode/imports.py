@@ -1,14 +1,21 @@
 """The imports of a user's file: which of the modules beside it they name, and how they are made to reach those."""
 
 import ast
+import re
 import sys
-from collections.abc import Mapping
-from contextlib import suppress
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from importlib.abc import MetaPathFinder
+from importlib.machinery import ModuleSpec, PathFinder
 from importlib.util import find_spec
 from pathlib import Path
+from types import ModuleType
 
 from simfl.errors import is_library
 
+PACKAGE_NAME = re.compile(r"simfl_user_[0-9a-f]{16}")
+"""Of the packages that hold users' modules."""
 SOURCE_NAME = "__simfl_source__"
 """The global by which a rewritten module knows its `Source`. It goes wherever the module's functions are pickled."""
 
@@ -37,6 +44,34 @@ def redirected(text: bytes, file: Path, packages: Mapping[str, str]) -> ast.Modu
     """The text's syntax tree, with each of those neighbours imported from its package."""
     tree: ast.Module = _Redirection(packages).visit(ast.parse(text, file))
     return ast.fix_missing_locations(tree)
+
+
+@contextmanager
+def importing_from(folder: Path) -> Iterator[None]:
+    """Find the folder's modules by their plain names, and then forget them, since another folder's may be the next."""
+    finder, known, searched = _PlainNames(str(folder)), set(sys.modules), Counter(sys.path)
+    sys.meta_path.insert(sys.meta_path.index(PathFinder), finder)
+    try:
+        yield
+    finally:
+        sys.meta_path.remove(finder)
+        # The user's code may have added folders to the path.
+        own = {folder, *(Path(each).resolve() for each in Counter(sys.path) - searched)}
+        for name in [name for name in sys.modules.keys() - known if not PACKAGE_NAME.match(name)]:
+            file = vars(sys.modules[name]).get("__file__") if isinstance(sys.modules[name], ModuleType) else None
+            if file and file.endswith(".py") and not is_library(file) and own & {*Path(file).resolve().parents}:
+                del sys.modules[name]
+
+
+class _PlainNames(MetaPathFinder):
+    def __init__(self, folder: str) -> None:
+        self._folder = folder
+
+    def find_spec(self, fullname: str, path: object = None, target: object = None) -> ModuleSpec | None:
+        if path is not None or not PathFinder.find_spec(fullname, [self._folder]):
+            return None
+        installed = [each for each in sys.path if is_library(str(each))]
+        return PathFinder.find_spec(fullname, [*installed, self._folder, *sys.path])
 
 
 class _Redirection(ast.NodeTransformer):

@@ -1,11 +1,9 @@
 """A user's file and the modules beside it, loaded apart from every other project's."""
 
 import hashlib
-import re
 import sys
-from collections import Counter
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from importlib import import_module
@@ -17,11 +15,8 @@ from typing import Any, Self
 
 import cloudpickle
 
-from simfl.errors import InputError, describe, is_library, unknown_name
-from simfl.usercode.imports import SOURCE_NAME, imported_neighbours, redirected
-
-PACKAGE_NAME = re.compile(r"simfl_user_[0-9a-f]{16}")
-"""Of the packages that hold users' modules."""
+from simfl.errors import InputError, describe, unknown_name
+from simfl.usercode.imports import SOURCE_NAME, imported_neighbours, importing_from, redirected
 
 
 @dataclass(frozen=True)
@@ -99,27 +94,9 @@ class Source:
         for name in [name for name in sys.modules if name.partition(".")[0] in self.packages.values()]:
             del sys.modules[name]
 
-    @contextmanager
-    def importable(self) -> Iterator[None]:
+    def importable(self) -> AbstractContextManager[None]:
         """Let libraries such as pickle import from the folder by plain names, for the block alone."""
-        folder, known, searched = self.path.parent, set(sys.modules), Counter(sys.path)
-        sys.path.append(str(folder))
-        try:
-            yield
-        finally:
-            if str(folder) in sys.path:
-                del sys.path[-1 - sys.path[::-1].index(str(folder))]
-            # The file may have added folders to the path.
-            own = [folder, *(Path(each).resolve() for each in Counter(sys.path) - searched)]
-            for name in [name for name in sys.modules.keys() - known if not PACKAGE_NAME.match(name)]:
-                file = vars(sys.modules[name]).get("__file__") if isinstance(sys.modules[name], ModuleType) else None
-                if (
-                    file
-                    and file.endswith(".py")
-                    and not is_library(file)
-                    and set(own) & {*Path(file).resolve().parents}
-                ):
-                    del sys.modules[name]
+        return importing_from(self.path.parent)
 
 
 def close_sources() -> None:

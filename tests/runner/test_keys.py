@@ -99,6 +99,23 @@ def test_a_model_may_unpickle_a_class_from_beside_it(simulate, tmp_path):
     assert "saved_net" not in sys.modules and str(tmp_path) not in sys.path
 
 
+def test_a_folder_is_never_put_on_the_path_and_its_own_class_is_the_one_unpickled(simulate, tmp_path, monkeypatch):
+    for folder, width in [(tmp_path / "other", 3), (tmp_path / "own", 5)]:
+        folder.mkdir()
+        (folder / "saved_width.py").write_text(f"class Saved: width = {width}")
+    monkeypatch.syspath_prepend(tmp_path / "other")
+    (tmp_path / "own/wave.py").write_text("class Error: pass")  # Python has a module of this name, which wins.
+    monkeypatch.delitem(sys.modules, "wave", raising=False)
+    (tmp_path / "own/model.py").write_text(
+        "import os, pickle, sys\nfrom torch.nn import Linear, Sequential\ndef make(*_):\n"
+        "    assert os.path.dirname(__file__) not in sys.path\n"
+        "    assert issubclass(pickle.loads(b'cwave\\nError\\n.'), Exception)\n"
+        "    width = pickle.loads(b'csaved_width\\nSaved\\n.').width\n"
+        "    return Sequential(Linear(4, width), Linear(width, 2))"
+    )
+    assert len(simulate(model=f"{tmp_path}/own/model.py:make").model["0.bias"]) == 5
+
+
 def test_a_setting_that_two_parts_have_is_swept_for_the_first(scenario, tmp_path):
     class Mixes(ServerRule):
         rate: float = 0.5
