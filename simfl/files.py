@@ -53,7 +53,7 @@ class Inputs:
 
     def digest(self, path: Path) -> str:
         if path not in self._digests:
-            self._digests[path] = self.code(path).digest if path.suffix == ".py" else content_digest(path)
+            self._digests[path] = content_digest(path)
         return self._digests[path]
 
     def code(self, path: Path) -> Source:

@@ -12,8 +12,8 @@ from simfl.engine.timeline import Timeline
 from simfl.errors import InputError
 from simfl.runner import preflight
 from simfl.runner.expand import Run
+from simfl.runner.identity import Lookups
 from simfl.runner.isolation import isolated
-from simfl.runner.pinning import Pinner
 from simfl.runner.progress import Progress
 from simfl.scenario.document import Document
 from simfl.scenario.fleet import Group
@@ -102,7 +102,7 @@ class Planner:
         self._run = run
         self._groups = groups
         self._experiment = run.experiment(workspace)
-        self._pinner = Pinner(run.inputs)
+        self._lookups = Lookups(run.inputs)
         is_all_steady = all(map(is_steady, run.scenario.fleet))
         wanted = max(2 * logged_jobs, min(_USUAL_JOBS, 5 * run.scenario.client_count) if is_all_steady else _USUAL_JOBS)
         self._job_count = max(min(wanted, _USUAL_MOST_JOBS), 2 * run.scenario.concurrency)
@@ -130,8 +130,10 @@ class Planner:
     def _scenario(self, edits: Edits) -> Scenario:
         """With a stop of its own, since the scenario's may come before a slow group's first job ends."""
         given, document = self._run.scenario, edited(self._run.document, edits)
-        pinned = {key: getattr(given, key) for key in ("data", "model", "train", "algorithms", "seeds")}
-        scenario = self._pinner.pin(document.validate(Scenario).with_defaults().model_copy(update=pinned), document)
+        kept = {key: getattr(given, key) for key in ("data", "model", "train", "algorithms", "seeds")}
+        scenario = self._lookups.write_out(
+            document.validate(Scenario).with_defaults().model_copy(update=kept), document
+        )
         count = self._job_count
         changes: dict[str, Any] = {"clock": None, "stop": Stop(uploads=count), "evaluate": Evaluate(uploads=count)}
         if self._is_lenient:  # The log shows that these jobs can finish, whatever cuts them short in the scenario.

@@ -2,9 +2,7 @@
 
 from collections.abc import Mapping
 from functools import cache
-from importlib import import_module
 from importlib.metadata import EntryPoint, entry_points
-from pathlib import Path
 from typing import Any
 
 from simfl.errors import InputError, describe, unknown_name
@@ -33,12 +31,3 @@ def find(kind: str, name: str, shipped: Mapping[str, Any], objects: Mapping[str,
         return installed()[name].load()
     except Exception as error:
         raise InputError(f"the package that provides {name} fails to load: {describe(error)}") from error
-
-
-def package_texts(name: str) -> list[bytes]:
-    """The code behind a name that is an entry point, so that an upgrade or an edit makes new runs."""
-    if name not in installed():
-        return []
-    module = import_module(installed()[name].module.partition(".")[0])
-    files = [file for folder in getattr(module, "__path__", ()) for file in sorted(Path(folder).glob("**/*.py"))]
-    return list(map(Path.read_bytes, files or [Path(str(module.__file__))]))

@@ -20,8 +20,7 @@ from simfl.files import Inputs
 from simfl.parts.base import Algorithm, Freezer, ServerRule
 from simfl.registry.resolving import resolve
 from simfl.results.folder import RunEntry
-from simfl.runner.identity import Identity
-from simfl.runner.pinning import Pinner
+from simfl.runner.identity import Identity, Lookups
 from simfl.scenario.document import Document
 from simfl.scenario.overrides import override
 from simfl.scenario.schema import Scenario
@@ -29,7 +28,6 @@ from simfl.scenario.spelling import plain_key, respelt, with_keys
 from simfl.training.models import ClientModels
 from simfl.training.workspace import Workspace
 from simfl.usercode import short_name
-from simfl.usercode.fingerprint import fingerprint
 from simfl.usercode.source import close_sources
 
 
@@ -79,9 +77,9 @@ def expand(document: Document) -> list[Run]:
     """The runs, ordered by algorithm, then sweep point, then seed."""
     inputs, traces, load = Inputs(), TraceLibrary(), cache(load_profile)
     close_sources()
-    pinner, runs = Pinner(inputs), []
+    lookups, runs = Lookups(inputs), []
     for point, variant in _points(document):
-        scenario = pinner.pin(variant.validate(Scenario).with_defaults(), variant)
+        scenario = lookups.write_out(variant.validate(Scenario).with_defaults(), variant)
         profiles = {}
         for index, group in enumerate(scenario.fleet):
             traces.load(group, variant, "fleet", str(index))
@@ -103,7 +101,7 @@ def expand(document: Document) -> list[Run]:
         for index, resolved in enumerate(algorithms):
             with variant.blame("algorithms", str(index)):
                 _check_parts_fit(scenario, resolved.algorithm)
-            code = fingerprint([resolved.code, pinner.model_code(scenario.model.name)])
+            code = lookups.code_key(scenario.model.name, resolved)
             for seed in scenario.seeds:
                 changes = {
                     "algorithms": [resolved.entry],

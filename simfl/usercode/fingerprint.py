@@ -1,7 +1,7 @@
-"""A checksum of a Python object that holds from one process to the next, and changes with its code or its values.
+"""A checksum of code that holds from one process to the next, and changes with the code or its values.
 
-It is the one way in which a user's code enters a run's key. What it cannot see into gets a new checksum each time,
-because a miss must cost a rerun, and never bring back another run's numbers.
+It is the one way in which code enters a run's key: a user's file, an installed package, or any object. What it cannot
+see into gets a new checksum each time, because a miss must cost a rerun, and never bring back another run's numbers.
 """
 
 import copyreg
@@ -13,8 +13,10 @@ from collections.abc import ItemsView, Iterator, KeysView, Mapping, ValuesView
 from contextlib import suppress
 from functools import partial
 from importlib import import_module
+from importlib.metadata import EntryPoint
 from importlib.util import find_spec
 from io import IOBase
+from pathlib import Path
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 from uuid import uuid4
@@ -24,7 +26,7 @@ import torch
 from pydantic import BaseModel
 
 from simfl.errors import is_library
-from simfl.usercode.imports import PACKAGE_NAME
+from simfl.usercode.imports import PACKAGE_NAME, SOURCE_NAME
 from simfl.usercode.memento import bytes_of
 from simfl.usercode.reach import cells_of, globals_of, is_importable, is_users, names_in
 from simfl.usercode.source import Source
@@ -74,7 +76,9 @@ def _parts(value: Any) -> list[Any]:
     if isinstance(value, KeysView | ValuesView | ItemsView | memoryview):
         return [value.tobytes()] if isinstance(value, memoryview) else list(value)
     if isinstance(value, Source):
-        return []  # Its texts are in the key already, and which file's it is depends on the order of loading.
+        return [value.path.name, value.texts]
+    if isinstance(value, EntryPoint):
+        return [value.value, _package_texts(value.module.partition(".")[0])]
     if isinstance(value, ModuleType):
         members = {name: member for name, member in vars(value).items() if not name.startswith("__")}
         return [members] if is_users(value) else [value.__name__]
@@ -83,6 +87,13 @@ def _parts(value: Any) -> list[Any]:
     if isinstance(value, FunctionType) and not is_users(value):
         return _library_function(value)
     return _code_parts(value)
+
+
+def _package_texts(name: str) -> list[tuple[str, bytes]]:
+    """Every Python file of a package, or the one of a module, so that an upgrade or an edit makes new runs."""
+    module = import_module(name)
+    files = [file for folder in getattr(module, "__path__", ()) for file in sorted(Path(folder).glob("**/*.py"))]
+    return [(file.name, file.read_bytes()) for file in files or [Path(str(module.__file__))]]
 
 
 def _library_function(function: FunctionType) -> list[Any]:
@@ -102,6 +113,7 @@ def _code_parts(value: Any) -> list[Any]:
         code, held = value.__code__, [cell.cell_contents for cell in cells_of(value).values()]
         used = value.__globals__ if {"globals", "eval"}.intersection(names_in(code)) else {}
         used = {name: each for name, each in used.items() if not name.startswith("_")} | globals_of(value)
+        used.pop(SOURCE_NAME, None)  # Which file's it is depends on the order of loading.
         return [code, value.__defaults__, value.__kwdefaults__, vars(value), held, used, _imported(code)]
     if isinstance(value, CodeType):
         signature = (value.co_argcount, value.co_kwonlyargcount, value.co_varnames)

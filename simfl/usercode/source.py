@@ -28,12 +28,10 @@ class Source:
     """
 
     path: Path
-    digest: str
-    """Of the texts, wherever they lie."""
     texts: Mapping[str, bytes] = field(compare=False, repr=False)
     """By their paths from the file's folder."""
-    packages: Mapping[str, str] = field(compare=False, repr=False)
-    """The package of each module beside it, and under the empty name its own."""
+    packages: Mapping[str, str] = field(hash=False)
+    """The package of each module beside the file, and under the empty name the file's own."""
 
     @classmethod
     def read(cls, path: Path) -> Self:
@@ -50,14 +48,14 @@ class Source:
 
         texts = with_imports([path])
         modules = {"": [path]} | {name: found for file in texts for name, found in imported(folder / file).items()}
-        packages = {name: f"simfl_user_{_hash(folder, with_imports(files))[:16]}" for name, files in modules.items()}
-        return cls(path, _hash(path.name, texts), texts, packages)
+        packages = {name: f"simfl_user_{_unique_name(folder, with_imports(files))}" for name, files in modules.items()}
+        return cls(path=path, texts=texts, packages=packages)
 
     @cached_property
     def own_name(self) -> str:
         """As another file would import it, if one could."""
         stem = self.path.stem
-        return stem if stem.isidentifier() and f"{stem}/__init__.py" not in self.texts else f"__{_hash(stem)[:8]}__"
+        return stem if stem.isidentifier() and f"{stem}/__init__.py" not in self.texts else f"__{_unique_name(stem)}__"
 
     def get(self, name: str) -> Any:
         """What the file defines under that name. The file runs when it is first asked."""
@@ -105,8 +103,9 @@ def close_sources() -> None:
         finder.source.close()
 
 
-def _hash(*content: object) -> str:
-    return hashlib.sha256(ascii(content).encode()).hexdigest()
+def _unique_name(*content: object) -> str:
+    """It keeps modules apart in `sys.modules`. A run's key is made by `fingerprint`."""
+    return hashlib.sha256(ascii(content).encode()).hexdigest()[:16]
 
 
 class _Module(ModuleType):

@@ -78,6 +78,22 @@ def test_a_part_takes_its_modules_to_a_process_that_lacks_the_files(runs_of, tmp
     assert update.weight == 0.25
 
 
+def test_a_model_that_a_part_names_is_keyed_like_the_scenarios_own(runs_of, tmp_path):
+    (tmp_path / "net.py").write_text(
+        "from pathlib import Path\nfrom torch import nn\n"
+        "WIDTH = int(Path(__file__).with_name('width.txt').read_text())\ndef make(*_): return nn.Linear(4, WIDTH)"
+    )
+
+    def keys(width):
+        (tmp_path / "width.txt").write_text(str(width))
+        name = f"{tmp_path}/net.py:make"
+        runs = runs_of(model=name) + runs_of(algorithms=[{"name": "small-alone", "encoders": [name]}])
+        return {run.identity.work for run in runs}
+
+    assert keys(3) == keys(3)
+    assert len(keys(3) | keys(5)) == 4
+
+
 def test_two_files_of_one_folder_share_the_module_that_both_import(simulate, tmp_path):
     (tmp_path / "common.py").write_text("MARK = object()")
     (tmp_path / "routine.py").write_text(

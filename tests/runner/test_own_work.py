@@ -202,6 +202,22 @@ def test_an_entry_point_runs_and_is_keyed_by_its_code(simulate, scenario, tmp_pa
     assert key(scenario(**changes)) != before
 
 
+def test_an_installed_entry_point_is_keyed_by_the_class_that_it_names(scenario, tmp_path, monkeypatch, request):
+    (info := tmp_path / "site-packages/pair-1.dist-info").mkdir(parents=True)
+    (info / "METADATA").write_text("Name: pair\nVersion: 1\n")
+    code = "from simfl.algorithms.fedasync import FedAsync\nclass One(FedAsync): pass\nclass Other(FedAsync): pass\n"
+    (info.parent / "simfl_pair.py").write_text(code)
+    monkeypatch.syspath_prepend(info.parent)
+    request.addfinalizer(plugins.installed.cache_clear)
+
+    def key_of(rule):
+        (info / "entry_points.txt").write_text(f"[simfl.algorithms]\npaired = simfl_pair:{rule}\n")
+        plugins.installed.cache_clear()
+        return key(scenario(algorithms=["paired"]))
+
+    assert key_of("One") == key_of("One") != key_of("Other")
+
+
 @pytest.fixture(scope="module")
 def reviews(tmp_path_factory):
     random, path = np.random.default_rng(0), tmp_path_factory.mktemp("text") / "reviews.csv"
