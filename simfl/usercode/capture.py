@@ -12,11 +12,10 @@ from types import CellType, FunctionType, MemberDescriptorType, MethodType, Modu
 from typing import Any, Generic, TypeVar
 
 import numpy as np
-from pydantic import BaseModel
 from torch import Tensor, nn
 
 from simfl.usercode import generators
-from simfl.usercode.reach import PLAIN_TYPES, cells_of, globals_of, is_users, names_in
+from simfl.usercode.reach import PLAIN_TYPES, attribute_tables, cells_of, globals_of, is_users, names_in
 
 T = TypeVar("T")
 _CONSTRUCTORS = ("__init", "__new__", "__post_init__")
@@ -153,8 +152,7 @@ class _Copier:
     def _follow(self, clone: Any, name: str) -> None:
         if isinstance(clone, type):
             return self._follow_in_class(clone, name)
-        private = clone.__pydantic_private__ if isinstance(clone, BaseModel) else None
-        for table in (getattr(clone, "__dict__", {}), private or {}):
+        for table in attribute_tables(clone):
             if name in table:
                 table[name] = self.copy(table[name])
                 return None

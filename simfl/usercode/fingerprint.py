@@ -11,13 +11,12 @@ import sys
 from collections import defaultdict
 from collections.abc import ItemsView, Iterator, KeysView, Mapping, ValuesView
 from contextlib import suppress
-from functools import partial
 from importlib import import_module
 from importlib.metadata import EntryPoint
 from importlib.util import find_spec
 from io import IOBase
 from pathlib import Path
-from types import CodeType, FunctionType, MethodType, ModuleType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 from uuid import uuid4
 
@@ -28,7 +27,7 @@ from pydantic import BaseModel
 from simfl.errors import is_library
 from simfl.usercode.imports import PACKAGE_NAME, SOURCE_NAME
 from simfl.usercode.memento import bytes_of
-from simfl.usercode.reach import cells_of, globals_of, is_importable, is_users, names_in
+from simfl.usercode.reach import attribute_tables, cells_of, globals_of, is_importable, is_users, names_in, wrapped_by
 from simfl.usercode.source import Source
 
 # What Python and pydantic put into a class, and may fill in later.
@@ -118,12 +117,6 @@ def _code_parts(value: Any) -> list[Any]:
     if isinstance(value, CodeType):
         signature = (value.co_argcount, value.co_kwonlyargcount, value.co_varnames)
         return [value.co_code, value.co_consts, value.co_names, value.co_exceptiontable, signature]
-    if isinstance(value, MethodType | staticmethod | classmethod):
-        return [value.__func__, getattr(value, "__self__", None)]
-    if isinstance(value, partial):
-        return [value.func, value.args, value.keywords]
-    if isinstance(value, property):
-        return [value.fget, value.fset]
     if isinstance(value, torch.jit.ScriptFunction):
         return [value.code]
     if isinstance(value, torch.nn.Module):
@@ -131,8 +124,8 @@ def _code_parts(value: Any) -> list[Any]:
         hooks = {name: list(each.values()) for name, each in members.items() if _holds_hooks(name, each)}
         return [type(value), members | hooks]
     if isinstance(value, BaseModel):
-        return [type(value), vars(value), value.__pydantic_private__]
-    return _reduced(value)
+        return [type(value), *attribute_tables(value)]
+    return wrapped_by(value) or _reduced(value)
 
 
 def _holds_hooks(name: str, member: object) -> bool:
@@ -152,12 +145,9 @@ def _reduced(value: Any) -> list[Any]:
         hides_something = isinstance(value, Iterator) or (callable(value) and not hasattr(value, "__objclass__"))
         return [type(value), uuid4().hex if hides_something and not _is_plumbing(value) else None]
     if isinstance(reduced, str):  # By name alone, as a function under `functools.cache` is.
-        return [reduced, getattr(value, "__wrapped__", None), type(value), _attributes_if_users(value)]
+        attributes = attribute_tables(value) if is_users(type(value)) else None
+        return [reduced, getattr(value, "__wrapped__", None), type(value), attributes]
     return [[*each] if isinstance(each, Iterator) else each for each in reduced]
-
-
-def _attributes_if_users(value: Any) -> Any:
-    return getattr(value, "__dict__", None) if is_users(type(value)) else None
 
 
 def _is_plumbing(value: Any) -> bool:

@@ -8,16 +8,15 @@ from functools import partial
 from inspect import getgeneratorstate, isgenerator
 from io import IOBase
 from operator import is_, length_hint
-from types import FunctionType, MethodType, ModuleType, SimpleNamespace
+from types import FunctionType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
 import torch
-from pydantic import BaseModel
 from torch import Tensor, nn
 
 from simfl.usercode import generators
-from simfl.usercode.reach import PLAIN_TYPES, cells_of, is_users, names_in, slots_of
+from simfl.usercode.reach import PLAIN_TYPES, attribute_tables, cells_of, is_users, names_in, slots_of, wrapped_by
 
 ABSENT = object()
 _LARGE = 10_000
@@ -92,10 +91,10 @@ class Memento:
             if not isinstance(value, tuple | frozenset):
                 self._watch(name, value, partial(list, value), partial(_refill, value), partial(_are_same, value))
             return self._items(name, enumerate(value))
-        elif isinstance(value, type | FunctionType | MethodType | ModuleType | staticmethod | classmethod | property):
+        elif isinstance(value, type | FunctionType | ModuleType):
             return self._remember_code(name, value)
-        elif isinstance(value, partial):
-            return [(name, value.func), (name, value.args), (name, value.keywords)]
+        elif wrapped := wrapped_by(value):
+            return [(name, each) for each in wrapped]
         elif isinstance(value, Iterator) and not (isinstance(value, IOBase) or is_users(type(value))):
             position = partial(_position, value)  # It cannot be put back, only seen to have moved.
             self._watch(name, value, position, lambda _: None, lambda before: before == position())
@@ -118,9 +117,7 @@ class Memento:
     def _remember_attributes(self, name: str, value: Any) -> Iterator[tuple[str, object]]:
         own, prefix = getattr(value, "__dict__", {}), f"{name}." if name else ""
         inner = [key for key in _MEMBER_TABLES if isinstance(value, nn.Module) and isinstance(own.get(key), dict)]
-        tables = [*(own[key] for key in inner), own]
-        tables += [value.__pydantic_private__ or {}] if isinstance(value, BaseModel) else []
-        for table in tables:
+        for table in (*(own[key] for key in inner), *attribute_tables(value)):
             self._watch_entries(lambda key: f"{prefix}{key}", table)
             yield from ((f"{prefix}{key}", item) for key, item in table.items() if key not in inner)
         if isinstance(value, torch.jit.ScriptModule):  # Its members are kept in C++.
@@ -135,11 +132,7 @@ class Memento:
             yield f"{prefix}{key}", getattr(value, key)
 
     def _remember_code(self, name: str, value: Any) -> Iterator[tuple[str, object]]:
-        if isinstance(value, MethodType | staticmethod | classmethod):
-            yield from ((name, value.__func__), (name, getattr(value, "__self__", None)))
-        elif isinstance(value, property):
-            yield name, value.fget
-        elif isinstance(value, FunctionType):
+        if isinstance(value, FunctionType):
             for variable, cell in cells_of(value).items():
                 self._watch_attribute(variable, cell, "cell_contents")
                 yield variable, cell.cell_contents

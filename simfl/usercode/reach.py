@@ -3,14 +3,17 @@
 import sys
 from collections.abc import Iterable
 from contextlib import suppress
-from functools import reduce
+from functools import partial, reduce
 from inspect import unwrap
-from types import CellType, CodeType, FunctionType, MemberDescriptorType, ModuleType
+from types import CellType, CodeType, FunctionType, MemberDescriptorType, MethodType, ModuleType
 from typing import Any
+
+from pydantic import BaseModel
 
 from simfl.errors import is_library
 
 PLAIN_TYPES = frozenset({type(None), bool, int, float, str, bytes})
+_EMPTY_CELL = CellType()
 
 
 def is_users(value: type | FunctionType | ModuleType) -> bool:
@@ -55,21 +58,28 @@ def globals_of(function: FunctionType) -> dict[str, Any]:
 def cells_of(function: FunctionType) -> dict[str, CellType]:
     """The variables of enclosing functions that it uses, and that have a value."""
     cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
-    return {name: cell for name, cell in cells if _is_filled(cell)}
+    return {name: cell for name, cell in cells if cell != _EMPTY_CELL}
+
+
+def wrapped_by(value: object) -> list[Any]:
+    """The functions that a method, a property or a partial calls, and what it passes them. Empty for all else."""
+    if isinstance(value, MethodType | staticmethod | classmethod):
+        return [value.__func__, getattr(value, "__self__", None)]
+    if isinstance(value, property):
+        return [value.fget, value.fset]
+    return [value.func, value.args, value.keywords] if isinstance(value, partial) else []
+
+
+def attribute_tables(value: object) -> list[dict[str, Any]]:
+    """The dicts in which an object keeps its attributes. Pydantic has a second for private ones."""
+    private = [value.__pydantic_private__ or {}] if isinstance(value, BaseModel) else []
+    return [getattr(value, "__dict__", {}), *private]
 
 
 def slots_of(value: object) -> list[str]:
     """The attributes that an object of the user's keeps outside a `__dict__`, and that have a value."""
     members = (item for kind in type(value).__mro__ if is_users(kind) for item in vars(kind).items())
     return [name for name, member in members if isinstance(member, MemberDescriptorType) and hasattr(value, name)]
-
-
-def _is_filled(cell: CellType) -> bool:
-    try:
-        cell.cell_contents  # noqa: B018
-    except ValueError:
-        return False
-    return True
 
 
 def _is_library_module(name: str | None, module: ModuleType | None = None) -> bool:
