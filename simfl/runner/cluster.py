@@ -20,7 +20,7 @@ from simfl.errors import InputError, RunError
 from simfl.files import write_bytes
 from simfl.models.hub.finding import files_read, locate
 from simfl.runner.expand import Run
-from simfl.runner.hosts import Outcomes
+from simfl.runner.hosts import Host, Outcomes
 from simfl.runner.identity import NUMERICS_REVISION
 from simfl.runner.options import Options
 from simfl.runner.progress import Progress
@@ -36,7 +36,7 @@ _HOW_TO_GO_ON = "Finished runs are kept. Repeat the command to go on."
 
 
 @contextmanager
-def open_cluster(options: Options, workspace: Workspace, progress: Progress) -> Iterator["ClusterHost"]:
+def open_cluster(options: Options, workspace: Workspace, progress: Progress) -> Iterator[Host]:
     try:
         from distributed import Client
     except ImportError:
@@ -46,10 +46,10 @@ def open_cluster(options: Options, workspace: Workspace, progress: Progress) -> 
     except (OSError, ValueError, TypeError) as error:
         raise InputError(f"--cluster: no Dask scheduler answers at {options.cluster}: {error}") from None
     with client:
-        yield ClusterHost(client, options, workspace, _Watch(client, options, progress))
+        yield _Cluster(client, options, workspace, _Watch(client, options, progress)).carry_out
 
 
-class ClusterHost:
+class _Cluster:
     def __init__(self, client: Any, options: Options, workspace: Workspace, watch: "_Watch") -> None:
         self._client = client
         self._options = options

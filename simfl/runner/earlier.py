@@ -1,13 +1,29 @@
-"""What earlier commands left in a result folder, and what becomes of it."""
+"""What a result folder already holds: runs to keep, to copy, to do again or to set aside."""
 
+import math
+import shutil
+from collections import defaultdict
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
-from simfl.results.folder import INDEX_FILE, OUTCOME_FILE, DamagedIndex, Index, is_result_folder, run_folders
+from simfl.files import write_json
+from simfl.results.folder import (
+    CHECKPOINT_FOLDER,
+    HOST_FILE,
+    INDEX_FILE,
+    OUTCOME_FILE,
+    DamagedIndex,
+    Index,
+    is_result_folder,
+    run_folders,
+)
 from simfl.results.older import keep_reportable
-from simfl.results.outcome import DamagedRun, numerics_revision, read_outcome
+from simfl.results.outcome import DamagedRun, numerics_revision, read_outcome, read_outcome_alone
 from simfl.runner import identity
 from simfl.runner.expand import Run
 from simfl.runner.progress import Progress
+from simfl.runner.run_folder import begin_folder, complete_folder
 
 
 def runs_to_do(runs: dict[Path, Run], progress: Progress) -> dict[Path, Run]:
@@ -47,3 +63,61 @@ def set_older_runs_aside(folder: Path, progress: Progress) -> None:
     if reportable := keep_reportable(folder, older):
         message += " To see the finished ones: " + "; ".join(f"simfl report {each}" for each in reportable)
     progress.warn(message)
+
+
+class FinishedRuns:
+    """The finished runs of a folder, also of earlier scenarios. Runs that cannot differ are done once, and copied."""
+
+    def __init__(self, runs_folder: Path) -> None:
+        self._finished: defaultdict[str, list[tuple[Path, dict[str, Any]]]] = defaultdict(list)
+        self._tried: set[str] = set()
+        for path in sorted(runs_folder.glob("*")):
+            with suppress(DamagedRun):
+                if outcome := read_outcome_alone(path):
+                    self.add(path, outcome)
+
+    def add(self, path: Path, outcome: dict[str, Any]) -> None:
+        if outcome["status"] != "failed" and "checksums" in outcome:
+            self._finished[outcome["family"]].append((path, outcome))
+
+    def copy(self, run: Run, path: Path) -> dict[str, Any] | None:
+        """Fill a run's folder from an identical run, if one has finished, and return the outcome."""
+        for source, outcome in self._finished[run.identity.family]:
+            is_identical = outcome["work"] == run.identity.work or _is_idle(run, outcome["idle_limits"])
+            if is_identical and source != path and _is_whole(source, outcome):
+                skipped = shutil.ignore_patterns(OUTCOME_FILE, HOST_FILE, CHECKPOINT_FOLDER, "*.yaml", ".*")
+                begin_folder(run, path)
+                shutil.copytree(source, path, ignore=skipped, dirs_exist_ok=True)
+                write_json(path / HOST_FILE, {"copied_from": source.name})
+                return complete_folder(run, path, outcome)
+        return None
+
+    def next_wave(self, missing: dict[Path, Run]) -> dict[Path, Run]:
+        """Those to do now. A family's loosest bound goes first, and shows which of the others would be idle."""
+        chosen: dict[str, Path] = {}
+        for path, run in sorted(missing.items(), key=lambda item: _tightness(item[1])):
+            family = run.identity.family
+            chosen.setdefault(run.identity.work if family in self._tried else family, path)
+        self._tried |= {run.identity.family for run in missing.values()}
+        paths = set(chosen.values())
+        return {path: run for path, run in missing.items() if path in paths}
+
+
+def _is_whole(path: Path, outcome: dict[str, Any]) -> bool:
+    """Whether the run is undamaged, and still has all its models."""
+    try:
+        return read_outcome(path) is not None and all((path / name).exists() for name in outcome["checksums"])
+    except DamagedRun:
+        return False
+
+
+def _is_idle(run: Run, idle_limits: dict[str, int] | None) -> bool:
+    server = run.scenario.server
+    if idle_limits is None:
+        return False
+    return server.max_staleness is None or server.max_staleness >= idle_limits[server.on_stale]
+
+
+def _tightness(run: Run) -> tuple[float, bool]:
+    server = run.scenario.server
+    return -math.inf if server.max_staleness is None else -server.max_staleness, server.on_stale != "drop"

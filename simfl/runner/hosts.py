@@ -1,9 +1,9 @@
 """Spreading runs over this machine's cores."""
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 from simfl.runner.execute import Executor
 from simfl.runner.expand import Run
@@ -14,43 +14,37 @@ from simfl.training.pool import InProcess, Pool, WorkerDied
 from simfl.training.workspace import Workspace
 
 Outcomes = Iterator[tuple[Path, dict[str, Any]]]
+Host = Callable[[dict[Path, Run]], Outcomes]
+"""Fills each run's folder, and yields its outcome when it has ended."""
 
 _RUNS_PER_CORE = 4
 _WATCH_INTERVAL_S = 1.0
 
 
-class Host(Protocol):
-    def carry_out(self, runs: dict[Path, Run]) -> Outcomes:
-        """Fill each run's folder, and yield its outcome when it has ended."""
+def carry_out_here(executor: Executor, runs: dict[Path, Run]) -> Outcomes:
+    """While many are left, each worker takes whole runs. The last few each get all the workers."""
+    waiting, pool = deque(runs), executor.pool
+    if pool and pool.size > 1:
+        # One run has no use for more workers than it has jobs in flight.
+        is_wide = len(runs) > 1 and all(run.scenario.concurrency < pool.size for run in runs.values())
+        if is_wide or len(runs) >= _RUNS_PER_CORE * pool.size:
+            yield from _side_by_side(executor, pool, runs, waiting, leave=0 if is_wide else 1)
+    for path in waiting:
+        yield path, executor.execute(runs[path], path)
 
 
-class LocalHost:
-    def __init__(self, executor: Executor) -> None:
-        self._executor = executor
-
-    def carry_out(self, runs: dict[Path, Run]) -> Outcomes:
-        """While many are left, each worker takes whole runs. The last few each get all the workers."""
-        waiting, pool = deque(runs), self._executor.pool
-        if pool and pool.size > 1:
-            # One run has no use for more workers than it has jobs in flight.
-            is_wide = len(runs) > 1 and all(run.scenario.concurrency < pool.size for run in runs.values())
-            if is_wide or len(runs) >= _RUNS_PER_CORE * pool.size:
-                yield from self._side_by_side(pool, runs, waiting, leave=0 if is_wide else 1)
-        for path in waiting:
-            yield path, self._executor.execute(runs[path], path)
-
-    def _side_by_side(self, pool: Pool, runs: dict[Path, Run], waiting: deque[Path], leave: int) -> Outcomes:
-        pool.reset()
-        while len(waiting) > leave or pool.idle_count < pool.size:
-            while len(waiting) > leave and pool.idle_count:
-                path = waiting.popleft()
-                pool.submit(path, execute_alone, (runs[path], path, self._executor.options))
-            while not pool.can_collect(_WATCH_INTERVAL_S):
-                self._executor.progress.wait_for(pool.size - pool.idle_count)
-            try:
-                yield pool.collect()
-            except WorkerDied as death:
-                yield death.ticket, record_failure(runs[death.ticket], death.ticket, death)
+def _side_by_side(executor: Executor, pool: Pool, runs: dict[Path, Run], waiting: deque[Path], leave: int) -> Outcomes:
+    pool.reset()
+    while len(waiting) > leave or pool.idle_count < pool.size:
+        while len(waiting) > leave and pool.idle_count:
+            path = waiting.popleft()
+            pool.submit(path, execute_alone, (runs[path], path, executor.options))
+        while not pool.can_collect(_WATCH_INTERVAL_S):
+            executor.progress.wait_for(pool.size - pool.idle_count)
+        try:
+            yield pool.collect()
+        except WorkerDied as death:
+            yield death.ticket, record_failure(runs[death.ticket], death.ticket, death)
 
 
 def execute_alone(workspace: Workspace, run: Run, path: Path, options: Options) -> dict[str, Any]:

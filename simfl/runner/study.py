@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 from loky import cpu_count
@@ -13,13 +14,12 @@ from simfl.results.folder import CHECKPOINT_FOLDER, Index, Kind, check_can_write
 from simfl.results.tables import Results
 from simfl.runner import identity, preflight
 from simfl.runner.cluster import open_cluster
-from simfl.runner.earlier import runs_to_do, set_older_runs_aside
+from simfl.runner.earlier import FinishedRuns, runs_to_do, set_older_runs_aside
 from simfl.runner.execute import Executor
 from simfl.runner.expand import Run, expand
-from simfl.runner.hosts import Host, LocalHost
+from simfl.runner.hosts import Host, carry_out_here
 from simfl.runner.options import Options
 from simfl.runner.progress import NotesOnce, Progress
-from simfl.runner.twins import Twins
 from simfl.scenario.document import Document
 from simfl.training.host import repeatable_torch
 from simfl.training.pool import open_pool
@@ -49,7 +49,7 @@ def conduct(kind: Kind, document: Document, folder: Path, options: Options, prog
             for path in runs.keys() - missing.keys():
                 discard_checkpoint(path / CHECKPOINT_FOLDER)  # A kill may have come just before this step.
             progress.begin(len(missing), len(runs))
-            _carry_out(missing, host, Twins(folder / f"{kind}s"), progress)
+            _carry_out(missing, host, FinishedRuns(folder / f"{kind}s"), progress)
             return write_report(folder)
 
 
@@ -58,7 +58,7 @@ def _open_host(
     kind: Kind, runs: dict[Path, Run], options: Options, workspace: Workspace, progress: Progress
 ) -> Iterator[Host]:
     if kind == "plan" or not runs:
-        yield LocalHost(Executor(workspace, progress, None, options))
+        yield partial(carry_out_here, Executor(workspace, progress, None, options))
     elif options.cluster:
         with open_cluster(options, workspace, progress) as cluster:
             yield cluster
@@ -68,16 +68,16 @@ def _open_host(
             progress.note(f"Small models will train several times slower than they could: {reason}")
         # With a GPU, the weights stay on it, in this process.
         with open_pool(1 if on_gpu else options.cores or cpu_count(), workspace) as pool:
-            yield LocalHost(Executor(workspace, progress, pool, options))
+            yield partial(carry_out_here, Executor(workspace, progress, pool, options))
 
 
-def _carry_out(missing: dict[Path, Run], host: Host, twins: Twins, progress: Progress) -> None:
+def _carry_out(missing: dict[Path, Run], host: Host, finished: FinishedRuns, progress: Progress) -> None:
     while True:
         for path, run in list(missing.items()):
-            if outcome := twins.copy(run, path):
+            if outcome := finished.copy(run, path):
                 progress.end_run(missing.pop(path).title, outcome, is_copy=True)
         if not missing:
             return
-        for path, outcome in host.carry_out(twins.next_wave(missing)):
-            twins.add(path, outcome)
+        for path, outcome in host(finished.next_wave(missing)):
+            finished.add(path, outcome)
             progress.end_run(missing.pop(path).title, outcome)

@@ -82,7 +82,7 @@ def test_run_does_only_the_damaged_runs_again_and_says_why(study, sound, folder)
     assert all(name in reason for (name, _), reason in zip(DAMAGE, reasons, strict=True))
 
 
-def test_a_twin_is_not_copied_from_a_damaged_run(study, sound, folder):
+def test_an_identical_run_is_not_copied_from_a_damaged_run(study, sound, folder):
     for path, (name, change) in zip(sound.runs.path, DAMAGE, strict=False):
         spoil(folder / path / name, change)
     relabelled = simfl.run(study | {"algorithms": [{"name": "fedasync", "label": "b"}]}, folder, jobs=1)
