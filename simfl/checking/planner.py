@@ -131,9 +131,8 @@ class Planner:
         """With a stop of its own, since the scenario's may come before a slow group's first job ends."""
         given, document = self._run.scenario, edited(self._run.document, edits)
         kept = {key: getattr(given, key) for key in ("data", "model", "train", "algorithms", "seeds")}
-        scenario = self._lookups.write_out(
-            document.validate(Scenario).with_defaults().model_copy(update=kept), document
-        )
+        scenario = document.validate(Scenario).with_defaults().model_copy(update=kept)
+        scenario = self._lookups.write_out(scenario, document)
         count = self._job_count
         changes: dict[str, Any] = {"clock": None, "stop": Stop(uploads=count), "evaluate": Evaluate(uploads=count)}
         if self._is_lenient:  # The log shows that these jobs can finish, whatever cuts them short in the scenario.

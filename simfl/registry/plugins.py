@@ -19,6 +19,10 @@ def installed() -> dict[str, EntryPoint]:
     return {plain_name(entry.name): entry for entry in entry_points(group=GROUP)}
 
 
+def entry_point(name: str) -> EntryPoint | None:
+    return installed().get(name)
+
+
 def find(kind: str, name: str, shipped: Mapping[str, Any], objects: Mapping[str, Any]) -> Any:
     if reference := split_reference(name):
         with seeded_globals(0):  # The file may draw as it loads.

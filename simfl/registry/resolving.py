@@ -93,10 +93,7 @@ def resolve(entry: AlgorithmEntry, train: Train, document: Document, keys: KeyPa
     )
     with document.blame(*keys):
         check_parts(algorithm)
-    code = [
-        *(part for part in algorithm.parts if is_users(type(part))),
-        *(plugins.installed().get(name) for name in names),
-    ]
+    code = [*(part for part in algorithm.parts if is_users(type(part))), *map(plugins.entry_point, names)]
     return Resolved(algorithm, train, own_train_keys, written_out, code, shadowed)
 
 

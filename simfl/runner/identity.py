@@ -106,9 +106,11 @@ class Lookups:
 
     def code_key(self, model: str, algorithm: Resolved) -> str:
         """Of a run's code that is not shipped: its parts, and whatever its model or algorithm names as file.py:name."""
-        names = [each for each in (model, *leaves(algorithm.entry.model_dump(mode="json"))) if isinstance(each, str)]
+        settings = leaves(algorithm.entry.model_dump(mode="json", exclude={"label"}))
+        names = [model, *(each for each in settings if isinstance(each, str))]
         references = [each for each in map(split_reference, names) if each and each[0].is_absolute()]
-        return fingerprint([algorithm.code, [self._loaded_fingerprint(*each) for each in references] or None])
+        loaded = [self._loaded_fingerprint(file, name) for file, name in references]
+        return fingerprint([algorithm.code, loaded or None])  # None, as in the keys that result folders already hold.
 
     def _fingerprint_as_loaded(self, file: Path, name: str) -> str | None:
         """It covers the values that the file has read or imported."""
