@@ -4,35 +4,41 @@ import math
 import operator
 import os
 import pickle
+import tempfile
+import threading
 import time
 import warnings
 from collections.abc import Callable, Hashable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import cloudpickle
 
 from simfl import __version__
+from simfl.data.dataset import Dataset
 from simfl.data.sources import DataSpec
 from simfl.errors import InputError, RunError
 from simfl.files import write_bytes
 from simfl.models.hub.finding import files_read, locate
+from simfl.results.folder import CHECKPOINT_FOLDER, OUTCOME_FILE
 from simfl.runner.expand import Run
-from simfl.runner.hosts import Host, Outcomes
+from simfl.runner.hosts import Host, Outcomes, execute_alone
 from simfl.runner.identity import NUMERICS_REVISION
 from simfl.runner.options import Options
 from simfl.runner.progress import Progress
-from simfl.runner.remote import execute_remotely
 from simfl.runner.run_folder import begin_folder, complete_folder, record_failure
 from simfl.scenario.units import TIME, approximate_size
+from simfl.training.host import repeatable_torch
 from simfl.training.workspace import Workspace
 
 _CONNECT_TIMEOUT_S = 10
 _WATCH_INTERVAL_S = 0.5
 _WAIT_VARIABLE, _DEFAULT_WAIT = "SIMFL_CLUSTER_WAIT", "10 min"
 _HOW_TO_GO_ON = "Finished runs are kept. Repeat the command to go on."
+_ONE_RUN_AT_A_TIME = threading.Lock()  # A worker's threads would share PyTorch's generator.
 
 
 @contextmanager
@@ -142,3 +148,23 @@ class _Watch:
                 f"A worker has {approximate_size(limit_bytes)} of memory, so Dask may kill it before a run's weights "
                 f"spill at {self._options.memory_budget}. Give workers twice --memory-budget, or lower that."
             )
+
+
+def execute_remotely(
+    release: tuple[str, int], parcel: bytes, dataset: Dataset, model_files: dict[str, bytes] | None
+) -> tuple[dict[str, Any], dict[str, bytes]]:
+    """What a cluster's worker does with a run. It returns the outcome, and the run's other files by name."""
+    if tuple(release) != (__version__, NUMERICS_REVISION):
+        raise RunError(f"a worker has simfl {__version__}, and this machine {release[0]}. Install the same on both.")
+    with _ONE_RUN_AT_A_TIME, repeatable_torch(), tempfile.TemporaryDirectory() as scratch:
+        run, spec, hub, options = pickle.loads(parcel)
+        workspace, folder = Workspace(), Path(scratch, "run")
+        workspace.keep("dataset", spec, lambda: dataset)
+        if model_files:
+            for name, content in model_files.items():
+                Path(scratch, name).write_bytes(content)
+            workspace.keep("pretrained", hub, replace(hub, name=scratch).load)
+        outcome = execute_alone(workspace, run, folder, options)
+        files = (path.relative_to(folder) for path in folder.rglob("*") if path.is_file())
+        kept = (file for file in files if file.parts[0] not in (OUTCOME_FILE, CHECKPOINT_FOLDER))
+        return outcome, {file.as_posix(): (folder / file).read_bytes() for file in kept}

@@ -6,8 +6,8 @@ from contextlib import contextmanager
 from simfl.models.seeding import seeded_globals
 from simfl.parts.base import Algorithm
 from simfl.randomness import torch_seed
-from simfl.usercode.imports import PACKAGE_NAME
 from simfl.usercode.memento import Memento
+from simfl.usercode.source import PACKAGE_NAME
 
 
 def outside_state(algorithm: Algorithm) -> Memento:

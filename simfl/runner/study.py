@@ -14,12 +14,12 @@ from simfl.results.folder import CHECKPOINT_FOLDER, Index, Kind, check_can_write
 from simfl.results.tables import Results
 from simfl.runner import identity, preflight
 from simfl.runner.cluster import open_cluster
-from simfl.runner.earlier import FinishedRuns, runs_to_do, set_older_runs_aside
 from simfl.runner.execute import Executor
 from simfl.runner.expand import Run, expand
 from simfl.runner.hosts import Host, carry_out_here
 from simfl.runner.options import Options
 from simfl.runner.progress import NotesOnce, Progress
+from simfl.runner.run_folder import FinishedRuns, runs_to_do, set_older_runs_aside
 from simfl.scenario.document import Document
 from simfl.training.host import repeatable_torch
 from simfl.training.pool import open_pool

@@ -25,10 +25,9 @@ import torch
 from pydantic import BaseModel
 
 from simfl.errors import is_library
-from simfl.usercode.imports import PACKAGE_NAME, SOURCE_NAME
 from simfl.usercode.memento import bytes_of
 from simfl.usercode.reach import attribute_tables, cells_of, globals_of, is_importable, is_users, names_in, wrapped_by
-from simfl.usercode.source import Source
+from simfl.usercode.source import PACKAGE_NAME, SOURCE_NAME, Source
 
 # What Python and pydantic put into a class, and may fill in later.
 _BOOKKEEPING = (

@@ -1,22 +1,30 @@
 """A user's file and the modules beside it, loaded apart from every other project's."""
 
+import ast
 import hashlib
+import re
 import sys
-from collections.abc import Mapping
-from contextlib import AbstractContextManager
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from importlib import import_module
 from importlib.abc import MetaPathFinder
-from importlib.machinery import ModuleSpec, SourceFileLoader
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
+from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
 from typing import Any, Self
 
 import cloudpickle
 
-from simfl.errors import InputError, describe, unknown_name
-from simfl.usercode.imports import SOURCE_NAME, imported_neighbours, importing_from, redirected
+from simfl.errors import InputError, describe, is_library, unknown_name
+
+PACKAGE_NAME = re.compile(r"simfl_user_[0-9a-f]{16}")
+"""Of the packages that hold users' modules."""
+SOURCE_NAME = "__simfl_source__"
+"""The global by which a rewritten module knows its `Source`. It goes wherever the module's functions are pickled."""
 
 
 @dataclass(frozen=True)
@@ -38,7 +46,7 @@ class Source:
         if not path.is_file():
             raise InputError(f"there is no file {path}.")
         folder, read = path.parent, cache(Path.read_bytes)
-        imported = cache(lambda file: imported_neighbours(read(file), folder))
+        imported = cache(lambda file: _imported_neighbours(read(file), folder))
 
         def with_imports(files: list[Path]) -> dict[str, bytes]:
             files = list(files)
@@ -92,9 +100,21 @@ class Source:
         for name in [name for name in sys.modules if name.partition(".")[0] in self.packages.values()]:
             del sys.modules[name]
 
-    def importable(self) -> AbstractContextManager[None]:
+    @contextmanager
+    def importable(self) -> Iterator[None]:
         """Let libraries such as pickle import from the folder by plain names, for the block alone."""
-        return importing_from(self.path.parent)
+        finder, known, searched = _PlainNames(str(self.path.parent)), set(sys.modules), Counter(sys.path)
+        sys.meta_path.insert(sys.meta_path.index(PathFinder), finder)
+        try:
+            yield
+        finally:
+            sys.meta_path.remove(finder)
+            # The user's code may have added folders to the path.
+            own = {self.path.parent, *(Path(each).resolve() for each in Counter(sys.path) - searched)}
+            for name in [name for name in sys.modules.keys() - known if not PACKAGE_NAME.match(name)]:
+                file = vars(sys.modules[name]).get("__file__") if isinstance(sys.modules[name], ModuleType) else None
+                if file and file.endswith(".py") and not is_library(file) and own & {*Path(file).resolve().parents}:
+                    del sys.modules[name]
 
 
 def close_sources() -> None:
@@ -104,7 +124,7 @@ def close_sources() -> None:
 
 
 def _unique_name(*content: object) -> str:
-    """It keeps modules apart in `sys.modules`. A run's key is made by `fingerprint`."""
+    """A name that keeps modules apart in `sys.modules`. It is no part of a run's key, which `fingerprint` makes."""
     return hashlib.sha256(ascii(content).encode()).hexdigest()[:16]
 
 
@@ -147,5 +167,92 @@ class _Loader(SourceFileLoader):
     def exec_module(self, module: ModuleType) -> None:
         source = vars(module)[SOURCE_NAME] = self._source
         if self._file:
-            tree = redirected(source.texts[self._file], Path(self.path), source.packages)
-            exec(compile(tree, self.path, "exec", dont_inherit=True), vars(module))
+            tree = _Redirection(source.packages).visit(ast.parse(source.texts[self._file], self.path))
+            exec(compile(ast.fix_missing_locations(tree), self.path, "exec", dont_inherit=True), vars(module))
+
+
+def _imported_neighbours(text: bytes, folder: Path) -> dict[str, list[Path]]:
+    """The files of each module or package in `folder` that the text imports. An installed one of that name wins."""
+    try:
+        nodes = list(ast.walk(ast.parse(text)))
+    except (SyntaxError, ValueError):  # Loading the file will report that.
+        return {}
+    names = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
+    for node in (node for node in nodes if isinstance(node, ast.ImportFrom)):
+        names += [node.module] if node.module else [alias.name for alias in node.names]
+    if any(_imports_by_value(node) or getattr(node, "id", None) == "__import__" for node in nodes):
+        # It could name any of them.
+        names += [path.relative_to(folder).parts[0] for path in (*folder.glob("*.py"), *folder.glob("*/*.py"))]
+    found = {}
+    for name in sorted({name.partition(".")[0] for name in names} - {""}):
+        files = [path for path in (folder / f"{name}.py", *sorted((folder / name).glob("**/*.py"))) if path.is_file()]
+        if files and not _is_installed(name):
+            found[name] = files
+    return found
+
+
+class _PlainNames(MetaPathFinder):
+    """Finds the modules of a folder on disk. An installed one of that name wins."""
+
+    def __init__(self, folder: str) -> None:
+        self._folder = folder
+
+    def find_spec(self, fullname: str, path: object = None, target: object = None) -> ModuleSpec | None:
+        if path is not None or not PathFinder.find_spec(fullname, [self._folder]):
+            return None
+        installed = [each for each in sys.path if is_library(str(each))]
+        return PathFinder.find_spec(fullname, [*installed, self._folder, *sys.path])
+
+
+class _Redirection(ast.NodeTransformer):
+    """Makes a text import each of its neighbours from that one's package."""
+
+    def __init__(self, packages: Mapping[str, str]) -> None:
+        self._packages = packages
+
+    def visit_Import(self, node: ast.Import) -> list[ast.stmt]:
+        aliases = []
+        for alias in node.names:
+            first = alias.name.partition(".")[0]
+            if not (package := self._packages.get(first)):
+                aliases.append(alias)
+                continue
+            aliases.append(ast.alias(f"{package}.{alias.name}", alias.asname or first))
+            if not alias.asname:  # `import a.b` binds a.
+                aliases.append(ast.alias(f"{package}.{first}", first))
+        return [node] if aliases == node.names else self._after_opening(node, ast.Import(aliases))
+
+    def visit_ImportFrom(self, node: ast.ImportFrom) -> list[ast.stmt]:
+        if node.level:
+            return self._after_opening(node, node)
+        if package := self._packages.get(str(node.module).partition(".")[0]):
+            return self._after_opening(node, ast.ImportFrom(f"{package}.{node.module}", node.names, 0))
+        return [node]
+
+    def visit_Call(self, node: ast.Call) -> ast.Call:
+        self.generic_visit(node)
+        if _imports_by_value(node):
+            node.args[0] = _source_call("full_name", node.args[0])
+        return node
+
+    def _after_opening(self, original: ast.stmt, statement: ast.stmt) -> list[ast.stmt]:
+        """A function may be called in a process that has not opened its source yet."""
+        return [ast.copy_location(each, original) for each in (ast.Expr(_source_call("open")), statement)]
+
+
+def _source_call(method: str, *arguments: ast.expr) -> ast.Call:
+    return ast.Call(ast.Attribute(ast.Name(SOURCE_NAME, ast.Load()), method, ast.Load()), list(arguments), [])
+
+
+def _imports_by_value(node: ast.AST) -> bool:
+    if not (isinstance(node, ast.Call) and node.args) or isinstance(node.args[0], ast.Starred):
+        return False
+    return "import_module" in (getattr(node.func, "id", None), getattr(node.func, "attr", None))
+
+
+def _is_installed(name: str) -> bool:
+    with suppress(ImportError, ValueError):
+        if spec := find_spec(name):
+            places = [spec.origin] if spec.origin else spec.submodule_search_locations or ()
+            return name in sys.stdlib_module_names or any(map(is_library, places))
+    return False
