@@ -7,10 +7,9 @@ import pandas as pd
 
 from simfl.results.folder import UPDATES_FILE
 from simfl.results.jobs import read_jobs
-from simfl.results.settings import setting_name
 from simfl.results.tables import Results
 
-_MOST_RUNS = 4
+MOST_RUNS = 4
 _MOST_JOBS = 2000
 
 
@@ -27,25 +26,14 @@ def sample_runs(results: Results) -> list[Sample]:
     """The first run of each of the first algorithms."""
     has_jobs = results.runs[[bool(results.records[path].jobs) for path in results.runs["path"]]]
     samples = []
-    for run in has_jobs.drop_duplicates("algorithm").head(_MOST_RUNS).to_dict("records"):
+    for run in has_jobs.drop_duplicates("algorithm").head(MOST_RUNS).to_dict("records"):
         is_a_parts = "overhead_s" in results.records[run["path"]].outcome.get(
             "columns", []
         )  # And means something else.
         jobs = read_jobs(results.folder / run["path"] / UPDATES_FILE, *([] if is_a_parts else ["overhead_s"]))
         first = jobs.sort_values("start_s", kind="stable").head(_MOST_JOBS)
-        name = f"{setting_name(run, results.swept_keys)}, seed {run['seed']}"
-        samples.append(Sample(name, run["path"], first, len(jobs)))
+        samples.append(Sample(results.run_name(run), run["path"], first, len(jobs)))
     return [sample for sample in samples if sample.total_jobs]
-
-
-def runs_with_column(results: Results, column: str) -> list[tuple[str, pd.DataFrame]]:
-    """The name and the whole updates.csv of the first run of each of the first settings that log `column`."""
-    found: list[tuple[str, pd.DataFrame]] = []
-    for run in results.runs.drop_duplicates(results.setting_keys).to_dict("records"):
-        if column in results.records[run["path"]].outcome.get("columns", []) and len(found) < _MOST_RUNS:
-            name = f"{setting_name(run, results.swept_keys)}, seed {run['seed']}"
-            found.append((name, pd.read_csv(results.folder / run["path"] / UPDATES_FILE)))
-    return found
 
 
 def phases(jobs: pd.DataFrame) -> pd.DataFrame:

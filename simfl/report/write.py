@@ -39,13 +39,13 @@ def write_comparison(
 def _write(results: Results, is_guest: bool = False) -> None:
     # Imported late: matplotlib takes half a second, which a wrong scenario need not wait for.
     from simfl.report.documents import DOCUMENTS, render_documents
-    from simfl.report.figures import CHARTS
+    from simfl.report.figures import all_charts
     from simfl.report.figures.chart import save
     from simfl.report.samples import sample_runs
     from simfl.report.trace import TRACE_FILE, trace_note, trace_text
 
     folder, samples = results.folder, sample_runs(results)
-    charts = [chart for make in CHARTS if (chart := make(results))]
+    charts = all_charts(results)
     tables = {"runs": results.runs, "summary": results.summary, "devices": results.devices}
     tables |= {"shut_out": results.shut_out} | {chart.name: chart.table for chart in charts}
     texts = {f"{name}.csv": csv_text(table) for name, table in tables.items()}

@@ -9,6 +9,7 @@ from simfl.errors import InputError
 from simfl.files import write_json
 from simfl.results import folder as files
 from simfl.results.checksums import file_checksum, is_intact, sealed
+from simfl.results.part_charts import read_charts
 
 _TABLES = [files.CURVE_FILE, files.UPDATES_FILE, files.LABELS_FILE, files.TASKS_FILE, files.INPUTS_FILE]
 _MODELS = ["*.safetensors", f"{files.MODELS_FOLDER}/*.safetensors", "**/adapter_*"]
@@ -48,6 +49,10 @@ def read_outcome(run_folder: Path) -> dict[str, Any] | None:
                 raise DamagedRun(run_folder, f"{name} is missing")
         elif name in checksums and file_checksum(path) != checksums[name]:
             raise DamagedRun(run_folder, f"{name} was cut or changed")
+    try:
+        read_charts(run_folder, ())
+    except ValueError:
+        raise DamagedRun(run_folder, f"{files.CHARTS_FILE} was cut or changed") from None
     return outcome
 
 

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import pandas as pd
 
+from simfl.charts import PartChart
 from simfl.errors import InputError, describe
 from simfl.files import content_digest
 from simfl.results.continual import measures
@@ -14,6 +15,7 @@ from simfl.results.divergence import why_diverged
 from simfl.results.folder import CURVE_FILE, OUTCOME_FILE, TASKS_FILE, UPDATES_FILE
 from simfl.results.jobs import JobStatistics, read_jobs, spent_by
 from simfl.results.outcome import DamagedRun, numerics_revision, read_outcome
+from simfl.results.part_charts import read_charts
 from simfl.results.totals import check_totals
 
 
@@ -30,6 +32,8 @@ class RunRecord:
     """The measures of a run with task streams."""
     divergence: str = ""
     """The signs of it in words, if the run diverged."""
+    charts: list[PartChart] = field(default_factory=list)
+    """The charts that its parts declared."""
 
     @classmethod
     def read(cls, run_folder: Path) -> Self:
@@ -51,8 +55,15 @@ class RunRecord:
         except (ValueError, KeyError, TypeError) as error:
             raise DamagedRun(run_folder, f"a table cannot be read ({describe(error)})") from None
         family = outcome.get("family")
-        fingerprint = (family, content_digest(run_folder / UPDATES_FILE)) if family else None
-        return cls(outcome, statistics, curve, fingerprint, continual, divergence)
+        return cls(
+            outcome=outcome,
+            jobs=statistics,
+            curve=curve,
+            fingerprint=(family, content_digest(run_folder / UPDATES_FILE)) if family else None,
+            continual=continual,
+            divergence=divergence,
+            charts=read_charts(run_folder, outcome.get("columns", [])),
+        )
 
 
 def read_records(folder: Path, paths: Iterable[str]) -> dict[str, RunRecord]:

@@ -1,7 +1,7 @@
 """A result folder as tables."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,7 @@ from simfl.errors import InputError, unknown_name
 from simfl.results.folder import CURVE_FILE, TASKS_FILE, UPDATES_FILE, Index, RunEntry
 from simfl.results.jobs import job_columns
 from simfl.results.records import RunRecord, read_records
-from simfl.results.settings import NOT_SWEPT, cell
+from simfl.results.settings import NOT_SWEPT, cell, setting_name
 from simfl.results.statistics import crossing_s, sustained_crossing_s
 from simfl.results.summary import ENDING, TOTALS, summarise
 
@@ -86,6 +86,10 @@ class Results:
             for step in self.records[run["path"]].outcome.get("clock", [])
         ]
         return pd.DataFrame(rows, columns=[*keys, *_CLOCK])
+
+    def run_name(self, run: Mapping[Any, Any]) -> str:
+        """What figures call a row of `runs`."""
+        return f"{setting_name(run, self.swept_keys)}, seed {run['seed']}"
 
     def _stack(self, file_name: str) -> pd.DataFrame:
         keys = [*self.setting_keys, "seed"]

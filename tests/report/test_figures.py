@@ -3,7 +3,8 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.text import Text
 from pytest import approx
 
-from simfl.report.figures import CHARTS
+from simfl.charts import REPORTS_OWN_NAMES
+from simfl.report.figures import all_charts
 from simfl.report.figures.accuracy import accuracy_by_bytes, accuracy_by_energy, time_to_accuracy
 from simfl.report.figures.chart import drawn
 from simfl.report.figures.staleness import staleness_by_device
@@ -79,8 +80,11 @@ def test_twelve_series_stay_inside_each_figure(load, reach_s):
     ]
     whole = {"jobs": jobs, "columns": list(logged), "concurrency": 1, "tasks": 2, "clients": 1}
     results = load([run(f"algorithm-{number}", 0, reach_s, {"k": k}, **whole) for number in range(6) for k in (1, 2)])
-    for make in CHARTS:
-        with drawn(make(results)) as figure:
+    charts = all_charts(results)
+    tables = {"runs", "summary", "devices", "shut_out"}
+    assert {chart.name for chart in charts} == REPORTS_OWN_NAMES - tables | {"requests", "frozen_layers"}
+    for chart in charts:
+        with drawn(chart) as figure:
             FigureCanvasAgg(figure).draw()
             texts = [*figure.texts, *(axes.title for axes in figure.axes)]
             for text in texts + [text for legend in figure.legends for text in legend.findobj(Text)]:

@@ -1,7 +1,7 @@
 """A figure with its data, the look that all figures share, and saving them."""
 
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,6 +10,7 @@ from typing import Any
 import pandas as pd
 from matplotlib import rc_context, rcParamsDefault
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 
 from simfl.files import replacing
 
@@ -60,6 +61,10 @@ def line_style(number: int, **changes: Any) -> dict[str, Any]:
     """Colour, marker and dashes all differ, so that any one of them tells two lines apart."""
     choices: dict[str, Any] = {"color": _COLOURS, "marker": _MARKERS, "linestyle": _DASHES}
     return {name: options[number % len(options)] for name, options in choices.items()} | changes
+
+
+def line_legend(styles: Mapping[str, dict[str, Any]]) -> dict[str, Line2D]:
+    return {name: Line2D([], [], **style) for name, style in styles.items()}
 
 
 @contextmanager

@@ -1,0 +1,99 @@
+"""The charts that a part may list in its `charts`. The report draws them from the columns of updates.csv."""
+
+import re
+from collections.abc import Collection
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+
+from simfl.errors import InputError, unknown_name
+
+REPORTS_OWN_NAMES = {
+    *("runs", "summary", "devices", "shut_out", "time_to_target", "time_to_accuracy", "accuracy_by_bytes"),
+    *("accuracy_by_energy", "forgetting", "accuracy_matrix", "staleness_by_device", "timeline", "time_split"),
+    "label_split",
+}
+
+
+def _check_name(name: str) -> str:
+    if not re.fullmatch(r"[a-z][a-z0-9_]{0,59}", name):
+        raise InputError(f"write up to 60 lower-case letters, digits and _, with a letter first, not {name!r}")
+    return name
+
+
+_Name = Annotated[str, AfterValidator(_check_name)]
+
+
+class _Declaration(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+    name: _Name
+    """The chart's files are NAME.png, NAME.pdf and NAME.csv."""
+    caption: str
+    """The plain text below the chart in report.html."""
+
+    def __init__(self, **fields: Any) -> None:
+        try:
+            super().__init__(**fields)
+        except ValidationError as error:
+            first = error.errors()[0]
+            place = ".".join(map(str, [type(self).__name__, *first["loc"]]))
+            raise InputError(f"{place}: {first['msg'].removeprefix('Value error, ')}.") from None
+
+    @field_validator("name")
+    @classmethod
+    def _spare_the_reports_files(cls, name: str) -> str:
+        if name in REPORTS_OWN_NAMES:
+            raise InputError(f"the report has a {name}.csv of its own. Choose another name")
+        return name
+
+
+class Trend(_Declaration):
+    """The mean and quartiles of some columns against the time at which each update arrived."""
+
+    kind: Literal["trend"] = "trend"
+    panels: dict[str, str] = Field(min_length=1, max_length=12)
+    """Each column that gets a panel, with that panel's title."""
+
+    @property
+    def columns(self) -> list[str]:
+        return list(self.panels)
+
+
+class Heatmap(_Declaration):
+    """A column that holds a number for each layer or other row, as shades against the time at which each job began."""
+
+    kind: Literal["heatmap"] = "heatmap"
+    column: str
+    """Each job logs its numbers here with spaces between them, such as "0.5 2 0"."""
+    row: _Name = "layer"
+    """What each number belongs to. This names the vertical axis, and a column of the chart's CSV."""
+    value: _Name = "value"
+    """What the numbers are. This names a column of the chart's CSV."""
+    share_left_of: str | None = None
+    """A column with each job's total, such as its steps. If given, a number n is shown as the share 1 - n / total."""
+    legend_title: str = ""
+    shades: tuple[str, str, str] | None = None
+    """The legend's words for 0, a half and 1. Without them, the shades span all values and the legend has numbers."""
+
+    @property
+    def columns(self) -> list[str]:
+        return [self.column, self.share_left_of] if self.share_left_of else [self.column]
+
+    @model_validator(mode="after")
+    def _keep_names_apart(self) -> Self:
+        if len({self.row, self.value, "run", "from_s", "to_s"}) < 5:
+            raise InputError("row and value must differ from each other, and from run, from_s and to_s")
+        return self
+
+
+PartChart = Trend | Heatmap
+
+
+def check_charts(part_name: str, charts: object, columns: Collection[str]) -> None:
+    """Refuse a part's charts unless they can be drawn from an updates.csv with these columns."""
+    if not isinstance(charts, tuple | list) or not all(isinstance(chart, PartChart) for chart in charts):
+        raise InputError(f"{part_name}.charts must be a tuple of Trend and Heatmap objects, like (Trend(...),).")
+    for chart in charts:
+        if unknown := [column for column in chart.columns if column not in columns]:
+            raise InputError(f"{part_name}'s chart {chart.name!r} has an {unknown_name('column', unknown[0], columns)}")
