@@ -92,7 +92,7 @@ def report(
     ] = None,
 ) -> None:
     """Write the tables and figures again, without training."""
-    from simfl.console.tables import print_results
+    from simfl.console.printing import print_results
     from simfl.report.write import write_comparison, write_report
     from simfl.results.folder import INDEX_FILE, is_result_folder, locked
     from simfl.results.older import mend_index
@@ -178,7 +178,7 @@ def fit(
     force: Force = False,
 ) -> None:
     """Fit a board's profile to a table of step times."""
-    from simfl.console.profiles import fit_to_file
+    from simfl.console.calibrating import fit_to_file
 
     fit_to_file(table, device, out, force)
 
@@ -207,7 +207,7 @@ def pretrain(
     import pandas as pd
 
     from simfl.algorithms.fedasmu import pretraining
-    from simfl.results.tables import load_results
+    from simfl.results.reading import load_results
     from simfl.training.host import repeatable_torch
     from simfl.training.store import save_tensors
 
@@ -286,8 +286,8 @@ def _conduct(
     folder = out.expanduser() if out else default_folder(scenario, "-plan" if kind == "plan" else "")
 
     gc.disable()  # These imports make a million objects and no garbage; collecting only costs time.
+    from simfl.console.printing import print_results
     from simfl.console.progress import showing_progress
-    from simfl.console.tables import print_results
     from simfl.runner.study import conduct
     from simfl.training.host import keep_freed_memory
 

@@ -1,25 +1,32 @@
-"""`simfl calibrate`."""
+"""`simfl calibrate` and `simfl fit`, which write a board's profile."""
 
+import re
 import shlex
 import sys
+from collections.abc import Sequence
 from pathlib import Path
+from statistics import median
 
 import torch
 
 from simfl.calibration import timing_script
+from simfl.calibration.assumptions import with_assumptions
 from simfl.calibration.measure import calibrate
-from simfl.console.profiles import free_profile_path, save_and_tell
+from simfl.calibration.timing import Timing
+from simfl.calibration.timing_table import TimingTable
 from simfl.destinations import check_file_destination
+from simfl.devices.profiles import DataSheet, Profile, load_data_sheet, save_profile, shipped_profiles
 from simfl.errors import InputError
 from simfl.files import write_bytes
+from simfl.report.escaping import one_line
 from simfl.training.host import find_device
 
 
 def calibrate_to_file(name: str, threads: int | None, accelerator: str, out: Path | None, force: bool) -> None:
-    path = free_profile_path(out, name, force)
+    path = _free_profile_path(out, name, force)
     if threads:
         torch.set_num_threads(threads)
-    save_and_tell(*calibrate(name, find_device(accelerator), print), path)
+    _save_and_tell(*calibrate(name, find_device(accelerator), print), path)
     print("For energy figures, add the board's idle_power and load_power to the file, like '2.5 W'.")
 
 
@@ -35,3 +42,50 @@ def write_script(path: Path, force: bool) -> None:
     print(f"Wrote {path}. Copy it to the board, which needs only Python 3.6 and PyTorch 1.6 or later, and run there:")
     print(f"  python3 {shlex.quote(path.name)} --name my-board")
     print("It has options of its own, which --help lists.")
+
+
+def fit_to_file(table_path: Path, device: str | None, out: Path | None, force: bool) -> None:
+    table = TimingTable(table_path)
+    if device is None and len(table.devices) != 1:
+        found = f"{len(table.devices)} devices ({one_line(', '.join(table.devices))})"
+        raise InputError(f"{table_path} has rows of {found}. Choose one with --device.")
+    device = device or table.devices[0]
+    is_known = device in shipped_profiles() or device.lower().endswith((".yaml", ".yml"))
+    sheet = table.completed(load_data_sheet(device) if is_known else DataSheet(name=device))
+    path = _free_profile_path(out, sheet.name, force)
+    timings = table.timings(sheet.name)
+    is_shipped = device in shipped_profiles()
+    if not timings and (is_shipped or not sheet.sibling):
+        found = ", ".join(table.devices)
+        raise InputError(f"{table_path} has no row of {sheet.name} with a model to build. Its devices: {found}.")
+    if is_shipped:  # New timings refine what is known of the board.
+        source = f"the shipped profile, refitted to {table_path.name}"
+        sheet = sheet.model_copy(update={"sibling": device, "sources": sheet.sources | {"seconds_per": source}})
+    elif timings:
+        sheet = sheet.model_copy(update={"sources": {"seconds_per": table_path.name} | sheet.sources})
+    else:
+        print(f"{table_path} has no step of {sheet.name} to fit, so its sibling is scaled.")
+    if warnings := table.warnings(sheet.name):
+        print(f"Warning: the board was disturbed ({one_line(warnings)}), so its profile may be too slow.")
+    _save_and_tell(table.profile(with_assumptions(sheet)), timings, path)
+
+
+def _free_profile_path(out: Path | None, name: str, force: bool) -> Path:
+    path = out.expanduser() if out else Path(re.sub(r"[^\w.-]+", "-", name) + ".yaml")
+    if path.suffix.lower() not in (".yaml", ".yml"):
+        raise InputError(f"{path}: a profile's name must end in .yaml.")
+    check_file_destination(path, force)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return path
+
+
+def _save_and_tell(profile: Profile, timings: Sequence[Timing], path: Path) -> None:
+    save_profile(profile, path)
+    print(f"Wrote {path} ({profile.evidence}). Name it in a fleet as 'device: {path}'.")
+    if timings:
+        error = median(abs(timing.predicted_s(profile) / timing.seconds - 1) for timing in timings)
+        print(f"Median error on the {len(timings)} timings that it was fitted to: {error:.1%}. Others will be worse.")
+    if assumed := [key for key in ("overhead", "runtime_memory") if "assumed" in profile.sources.get(key, "")]:
+        print(f"Assumed, since step times do not show them: {', '.join(assumed)}. Edit the file if you know better.")
+    if profile.loading == "memory":
+        print("Its samples were in memory. If your clients transform or decode theirs, give the group a 'loading'.")

@@ -2,8 +2,7 @@
 
 from statistics import fmean
 
-from simfl.console.formats import duration
-from simfl.console.tables import print_table
+from simfl.console.printing import duration, print_table
 from simfl.data.named import DATASETS
 from simfl.devices.links import load_link, load_network, load_radio, shipped_links, shipped_networks, shipped_radios
 from simfl.devices.profiles import load_profile, shipped_profiles

@@ -7,9 +7,8 @@ from pathlib import Path
 from simfl.checking.check import Check
 from simfl.checking.comparison import Comparison, Comparisons
 from simfl.checking.writing import scenario_text
-from simfl.console.formats import duration
+from simfl.console.printing import duration, print_table
 from simfl.console.starting import write_new
-from simfl.console.tables import print_table
 from simfl.destinations import check_file_destination
 from simfl.errors import InputError
 from simfl.report.escaping import one_line

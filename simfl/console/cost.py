@@ -2,8 +2,7 @@
 
 import json
 
-from simfl.console.formats import duration
-from simfl.console.tables import print_table
+from simfl.console.printing import duration, print_table
 from simfl.devices.pricing import Pricing
 from simfl.devices.work import Work
 from simfl.scenario.units import approximate_size

@@ -1,10 +1,10 @@
 """What a reader must know before trusting a summary's numbers."""
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 
+from simfl.results.reading import Results
 from simfl.results.settings import setting_name
-from simfl.results.tables import Results
 
 _MOST_NAMES = 6
 
@@ -15,6 +15,35 @@ def divergence_note(results: Results) -> str:
         return ""
     names = _listed(dict.fromkeys(setting_name(run, results.swept_keys) for run in diverged))
     return f"{len(diverged)} of {len(results.runs)} runs diverged: {names}."
+
+
+def early_stop_note(results: Results) -> str:
+    """Under `at_target`, a higher target may be missed only because the run did not go on."""
+    runs = results.runs
+    count = ((runs["cause"] == "target") & runs["time_to_target_s"].isna()).sum()
+    return f"Stopped at a lower target, and might have reached this one: {count} of {len(runs)} runs." if count else ""
+
+
+def clock_notes(results: Results) -> Iterator[str]:
+    steps = results.clock
+    if any(record.jobs and "clock" not in record.outcome for record in results.records.values()):
+        yield "Runs of an older simfl have no interval. Its shipped boards ran small models several times too fast."
+    if steps.empty:
+        return
+    yield "A plain step of this model, with no slowdown. The interval leaves out doubt about links and overheads."
+    is_drawn = steps["drawn_factor"].notna()
+    if not is_drawn.all():
+        yield "Intervals over seeds leave out this doubt too, unless the scenario has 'clock: uncertain'."
+    if is_drawn.any():
+        yield "Under 'clock: uncertain' each seed drew its boards' speeds, so the seeds' spread includes this doubt."
+        if steps.loc[is_drawn, "seed"].nunique() == 1:
+            yield "With one seed, the times are a single draw. Add seeds, or use 'clock: nominal'."
+    devices_by_caveat: defaultdict[str, dict[str, None]] = defaultdict(dict)
+    for device, caveats in zip(steps["device"], steps["caveats"], strict=True):
+        for caveat in caveats:
+            devices_by_caveat[caveat][device] = None
+    for caveat, devices in devices_by_caveat.items():
+        yield f"{', '.join(devices)}: {caveat}"
 
 
 def warnings(results: Results, with_inputs: bool = True) -> list[str]:

@@ -1,16 +1,21 @@
-"""The few runs that are shown job by job, and their jobs cut into phases."""
+"""The few runs that are shown job by job: their jobs cut into phases, and a trace of those."""
 
+import json
+import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from simfl.results.folder import UPDATES_FILE
-from simfl.results.jobs import read_jobs
-from simfl.results.tables import Results
+from simfl.results.reading import Results
+from simfl.results.records import read_jobs
 
 MOST_RUNS = 4
 _MOST_JOBS = 2000
+TRACE_FILE = "trace.json"
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,9 +32,8 @@ def sample_runs(results: Results) -> list[Sample]:
     has_jobs = results.runs[[bool(results.records[path].jobs) for path in results.runs["path"]]]
     samples = []
     for run in has_jobs.drop_duplicates("algorithm").head(MOST_RUNS).to_dict("records"):
-        is_a_parts = "overhead_s" in results.records[run["path"]].outcome.get(
-            "columns", []
-        )  # And means something else.
+        # A part's column of this name means something else.
+        is_a_parts = "overhead_s" in results.records[run["path"]].outcome.get("columns", [])
         jobs = read_jobs(results.folder / run["path"] / UPDATES_FILE, *([] if is_a_parts else ["overhead_s"]))
         first = jobs.sort_values("start_s", kind="stable").head(_MOST_JOBS)
         samples.append(Sample(results.run_name(run), run["path"], first, len(jobs)))
@@ -51,3 +55,41 @@ def phases(jobs: pd.DataFrame) -> pd.DataFrame:
     table = pd.concat(parts).assign(job_end_s=pd.concat([end_s] * len(parts)).to_numpy())
     table = table.assign(ends_job=table.pop("job_end_s") == table["to_s"])
     return table[table["to_s"] > table["from_s"]].sort_values(["from_s", "client"], kind="stable")
+
+
+def trace_text(samples: Sequence[Sample]) -> str:
+    """In Chrome's JSON format, which Perfetto opens: a process per run, and a thread per client."""
+    events = [event for process, sample in enumerate(samples, 1) for event in _trace_events(sample, process)]
+    content = {"displayTimeUnit": "ms", "otherData": {"shows": trace_note(samples)}, "traceEvents": events}
+    return json.dumps(content, separators=(",", ":"), allow_nan=False) + "\n"
+
+
+def trace_note(samples: Sequence[Sample]) -> str:
+    return " ".join(f"{_process_name(sample)}, from {sample.path}." for sample in samples)
+
+
+def _process_name(sample: Sample) -> str:
+    shown = "all" if len(sample.jobs) == sample.total_jobs else f"the first {len(sample.jobs)} of"
+    return f"{sample.name} ({shown} {sample.total_jobs} jobs)"
+
+
+def _trace_events(sample: Sample, process: int) -> Iterator[dict[str, Any]]:
+    yield {"ph": "M", "pid": process, "name": "process_name", "args": {"name": _process_name(sample)}}
+    # Perfetto takes thread 0 for the idle task, and a thread's number to be unique across processes.
+    first_thread = process * 10_000_000
+    for client, device in sorted(set(zip(sample.jobs["client"].tolist(), sample.jobs["device"], strict=True))):
+        name = {"name": f"client {client} ({device})"}
+        yield {"ph": "M", "pid": process, "tid": first_thread + client, "name": "thread_name", "args": name}
+    for phase in phases(sample.jobs).to_dict("records"):
+        # Whole microseconds, so that rounding cannot make neighbours overlap.
+        from_us, to_us = round(phase["from_s"] * 1e6), round(phase["to_s"] * 1e6)
+        staleness = {} if math.isnan(phase["staleness"]) else {"staleness": int(phase["staleness"])}
+        yield {
+            "ph": "X",
+            "pid": process,
+            "tid": first_thread + phase["client"],
+            "name": phase["phase"] + ("" if phase["outcome"] == "applied" else f" ({phase['outcome']})"),
+            "ts": from_us,
+            "dur": to_us - from_us,
+            "args": {"outcome": phase["outcome"], **staleness},
+        }

@@ -7,16 +7,19 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
+import pandas as pd
+
 from simfl.report.escaping import one_line
-from simfl.report.notes import warnings
+from simfl.report.notes import clock_notes, early_stop_note, warnings
 from simfl.report.units import ENERGY, TIME, Unit, unit_for
 from simfl.results.continual import MEASURES
+from simfl.results.reading import Results
 from simfl.results.settings import setting_name, short_names
-from simfl.results.tables import Results
 
 _Row = Mapping[Any, Any]
 _Columns = dict[str, Callable[[_Row], str]]
 MISSING = "-"
+_TRUST_HEADERS = ["device", "evidence", "software", "loading", "batch", "step (s)", "80% interval (s)", "span"]
 
 
 @dataclass(frozen=True)
@@ -36,11 +39,14 @@ def summary_sheets(results: Results, for_paper: bool = False) -> list[Sheet]:
     return [replace(first, warnings=[*map(one_line, shown)]), *tasks, _staleness_sheet(results)]
 
 
-def early_stop_note(results: Results) -> str:
-    """Under `at_target`, a higher target may be missed only because the run did not go on."""
-    runs = results.runs
-    count = ((runs["cause"] == "target") & runs["time_to_target_s"].isna()).sum()
-    return f"Stopped at a lower target, and might have reached this one: {count} of {len(runs)} runs." if count else ""
+def trust_sheet(results: Results) -> Sheet:
+    """How far the clock can be trusted: a row for each way in which a board is used, with the range over settings."""
+    steps, rows = results.clock, []
+    for device, evidence in results.devices.to_numpy():
+        uses = steps[steps["device"] == device].groupby(["software", "loading"], sort=False)
+        cells = [[software or MISSING, loading or MISSING, *_step_cells(own)] for (software, loading), own in uses]
+        rows += [[one_line(device), evidence, *each] for each in cells or [[MISSING] * (len(_TRUST_HEADERS) - 2)]]
+    return Sheet("What the step times rest on", _TRUST_HEADERS, rows, [*map(one_line, clock_notes(results))])
 
 
 def _time_sheet(results: Results) -> Sheet:
@@ -206,3 +212,16 @@ def _percent_with_interval(name: str, row: _Row) -> str:
 
 def _percent(fraction: float) -> str:
     return MISSING if math.isnan(fraction) else f"{fraction:.1%}"
+
+
+def _step_cells(steps: pd.DataFrame) -> list[str]:
+    return [
+        _range(steps["batch_size"].min(), steps["batch_size"].max(), "d"),
+        _range(steps["step_s"].min(), steps["step_s"].max()),
+        _range(steps["step_low_s"].min(), steps["step_high_s"].max()),
+        f"{(steps['step_high_s'] / steps['step_low_s']).max():.1f} times",
+    ]
+
+
+def _range(least: float, most: float, style: str = ".3g") -> str:
+    return " to ".join(dict.fromkeys([format(least, style), format(most, style)]))

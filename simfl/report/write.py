@@ -1,19 +1,29 @@
 """Writing the tables and figures of a folder, or of a comparison of folders."""
 
 import json
+from base64 import b64encode
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined, select_autoescape
 
 from simfl.destinations import check_folder_destination
 from simfl.errors import InputError
 from simfl.files import write_json, write_text
-from simfl.report.escaping import csv_text
-from simfl.results.comparison import compare_results
+from simfl.report.escaping import csv_text, latex, markdown
+from simfl.report.samples import TRACE_FILE, sample_runs, trace_note, trace_text
+from simfl.report.sheets import summary_sheets, trust_sheet
 from simfl.results.folder import SCENARIO_FILE, is_result_folder, locked
-from simfl.results.tables import Results, load_results
+from simfl.results.reading import Results, compare_results, load_results
+from simfl.results.settings import setting_name
+
+if TYPE_CHECKING:
+    from simfl.report.figures.chart import Chart
 
 MANIFEST_FILE = "report.json"
 """The files that the last report wrote. No others are ever deleted."""
+_DOCUMENTS = ["summary.md", "summary.tex", "report.html"]
 
 
 def write_report(folder: Path, target: float | None = None, baseline: str | None = None) -> Results:
@@ -38,11 +48,8 @@ def write_comparison(
 
 def _write(results: Results, is_guest: bool = False) -> None:
     # Imported late: matplotlib takes half a second, which a wrong scenario need not wait for.
-    from simfl.report.documents import DOCUMENTS, render_documents
     from simfl.report.figures import all_charts
     from simfl.report.figures.chart import save
-    from simfl.report.samples import sample_runs
-    from simfl.report.trace import TRACE_FILE, trace_note, trace_text
 
     folder, samples = results.folder, sample_runs(results)
     charts = all_charts(results)
@@ -51,11 +58,11 @@ def _write(results: Results, is_guest: bool = False) -> None:
     texts = {f"{name}.csv": csv_text(table) for name, table in tables.items()}
     texts |= {TRACE_FILE: trace_text(samples)} if samples else {}
     images = [f"{chart.name}.{suffix}" for chart in charts for suffix in ("png", "pdf")]
-    _claim(folder, [*texts, *images, *DOCUMENTS], is_guest)
+    _claim(folder, [*texts, *images, *_DOCUMENTS], is_guest)
     for name, text in texts.items():
         write_text(folder / name, text)
     pictures = [(chart, save(chart, folder)) for chart in charts]
-    for name, text in render_documents(results, pictures, trace_note(samples)).items():
+    for name, text in _documents(results, pictures, trace_note(samples)).items():
         write_text(folder / name, text)
 
 
@@ -71,3 +78,35 @@ def _claim(folder: Path, names: list[str], is_guest: bool) -> None:
     for name in (present & earlier).difference([*names, MANIFEST_FILE]):
         (folder / name).unlink()
     write_json(folder / MANIFEST_FILE, {"simfl_files": names})
+
+
+def _documents(results: Results, pictures: Sequence[tuple["Chart", bytes]], trace: str) -> dict[str, str]:
+    """The text of each document, from the templates beside this file. `pictures` pairs each chart with its PNG."""
+    environment = Environment(
+        loader=FileSystemLoader(Path(__file__).parent),
+        autoescape=select_autoescape(["html.jinja"]),
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.filters |= {"markdown": markdown, "latex": latex}
+    unwell = results.runs[(results.runs["status"] != "done") | results.runs["diverged"]].to_dict("records")
+    values = {
+        "results": results,
+        "sheets": summary_sheets(results),
+        "paper_sheets": summary_sheets(results, for_paper=True),
+        "pictures": [(chart, b64encode(png).decode()) for chart, png in pictures],
+        "troubles": [_trouble_row(results, run) for run in unwell],
+        "trust": trust_sheet(results),
+        "trace_note": trace,
+    }
+    return {name: environment.get_template(f"{name}.jinja").render(values) for name in _DOCUMENTS}
+
+
+def _trouble_row(results: Results, run: dict[Any, Any]) -> list[object]:
+    troubles = {} if run["status"] == "done" else {run["status"]: run["cause"]}
+    if run["diverged"]:
+        troubles["diverged"] = results.records[run["path"]].divergence
+    status, cause = ", ".join(troubles), "; ".join(troubles.values())
+    return [setting_name(run, results.swept_keys), run["seed"], status, cause, run["path"]]

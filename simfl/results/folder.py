@@ -1,5 +1,6 @@
-"""The layout of a result folder, and its format version."""
+"""The layout of a result folder, its format version, and the checksums by which a changed file is noticed."""
 
+import hashlib
 import json
 import re
 from collections.abc import Callable, Iterator
@@ -14,7 +15,6 @@ from pydantic import TypeAdapter
 from simfl.destinations import check_folder_destination
 from simfl.errors import InputError
 from simfl.files import write_json
-from simfl.results.checksums import is_intact, sealed
 
 FORMAT_VERSION = 2
 
@@ -35,6 +35,7 @@ OUTCOME_FILE = "run.json"
 CHECKPOINT_FOLDER = "checkpoint"
 
 Kind = Literal["run", "plan"]
+_OWN_KEY = "checksum"
 
 
 class DamagedIndex(InputError):
@@ -139,3 +140,18 @@ def check_can_write(folder: Path, kind: Kind) -> None:
         raise InputError(f"{folder} is not a simfl result folder, yet holds {present[0]}. Use another -o.")
     if holds_results and kind == "plan":
         raise InputError(f"{folder} holds results, and a plan would replace their tables. Use another -o.")
+
+
+def file_checksum(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def sealed(content: dict[str, Any]) -> dict[str, Any]:
+    """The content of a JSON file, with a checksum of itself as its last key."""
+    content = {key: value for key, value in content.items() if key != _OWN_KEY}
+    return content | {_OWN_KEY: hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()}
+
+
+def is_intact(content: dict[str, Any]) -> bool:
+    return bool(content.get(_OWN_KEY) == sealed(content)[_OWN_KEY])

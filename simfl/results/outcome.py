@@ -1,6 +1,8 @@
-"""A run's run.json: how the run ended, and what its files held then."""
+"""A run's run.json: how the run ended, whether it diverged, and what its files held then."""
 
+import csv
 import json
+import math
 import re
 from pathlib import Path
 from typing import Any
@@ -8,7 +10,7 @@ from typing import Any
 from simfl.errors import InputError
 from simfl.files import write_json
 from simfl.results import folder as files
-from simfl.results.checksums import file_checksum, is_intact, sealed
+from simfl.results.folder import file_checksum, is_intact, sealed
 from simfl.results.part_charts import read_charts
 
 _TABLES = [files.CURVE_FILE, files.UPDATES_FILE, files.LABELS_FILE, files.TASKS_FILE, files.INPUTS_FILE]
@@ -17,6 +19,10 @@ _MODELS = ["*.safetensors", f"{files.MODELS_FOLDER}/*.safetensors", "**/adapter_
 _KEYS_SINCE_FORMAT_2 = {"numerics_revision", "checksums", "checksum"}
 REVISION_COMMENT = "# Numerics revision "
 """Begins a run's scenario.yaml, since an unfinished run has no run.json to say so."""
+EXPLOSION_FACTOR = 100
+"""Over-fitting raises a test loss some tenfold, and too high a learning rate by many orders of magnitude."""
+_LEAST_FIRST_LOSS = 1.0
+"""A pretrained model may start near 0, and a hundred times that is an ordinary loss."""
 
 
 class DamagedRun(InputError):
@@ -78,3 +84,25 @@ def numerics_revision(run_folder: Path) -> int:
         if path.is_file() and (found := re.search(rf"{mark}(\d+)", path.read_text("latin-1"))):
             return int(found[1])
     return 1
+
+
+def why_diverged(run_folder: Path, outcome: dict[str, Any]) -> str:
+    """The signs of divergence in words, or "" if there are none. docs/reports.md gives the rule."""
+    losses = [float(loss or math.nan) for loss in _column(run_folder / files.CURVE_FILE, "loss")]
+    signs = []
+    if any(map(math.isnan, losses)):
+        signs.append("the test loss became NaN")
+    elif losses and max(losses) > EXPLOSION_FACTOR * max(losses[0], _LEAST_FIRST_LOSS) and losses[-1] >= losses[0]:
+        signs.append(f"the test loss rose from {losses[0]:.3g} to {max(losses):.3g}")
+    failures = _column(run_folder / files.UPDATES_FILE, "failure") if outcome.get("failed") else []
+    if count := failures.count("non-finite upload"):
+        signs.append(f"{count} of the uploads were not finite")
+    return ", and ".join(signs)
+
+
+def _column(path: Path, name: str) -> list[str]:
+    # Not with pandas, which the workers that close a run's folder do not import.
+    if not path.exists():
+        return []
+    with path.open(encoding="utf-8", newline="") as file:
+        return [row[name] for row in csv.DictReader(file) if name in row]

@@ -8,8 +8,7 @@ from pydantic import TypeAdapter
 
 from simfl.charts import Heatmap, PartChart, Trend
 from simfl.files import write_json
-from simfl.results.checksums import is_intact, sealed
-from simfl.results.folder import CHARTS_FILE
+from simfl.results.folder import CHARTS_FILE, is_intact, sealed
 
 _UNDECLARED: list[PartChart] = [
     Trend(

@@ -8,8 +8,7 @@ from typing import Any
 import pandas as pd
 
 from simfl.results.continual import MEASURES
-from simfl.results.jobs import staleness_columns
-from simfl.results.records import RunRecord
+from simfl.results.records import RunRecord, staleness_columns
 from simfl.results.settings import NOT_SWEPT, setting_name
 from simfl.results.statistics import count_faster, mean_with_interval, median_time_s, speedup_with_interval
 

@@ -9,7 +9,7 @@ from typing import Any
 from simfl.destinations import check_folder_destination
 from simfl.errors import RunError
 from simfl.results.folder import Kind
-from simfl.results.tables import Results
+from simfl.results.reading import Results
 from simfl.runner.objects import open_with_objects
 from simfl.runner.options import DEFAULT_CHECKPOINT_EVERY_S, DEFAULT_MEMORY_BUDGET, Options
 from simfl.runner.progress import Progress

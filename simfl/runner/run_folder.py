@@ -12,7 +12,6 @@ from simfl.errors import describe
 from simfl.files import write_json, write_text
 from simfl.reading.yaml import format_yaml
 from simfl.results import folder as files
-from simfl.results.divergence import why_diverged
 from simfl.results.older import keep_reportable
 from simfl.results.outcome import (
     REVISION_COMMENT,
@@ -20,6 +19,7 @@ from simfl.results.outcome import (
     numerics_revision,
     read_outcome,
     read_outcome_alone,
+    why_diverged,
     write_outcome,
 )
 from simfl.runner import identity

@@ -11,7 +11,7 @@ from simfl.errors import explaining_full_disk
 from simfl.kernels import why_unavailable
 from simfl.report.write import write_report
 from simfl.results.folder import CHECKPOINT_FOLDER, Index, Kind, check_can_write, locked
-from simfl.results.tables import Results
+from simfl.results.reading import Results
 from simfl.runner import identity, preflight
 from simfl.runner.cluster import open_cluster
 from simfl.runner.execute import Executor

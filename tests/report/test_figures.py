@@ -10,7 +10,7 @@ from simfl.report.figures.chart import drawn
 from simfl.report.figures.staleness import staleness_by_device
 from simfl.report.figures.sweep import time_to_target
 from simfl.report.figures.timeline import timeline
-from simfl.results.tables import load_results
+from simfl.results.reading import load_results
 from tests.results.made_up import job, run, write_folder
 
 

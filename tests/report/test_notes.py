@@ -4,10 +4,10 @@ import subprocess
 import pandas as pd
 import pytest
 
-from simfl.console.tables import print_results
+from simfl.console.printing import print_results
 from simfl.report.escaping import latex
 from simfl.report.write import write_report
-from simfl.results.tables import load_results
+from simfl.results.reading import load_results
 from tests.results.made_up import job, run, write_folder
 
 GREEK = "\N{GREEK SMALL LETTER ALPHA}=0.6, τ≤4"

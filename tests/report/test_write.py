@@ -5,11 +5,11 @@ import matplotlib
 import pandas as pd
 import pytest
 
-from simfl.console.tables import print_results
+from simfl.console.printing import print_results
 from simfl.errors import InputError
 from simfl.report.escaping import latex, markdown, spreadsheet
 from simfl.report.write import write_comparison, write_report
-from simfl.results.tables import load_results
+from simfl.results.reading import load_results
 from tests.results.made_up import job, run, write_folder
 from tests.support import files_of
 

@@ -4,7 +4,7 @@ import shutil
 import pytest
 
 import simfl
-from simfl.results.tables import load_results
+from simfl.results.reading import load_results
 from tests.support import files_of
 
 

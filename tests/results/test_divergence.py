@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 
 import simfl
-from simfl.console.tables import print_results
+from simfl.console.printing import print_results
 from simfl.report.figures.accuracy import time_to_accuracy
-from simfl.results.tables import load_results
+from simfl.results.reading import load_results
 from tests.results.made_up import job, run, write_folder
 from tests.support import clients
 

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import simfl
-from simfl.results.tables import load_results
+from simfl.results.reading import load_results
 from tests.support import HERE, files_of, simfl_command
 
 KILLED = HERE / "release/data/unfinished"

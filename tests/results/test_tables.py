@@ -4,9 +4,8 @@ import pytest
 from pytest import approx
 
 from simfl.errors import InputError
-from simfl.results.comparison import compare_results
+from simfl.results.reading import compare_results, load_results
 from simfl.results.settings import in_order
-from simfl.results.tables import load_results
 from tests.results.made_up import job, run, write_folder
 
 CRASH = {"status": "failed", "cause": "out of memory"}

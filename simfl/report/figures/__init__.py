@@ -7,9 +7,8 @@ from simfl.report.figures.declared import declared_charts
 from simfl.report.figures.labels import label_split
 from simfl.report.figures.staleness import staleness_by_device
 from simfl.report.figures.sweep import time_to_target
-from simfl.report.figures.time_split import time_split
-from simfl.report.figures.timeline import timeline
-from simfl.results.tables import Results
+from simfl.report.figures.timeline import time_split, timeline
+from simfl.results.reading import Results
 
 
 def all_charts(results: Results) -> list[Chart]:

@@ -17,7 +17,7 @@ from simfl.report.figures.layout import Layout
 from simfl.report.figures.panels import MOST_PANELS, arrange, cut_note, legend_title, line_keys, line_names
 from simfl.report.notes import divergence_note
 from simfl.report.units import ENERGY, SIZE, TIME, Unit, unit_for
-from simfl.results.tables import Results
+from simfl.results.reading import Results
 
 _MOST_POINTS = 400
 _ALL_SEEDS = "all"

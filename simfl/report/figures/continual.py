@@ -14,8 +14,8 @@ from simfl.report.figures.panels import MOST_PANELS
 from simfl.report.notes import divergence_note
 from simfl.report.units import TIME, unit_for
 from simfl.results.continual import MODES
+from simfl.results.reading import Results
 from simfl.results.settings import setting_name
-from simfl.results.tables import Results
 
 _ACCURACIES = [f"accuracy_{mode}" for mode in MODES]
 _MOST_NUMBERED_TASKS = 5

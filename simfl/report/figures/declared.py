@@ -17,7 +17,7 @@ from simfl.report.figures.layout import Layout
 from simfl.report.samples import MOST_RUNS
 from simfl.report.units import TIME, unit_for
 from simfl.results.folder import UPDATES_FILE
-from simfl.results.tables import Results
+from simfl.results.reading import Results
 
 _TREND_GROUPS = 30
 _HEATMAP_GROUPS = 60

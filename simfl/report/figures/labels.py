@@ -10,8 +10,8 @@ from matplotlib.ticker import MaxNLocator
 from simfl.report.figures.chart import Chart
 from simfl.report.figures.layout import Layout
 from simfl.results.folder import LABELS_FILE
+from simfl.results.reading import Results
 from simfl.results.settings import setting_name
-from simfl.results.tables import Results
 
 _MOST_SHOWN = 200
 

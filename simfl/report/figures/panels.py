@@ -6,8 +6,8 @@ from typing import Any
 
 import pandas as pd
 
+from simfl.results.reading import Results
 from simfl.results.settings import NOT_SWEPT, are_numbers, in_order, short_names
-from simfl.results.tables import Results
 
 MOST_LINES = 6
 MOST_PANELS = 18

@@ -12,8 +12,8 @@ from matplotlib.ticker import MaxNLocator
 from simfl.report.figures.chart import Chart, line_style
 from simfl.report.figures.layout import LETTER_IN, Layout, wrapped
 from simfl.report.figures.panels import MOST_PANELS, arrange, cut_note, legend_title, line_keys, line_names
+from simfl.results.reading import Results
 from simfl.results.statistics import quantile_of_counts
-from simfl.results.tables import Results
 
 _MOST_DEVICES = 8
 _MOST_ROWS = 40

@@ -13,11 +13,10 @@ from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 from simfl.report.figures.chart import SMALL_PT, Chart, line_style
 from simfl.report.figures.layout import LETTER_IN, Layout, wrapped
 from simfl.report.figures.panels import MOST_PANELS, arrange, cut_note, key_name, line_names, value_name, varied_keys
-from simfl.report.notes import divergence_note
-from simfl.report.sheets import early_stop_note
+from simfl.report.notes import divergence_note, early_stop_note
 from simfl.report.units import TIME, unit_for
+from simfl.results.reading import Results
 from simfl.results.settings import are_numbers, in_order
-from simfl.results.tables import Results
 
 _TIMES = {part: f"time_to_target{part}_s" for part in ("", "_low", "_high", "_median")}
 _PLOT_IN = 1.9

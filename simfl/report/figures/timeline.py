@@ -1,4 +1,4 @@
-"""What each client does at the start of a run."""
+"""Where the time goes: for each client at the start of a run, and for the server's slots over all of it."""
 
 import math
 from functools import partial
@@ -8,12 +8,14 @@ import pandas as pd
 from matplotlib.artist import Artist
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
 
 from simfl.report.figures.chart import Chart
-from simfl.report.figures.layout import LETTER_IN, Layout
+from simfl.report.figures.layout import LETTER_IN, Layout, wrapped
 from simfl.report.samples import phases, sample_runs
 from simfl.report.units import TIME, unit_for
-from simfl.results.tables import Results
+from simfl.results.reading import Results
+from simfl.results.settings import setting_name
 
 _JOBS_SHOWN = 120
 _MOST_CLIENTS = 24
@@ -27,6 +29,8 @@ _PHASES = {
 }
 """Each one's colour and thickness."""
 _ENDS = {"dropped": "x", "failed": "+"}
+_PARTS = {"compute": "#003F63", "overhead": "#CC79A7", "transfer": "#F0C040", "waiting": "0.62"}
+_MOST_ROWS = 24
 
 
 def timeline(results: Results) -> Chart | None:
@@ -47,7 +51,7 @@ def timeline(results: Results) -> Chart | None:
     table = table[table["client"].isin(clients)].reset_index(drop=True)
     note = f"{len(clients)} of the {len(active)} clients at work. " if len(clients) < len(active) else ""
     caption = "Each client's jobs at the start of the first run of each algorithm, for up to four algorithms."
-    return Chart("timeline", caption, table, partial(_draw, table, until_s, note + _device_note(table)))
+    return Chart("timeline", caption, table, partial(_draw_timeline, table, until_s, note + _device_note(table)))
 
 
 def _device_note(table: pd.DataFrame) -> str:
@@ -60,7 +64,7 @@ def _device_note(table: pd.DataFrame) -> str:
     return "; ".join(f"{span}: {device}" for span, device in spans) + "."
 
 
-def _draw(table: pd.DataFrame, until_s: float, note: str) -> Figure:
+def _draw_timeline(table: pd.DataFrame, until_s: float, note: str) -> Figure:
     unit, clients = unit_for([until_s], TIME), np.unique(table["client"])
     table = table.assign(
         y=np.searchsorted(clients, table["client"]), left=table["from_s"] / unit.size, right=table["to_s"] / unit.size
@@ -89,4 +93,37 @@ def _draw(table: pd.DataFrame, until_s: float, note: str) -> Figure:
             axes.plot(lost["right"], lost["y"], marker, color="#D55E00")
         axes.set_yticks(labelled, [str(clients[row]) for row in labelled])
         axes.set(xlim=(0, until_s / unit.size), ylim=(len(clients) - 0.3, -0.7))
+    return figure
+
+
+def time_split(results: Results) -> Chart | None:
+    rows = []
+    for run in results.runs.to_dict("records"):
+        record = results.records[run["path"]]
+        if (jobs := record.jobs) and (total_s := record.outcome.get("concurrency", 0) * record.outcome["end_s"]):
+            overhead_s = record.outcome.get("overhead_s", 0.0)
+            parts_s = (jobs.compute_s, overhead_s, jobs.busy_s - jobs.compute_s - overhead_s, total_s - jobs.busy_s)
+            rows.append([setting_name(run, results.swept_keys), *(max(0.0, part_s) / total_s for part_s in parts_s)])
+    if not rows:
+        return None
+    table = pd.DataFrame(rows, columns=["setting", *_PARTS]).groupby("setting", sort=False).mean().reset_index()
+    caption = "The time of all slots, as a mean over seeds. A slot waits while it is empty or its update is held."
+    return Chart("time_split", caption, table, partial(_draw_split, table))
+
+
+def _draw_split(table: pd.DataFrame) -> Figure:
+    note = f"The first {_MOST_ROWS} of {len(table)} settings." if len(table) > _MOST_ROWS else ""
+    table = table.head(_MOST_ROWS)
+    ticks = [wrapped(name, 1.9) for name in table["setting"]]
+    row_in = 0.14 * max(tick.count("\n") + 1 for tick in ticks) + 0.08
+    left_in = 0.15 + LETTER_IN * max(len(line) for tick in ticks for line in tick.split("\n"))
+    legend = {name: Patch(color=colour) for name, colour in _PARTS.items() if table[name].any()}
+    layout = Layout("Share of slot time (%)", "", legend, note=note, panel_in=row_in * len(table), left_in=left_in)
+    figure, [axes] = layout.build([""])
+    rows, left = np.arange(len(table)), np.zeros(len(table))
+    for name, colour in _PARTS.items():
+        axes.barh(rows, 100 * table[name], left=left, color=colour, height=0.7)
+        left = left + 100 * table[name].to_numpy()
+    axes.set_yticks(rows, ticks, linespacing=1.0)
+    axes.set(xlim=(0, 100), ylim=(len(table) - 0.5, -0.5))
     return figure

@@ -1,5 +1,6 @@
-"""Tables for the terminal."""
+"""Numbers, tables and summaries, as the terminal shows them."""
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 
 from rich import box
@@ -8,11 +9,24 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from simfl.report.sheets import MISSING, Sheet, summary_sheets
-from simfl.report.trust import trust_sheet
-from simfl.results.tables import Results
+from simfl.report.sheets import MISSING, Sheet, summary_sheets, trust_sheet
+from simfl.results.reading import Results
 
 _PIPE_WIDTH = 200
+
+
+def duration(seconds: float) -> str:
+    if math.isnan(seconds):
+        return "-"
+    if abs(seconds) < 1:
+        return f"{seconds * 1000:.3g} ms"
+    if seconds < 600:
+        return f"{seconds:.1f} s"
+    return f"{seconds / 60:.1f} min" if seconds < 3 * 3600 else f"{seconds / 3600:.1f} h"
+
+
+def percent(fraction: float | None) -> str:
+    return "-" if fraction is None or math.isnan(fraction) else f"{fraction:.1%}"
 
 
 def print_table(title: str, headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -1,8 +1,10 @@
-"""A result folder as tables."""
+"""Reading a result folder, or several to compare, into `Results`."""
 
 import math
+import os
+from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +12,7 @@ import pandas as pd
 
 from simfl.errors import InputError, unknown_name
 from simfl.results.folder import CURVE_FILE, TASKS_FILE, UPDATES_FILE, Index, RunEntry
-from simfl.results.jobs import job_columns
-from simfl.results.records import RunRecord, read_records
+from simfl.results.records import RunRecord, job_columns, read_records
 from simfl.results.settings import NOT_SWEPT, cell, setting_name
 from simfl.results.statistics import crossing_s, sustained_crossing_s
 from simfl.results.summary import ENDING, TOTALS, summarise
@@ -168,3 +169,25 @@ def _last_columns(record: RunRecord) -> dict[str, Any]:
         "diverged": bool(record.divergence),
         "kernel_path": record.outcome.get("kernel_path") or "",
     }
+
+
+def compare_results(folders: Sequence[Path], out: Path, target: float | None, baseline: str | None) -> Results:
+    """Paths become relative to `out`. A label that folders share becomes "FOLDER: LABEL"."""
+    indexes = {folder.resolve(): Index.read(folder) for folder in folders}
+    if not indexes:
+        raise InputError("name at least one result folder to compare.")
+    if len({index.kind for index in indexes.values()}) > 1:
+        raise InputError("a plan has no accuracy to compare with a run's. Name plans alone, or results alone.")
+    parent = os.path.commonpath([folder.parent for folder in indexes])
+    uses = Counter(label for index in indexes.values() for label in {entry.algorithm for entry in index.runs})
+    baseline = next(iter(indexes.values())).baseline if baseline is None else baseline
+    entries = []
+    for folder, index in indexes.items():
+        name = folder.relative_to(parent).as_posix()
+        for entry in index.runs:
+            label = f"{name}: {entry.algorithm}" if uses[entry.algorithm] > 1 else entry.algorithm
+            if entry.algorithm == baseline:  # A shared label means the first folder's.
+                baseline = label
+            path = Path(os.path.relpath(folder / entry.path, out.resolve())).as_posix()
+            entries.append(replace(entry, algorithm=label, path=path))
+    return tabulate(out, entries, all(index.kind == "plan" for index in indexes.values()), target, baseline)
