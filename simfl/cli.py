@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from simfl import __version__
-from simfl.destinations import check_file_destination
 from simfl.errors import InputError, RunError
 from simfl.runner.options import DEFAULT_CHECKPOINT_EVERY_S, DEFAULT_MEMORY_BUDGET, Options
 
@@ -29,14 +28,11 @@ Out = Annotated[Path | None, typer.Option("--out", "-o", help="The result folder
 Assignments = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change one key, like train.lr=0.01.")
 ]
-Jobs = Annotated[int | None, typer.Option("--jobs", "-j", help="Cores to use.", show_default="all")]
 CheckpointEvery = Annotated[float, typer.Option(metavar="SECONDS", help="Host time between checkpoints.")]
 MemoryBudget = Annotated[str, typer.Option(metavar="SIZE", help="Weights beyond this spill to disk.")]
 TrainingAccelerator = Annotated[Literal["cpu", "cuda"] | None, typer.Option(help="Where to train.", show_default="cpu")]
-Cluster = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Send the runs to a Dask scheduler.")]
 ProfileOut = Annotated[Path | None, typer.Option("--out", "-o", help="The profile.", show_default="NAME.yaml")]
 Force = Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")]
-Accelerator = Annotated[Literal["cpu", "cuda"], typer.Option(help="Where PyTorch computes.")]
 
 
 def _print_version(is_asked: bool) -> None:
@@ -52,34 +48,48 @@ def _options(
     pass
 
 
-@app.command()
-def run(
+@app.command(
+    "plan", help="Play out the timelines without training. It takes the flags of run, but works here, on one core."
+)
+@app.command("run", help="Do every run that the result folder lacks, then write the report.")
+def run_or_plan(
+    context: typer.Context,
     scenario: ScenarioName,
     out: Out = None,
-    jobs: Jobs = None,
+    jobs: Annotated[int | None, typer.Option("--jobs", "-j", help="Cores to use.", show_default="all")] = None,
     assignments: Assignments = None,
     checkpoint_every: CheckpointEvery = DEFAULT_CHECKPOINT_EVERY_S,
     memory_budget: MemoryBudget = DEFAULT_MEMORY_BUDGET,
     accelerator: TrainingAccelerator = None,
-    cluster: Cluster = None,
+    cluster: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Send the runs to a Dask scheduler.")] = None,
 ) -> None:
-    """Do every run that the result folder lacks, then write the report."""
-    _conduct("run", scenario, out, assignments, accelerator, Options(jobs, checkpoint_every, memory_budget, cluster))
+    from simfl.scenario.finding import default_folder
 
+    kind: Literal["run", "plan"] = "plan" if context.command.name == "plan" else "run"
+    options = Options(cores=jobs, checkpoint_every_s=checkpoint_every, memory_budget=memory_budget, cluster=cluster)
+    document = _open(scenario, [*(assignments or []), *([f"accelerator={accelerator}"] if accelerator else [])])
+    folder = out.expanduser() if out else default_folder(scenario, "-plan" if kind == "plan" else "")
 
-@app.command()
-def plan(
-    scenario: ScenarioName,
-    out: Out = None,
-    jobs: Jobs = None,
-    assignments: Assignments = None,
-    checkpoint_every: CheckpointEvery = DEFAULT_CHECKPOINT_EVERY_S,
-    memory_budget: MemoryBudget = DEFAULT_MEMORY_BUDGET,
-    accelerator: TrainingAccelerator = None,
-    cluster: Cluster = None,
-) -> None:
-    """Play out the timelines without training. It takes the flags of run, but works here, on one core."""
-    _conduct("plan", scenario, out, assignments, accelerator, Options(jobs, checkpoint_every, memory_budget, cluster))
+    gc.disable()  # These imports make a million objects and no garbage; collecting only costs time.
+    from simfl.console.printing import print_results
+    from simfl.console.progress import showing_progress
+    from simfl.runner.study import conduct
+    from simfl.training.host import keep_freed_memory
+
+    gc.freeze()
+    gc.enable()
+    keep_freed_memory()
+
+    try:
+        with showing_progress() as progress:
+            results = conduct(kind, document, folder, options, progress)
+    except KeyboardInterrupt:
+        print("Interrupted. Repeat the command to go on from the last checkpoint.", file=sys.stderr)
+        raise
+    print_results(results)
+    print(f"Results are in {folder}")
+    if unwell := int((results.runs["status"] != "done").sum()):
+        raise RunError(f"{unwell} of {len(results.runs)} runs failed or stalled. See runs.csv, and each error.txt.")
 
 
 @app.command()
@@ -151,7 +161,7 @@ def calibrate(
     out: ProfileOut = None,
     name: Annotated[str, typer.Option(help="What to call this board.")] = "my-board",
     threads: Annotated[int | None, typer.Option(min=1, help="PyTorch's threads.", show_default="all")] = None,
-    accelerator: Accelerator = "cpu",
+    accelerator: Annotated[Literal["cpu", "cuda"], typer.Option(help="Where PyTorch computes.")] = "cpu",
     script: Annotated[
         Path | None, typer.Option(metavar="FILE.py", help="Only write a timing script, for a board without simfl.")
     ] = None,
@@ -207,15 +217,15 @@ def pretrain(
     import pandas as pd
 
     from simfl.algorithms.fedasmu import pretraining
+    from simfl.destinations import check_file_destination
     from simfl.results.reading import load_results
     from simfl.training.host import repeatable_torch
     from simfl.training.store import save_tensors
 
     check_file_destination(out := out.expanduser(), force)
+    updates = pd.concat([load_results(each).updates for each in folders], ignore_index=True)
     with repeatable_torch():
-        model, merges = pretraining.pretrain(
-            pd.concat([load_results(each).updates for each in folders], ignore_index=True)
-        )
+        model, merges = pretraining.pretrain(updates)
     out.parent.mkdir(parents=True, exist_ok=True)
     save_tensors(out, model.state_dict())
     print(f"Wrote {out}, from {merges} merges. Use it as {{name: fedasmu, meta_model_file: {out}}}.")
@@ -270,41 +280,6 @@ def _open(scenario: str, assignments: list[str] | None) -> "Document":
     from simfl.scenario.overrides import parse_assignment
 
     return open_scenario(scenario, dict(map(parse_assignment, assignments or [])))
-
-
-def _conduct(
-    kind: Literal["run", "plan"],
-    scenario: str,
-    out: Path | None,
-    assignments: list[str] | None,
-    accelerator: str | None,
-    options: Options,
-) -> None:
-    from simfl.scenario.finding import default_folder
-
-    document = _open(scenario, [*(assignments or []), *([f"accelerator={accelerator}"] if accelerator else [])])
-    folder = out.expanduser() if out else default_folder(scenario, "-plan" if kind == "plan" else "")
-
-    gc.disable()  # These imports make a million objects and no garbage; collecting only costs time.
-    from simfl.console.printing import print_results
-    from simfl.console.progress import showing_progress
-    from simfl.runner.study import conduct
-    from simfl.training.host import keep_freed_memory
-
-    gc.freeze()
-    gc.enable()
-    keep_freed_memory()
-
-    try:
-        with showing_progress() as progress:
-            results = conduct(kind, document, folder, options, progress)
-    except KeyboardInterrupt:
-        print("Interrupted. Repeat the command to go on from the last checkpoint.", file=sys.stderr)
-        raise
-    print_results(results)
-    print(f"Results are in {folder}")
-    if unwell := int((results.runs["status"] != "done").sum()):
-        raise RunError(f"{unwell} of {len(results.runs)} runs failed or stalled. See runs.csv, and each error.txt.")
 
 
 def main() -> None:

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from simfl.errors import InputError
+from simfl.files import write_text
 
 
 def check_folder_destination(folder: Path) -> None:
@@ -19,3 +20,11 @@ def check_file_destination(file: Path, force: bool, another: str = "another with
     check_folder_destination(file.parent)
     if file.exists() and not force:
         raise InputError(f"{file} exists. Choose {another}, or replace it with --force.")
+
+
+def write_new(path: Path, text: str, force: bool) -> Path:
+    path = path.expanduser()
+    check_file_destination(path, force, "another name")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    write_text(path, text)
+    return path

@@ -14,10 +14,9 @@ from simfl.calibration.assumptions import with_assumptions
 from simfl.calibration.measure import calibrate
 from simfl.calibration.timing import Timing
 from simfl.calibration.timing_table import TimingTable
-from simfl.destinations import check_file_destination
+from simfl.destinations import check_file_destination, write_new
 from simfl.devices.profiles import DataSheet, Profile, load_data_sheet, save_profile, shipped_profiles
 from simfl.errors import InputError
-from simfl.files import write_bytes
 from simfl.report.escaping import one_line
 from simfl.training.host import find_device
 
@@ -36,9 +35,7 @@ def write_script(path: Path, force: bool) -> None:
         raise InputError(f"{path}: the script's name must end in .py.")
     if path.stem in {"torch", *sys.stdlib_module_names}:
         raise InputError(f"{path} would hide Python's module {path.stem}. Choose another name, like time_board.py.")
-    check_file_destination(path, force, another="another name")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    write_bytes(path, Path(timing_script.__file__).read_bytes())
+    write_new(path, Path(timing_script.__file__).read_bytes().decode(), force)
     print(f"Wrote {path}. Copy it to the board, which needs only Python 3.6 and PyTorch 1.6 or later, and run there:")
     print(f"  python3 {shlex.quote(path.name)} --name my-board")
     print("It has options of its own, which --help lists.")

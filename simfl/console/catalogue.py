@@ -52,9 +52,9 @@ def _links() -> Rows:
 def _bandwidth(given: Bandwidth) -> str:
     if given.markov:
         return f"mean {RATE.format(round(fmean(given.markov.states) / 1250) * 1250)}"  # To 0.01 Mbit/s.
-    return (
-        f"median {RATE.format(given.percentiles['50'])}" if given.percentiles else RATE.format(given.bytes_per_s or 0)
-    )
+    if given.percentiles:
+        return f"median {RATE.format(given.percentiles['50'])}"
+    return RATE.format(given.bytes_per_s or 0)
 
 
 def _latency(given: float | DrawnLatency) -> str:
@@ -67,15 +67,10 @@ def _networks() -> Rows:
 
 
 def _radios() -> Rows:
-    rows = [
-        [
-            each.name,
-            *(POWER.format(w or 0) for w in (each.active_w, each.max_w)),
-            duration(each.tail_s or 0),
-            each.evidence,
-        ]
-        for each in map(load_radio, shipped_radios())
-    ]
+    rows = []
+    for radio in map(load_radio, shipped_radios()):
+        powers = [POWER.format(power_w or 0) for power_w in (radio.active_w, radio.max_w)]
+        rows.append([radio.name, *powers, duration(radio.tail_s or 0), radio.evidence])
     return ["name", "active", "at most", "tail", "evidence"], rows
 
 

@@ -8,8 +8,7 @@ from simfl.checking.check import Check
 from simfl.checking.comparison import Comparison, Comparisons
 from simfl.checking.writing import scenario_text
 from simfl.console.printing import duration, print_table
-from simfl.console.starting import write_new
-from simfl.destinations import check_file_destination
+from simfl.destinations import check_file_destination, write_new
 from simfl.errors import InputError
 from simfl.report.escaping import one_line
 from simfl.scenario.document import Document
@@ -38,17 +37,10 @@ def check_scenario(document: Document, log: Path, out: Path | None, force: bool)
 
 
 def _print_comparisons(title: str, group_names: list[str], comparisons: Comparisons) -> None:
-    rows = (
-        [
-            one_line(group_names[group]),
-            phase,
-            each.job_count,
-            _time(each.measured_s),
-            _time(each.predicted_s),
-            _error(each),
-        ]
-        for (group, phase), each in comparisons.items()
-    )
+    rows = []
+    for (group, phase), each in comparisons.items():
+        times = [_time(each.measured_s), _time(each.predicted_s)]
+        rows.append([one_line(group_names[group]), phase, each.job_count, *times, _error(each)])
     print_table(one_line(title), ["group", "phase", "jobs", "measured", "predicted", "error"], rows)
 
 

@@ -25,10 +25,6 @@ def duration(seconds: float) -> str:
     return f"{seconds / 60:.1f} min" if seconds < 3 * 3600 else f"{seconds / 3600:.1f} h"
 
 
-def percent(fraction: float | None) -> str:
-    return "-" if fraction is None or math.isnan(fraction) else f"{fraction:.1%}"
-
-
 def print_table(title: str, headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     table = Table(
         title=Text(title), title_justify="left", box=box.SIMPLE_HEAD, min_width=len(title), collapse_padding=True

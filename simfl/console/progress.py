@@ -11,7 +11,8 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from simfl.console.printing import duration, percent
+from simfl.console.printing import duration
+from simfl.report.sheets import percent
 from simfl.runner.progress import Progress, Standing
 
 _LIVE_INTERVAL_S = 0.2

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from simfl.data.sources import DataSpec
 from simfl.data.split_files import format_split
-from simfl.destinations import check_file_destination
+from simfl.destinations import check_file_destination, write_new
 from simfl.errors import InputError, unknown_name
 from simfl.files import write_text
 from simfl.reading.text import read_text
@@ -55,11 +55,3 @@ def export_partition(document: Document, seed: int | None, path: Path, force: bo
         shards = run.experiment(workspace).data.shards
     path = write_new(path, format_split(dataset, shards), force)
     print(f"Wrote {path}: {sum(map(len, shards))} samples of {len(shards)} clients, for seed {run.seed}.")
-
-
-def write_new(path: Path, text: str, force: bool) -> Path:
-    path = path.expanduser()
-    check_file_destination(path, force, "another name")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    write_text(path, text)
-    return path

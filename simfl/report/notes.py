@@ -52,8 +52,8 @@ def warnings(results: Results, with_inputs: bool = True) -> list[str]:
     Those on the inputs (the data, the model and the parts) are advice to the author, and not for a paper's readers.
     """
     paths_by_sentence: defaultdict[str, set[str]] = defaultdict(set)
-    for path, target in zip(results.runs["path"], results.runs["target"], strict=True):
-        outcome = results.records[path].outcome
+    for run, record in results.each_run():
+        path, target, outcome = run["path"], run["target"], record.outcome
         for sentence in outcome.get("warnings", []) if with_inputs else []:
             paths_by_sentence[sentence].add(path)
         if target <= (share := outcome.get("commonest_class_share") or 0):
@@ -68,7 +68,7 @@ def warnings(results: Results, with_inputs: bool = True) -> list[str]:
 
 def _concerned(results: Results, paths: set[str]) -> str:
     """A label stands for all its settings, unless the warning spares some of them."""
-    runs = [run for run in results.runs.to_dict("records") if results.records[run["path"]].jobs or run["path"] in paths]
+    runs = [run for run, record in results.each_run() if record.jobs or run["path"] in paths]
     spared = {run["algorithm"] for run in runs if run["path"] not in paths}
     names = dict.fromkeys(
         setting_name(run, results.swept_keys if run["algorithm"] in spared else [])

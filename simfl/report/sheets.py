@@ -57,7 +57,7 @@ def _time_sheet(results: Results) -> Sheet:
     notes = ["Means over seeds, with 95% intervals in brackets." if summary["seeds"].max() > 1 else "One seed."]
     if len(targets):
         columns = {
-            "target": lambda row: _percent(row["target"]) if len(targets) > 1 else MISSING,
+            "target": lambda row: percent(row["target"]) if len(targets) > 1 else MISSING,
             "reached": lambda row: f"{row['reached']} of {row['seeds']}" if row["target"] > 0 else MISSING,
             f"time ({unit.name})": lambda row: _time(row, "time_to_target", unit),
             f"sustained ({unit.name})": lambda row: _time(row, "sustained_time_to_target", unit),
@@ -70,7 +70,7 @@ def _time_sheet(results: Results) -> Sheet:
             columns["speed-up"] = lambda row: _speedup(row) if row["algorithm"] != results.baseline else "baseline"
             columns["faster in"] = lambda row: _wins(row) if row["algorithm"] != results.baseline else MISSING
             notes.append(f"Speed-ups are against {results.baseline}, paired by seed.")
-    columns["final accuracy"] = lambda row: _percent(row["final_accuracy"])
+    columns["final accuracy"] = lambda row: percent(row["final_accuracy"])
     energy_column, energy_note = _fleet_energy(results)
     columns |= energy_column | {"trouble": _troubles(results)}
     notes += energy_note
@@ -128,9 +128,9 @@ def _staleness_sheet(results: Results) -> Sheet:
         "median": lambda row: _count(row["staleness_median"]),
         "95%": lambda row: _count(row["staleness_p95"]),
         "max": lambda row: _count(row["staleness_max"]),
-        "wasted updates": lambda row: _percent(row["wasted_update_share"]),
-        "wasted time": lambda row: _percent(row["wasted_time_share"]),
-        "lost offline": lambda row: _percent(row["offline_time_share"]) if has_lost else MISSING,
+        "wasted updates": lambda row: percent(row["wasted_update_share"]),
+        "wasted time": lambda row: percent(row["wasted_time_share"]),
+        "lost offline": lambda row: percent(row["offline_time_share"]) if has_lost else MISSING,
         "clients shut out": lambda row: _count(row["shut_out_clients"]),
         "devices shut out": lambda row: row["shut_out_devices"] or MISSING,
         "identical to": lambda row: _twin(row["identical_to"], results.swept_keys),
@@ -207,11 +207,11 @@ def _count(value: float) -> str:
 
 def _percent_with_interval(name: str, row: _Row) -> str:
     low, high = 100 * row[f"{name}_low"], 100 * row[f"{name}_high"]
-    return _percent(row[name]) + ("" if math.isnan(low) else f" [{low:.1f}, {high:.1f}]")
+    return percent(row[name]) + ("" if math.isnan(low) else f" [{low:.1f}, {high:.1f}]")
 
 
-def _percent(fraction: float) -> str:
-    return MISSING if math.isnan(fraction) else f"{fraction:.1%}"
+def percent(fraction: float | None) -> str:
+    return MISSING if fraction is None or math.isnan(fraction) else f"{fraction:.1%}"
 
 
 def _step_cells(steps: pd.DataFrame) -> list[str]:

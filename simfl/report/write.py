@@ -2,9 +2,9 @@
 
 import json
 from base64 import b64encode
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined, select_autoescape
 
@@ -51,8 +51,7 @@ def _write(results: Results, is_guest: bool = False) -> None:
     from simfl.report.figures import all_charts
     from simfl.report.figures.chart import save
 
-    folder, samples = results.folder, sample_runs(results)
-    charts = all_charts(results)
+    folder, samples, charts = results.folder, sample_runs(results), all_charts(results)
     tables = {"runs": results.runs, "summary": results.summary, "devices": results.devices}
     tables |= {"shut_out": results.shut_out} | {chart.name: chart.table for chart in charts}
     texts = {f"{name}.csv": csv_text(table) for name, table in tables.items()}
@@ -91,22 +90,21 @@ def _documents(results: Results, pictures: Sequence[tuple["Chart", bytes]], trac
         keep_trailing_newline=True,
     )
     environment.filters |= {"markdown": markdown, "latex": latex}
-    unwell = results.runs[(results.runs["status"] != "done") | results.runs["diverged"]].to_dict("records")
     values = {
         "results": results,
         "sheets": summary_sheets(results),
         "paper_sheets": summary_sheets(results, for_paper=True),
         "pictures": [(chart, b64encode(png).decode()) for chart, png in pictures],
-        "troubles": [_trouble_row(results, run) for run in unwell],
+        "troubles": [*_trouble_rows(results)],
         "trust": trust_sheet(results),
         "trace_note": trace,
     }
     return {name: environment.get_template(f"{name}.jinja").render(values) for name in _DOCUMENTS}
 
 
-def _trouble_row(results: Results, run: dict[Any, Any]) -> list[object]:
-    troubles = {} if run["status"] == "done" else {run["status"]: run["cause"]}
-    if run["diverged"]:
-        troubles["diverged"] = results.records[run["path"]].divergence
-    status, cause = ", ".join(troubles), "; ".join(troubles.values())
-    return [setting_name(run, results.swept_keys), run["seed"], status, cause, run["path"]]
+def _trouble_rows(results: Results) -> Iterator[list[object]]:
+    for run, record in results.each_run():
+        troubles = {} if run["status"] == "done" else {run["status"]: run["cause"]}
+        if troubles := troubles | ({"diverged": record.divergence} if record.divergence else {}):
+            status, cause = ", ".join(troubles), "; ".join(troubles.values())
+            yield [setting_name(run, results.swept_keys), run["seed"], status, cause, run["path"]]

@@ -1,9 +1,9 @@
-"""The runs of an older simfl: keeping them reportable, and checking them without checksums."""
+"""The runs of an older simfl: keeping them reportable, and doing without the files and checksums that they lack."""
 
 import json
 import math
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from itertools import count
@@ -13,6 +13,7 @@ from typing import Any
 import pandas as pd
 from safetensors import SafetensorError, safe_open
 
+from simfl.charts import Heatmap, PartChart, Trend
 from simfl.errors import InputError
 from simfl.reading.text import read_text
 from simfl.results import folder as files
@@ -21,6 +22,27 @@ from simfl.results.outcome import DamagedRun, numerics_revision
 from simfl.results.settings import NOT_SWEPT
 
 _SUBFOLDERS = "numerics-[0-9]*"
+_UNDECLARED: list[PartChart] = [
+    Trend(
+        name="requests",
+        caption="Request slots, rewards, and the weights of the server's mix (alpha) and the client's merge (beta).",
+        panels={"request_slot": "Request slot", "reward": "Reward", "weight": "Server weight", "beta": "Merge weight"},
+    ),
+    Heatmap(
+        name="frozen_layers",
+        caption="The share of a job's steps for which each layer was frozen, by the time at which the job started.",
+        column="frozen_after",
+        value="frozen_share",
+        share_left_of="steps",
+        legend_title="Frozen for",
+        shades=("never", "half", "all steps"),
+    ),
+]
+
+
+def undeclared_charts(outcome: dict[str, Any]) -> list[PartChart]:
+    """Before runs had a charts.json, the report drew these charts for any run that had their columns."""
+    return [chart for chart in _UNDECLARED if {*chart.columns} <= {*outcome.get("columns", []), "weight"}]
 
 
 def keep_reportable(folder: Path, older: list[Path]) -> list[Path]:
@@ -33,7 +55,8 @@ def keep_reportable(folder: Path, older: list[Path]) -> list[Path]:
         return [path for path in older if path.resolve() in finished - listed]
 
     def keep(index: Index) -> None:
-        subfolder = next(path for path in _subfolders(folder, index.numerics_revision) if not path.exists())
+        names = (f"numerics-{index.numerics_revision}" + (f"-{number}" if number > 1 else "") for number in count(1))
+        subfolder = next(folder / name for name in names if not (folder / name).exists())
         subfolder.mkdir()
         kept[subfolder] = replace(index, runs=[replace(entry, path=f"../{entry.path}") for entry in index.runs])
         kept[subfolder].write(subfolder)
@@ -67,11 +90,6 @@ def mend_index(folder: Path) -> str | None:
             index.write(folder)
             return note
     return None
-
-
-def _subfolders(folder: Path, revision: int) -> Iterator[Path]:
-    yield folder / f"numerics-{revision}"
-    yield from (folder / f"numerics-{revision}-{number}" for number in count(2))
 
 
 def _index_if_sound(folder: Path) -> Index | None:
@@ -143,8 +161,14 @@ def check_totals(run_folder: Path, outcome: dict[str, Any]) -> None:
             path.read_bytes().endswith(b"\n") and agrees(pd.read_csv(path, low_memory=False), outcome)
         ):
             raise DamagedRun(run_folder, f"{name} was cut, or disagrees with {OUTCOME_FILE}")
-    for path in _unreadable_files(run_folder):
-        raise DamagedRun(run_folder, f"{path.relative_to(run_folder).as_posix()} was cut or changed")
+    for path in sorted([*run_folder.glob("**/[!.]*.safetensors"), *run_folder.glob(files.INPUTS_FILE)]):
+        try:
+            if path.name == files.INPUTS_FILE:
+                json.loads(path.read_bytes())
+            elif path.parent != run_folder / files.CHECKPOINT_FOLDER:
+                safe_open(path, "numpy")  # It holds the header against the file's length.
+        except (ValueError, SafetensorError):
+            raise DamagedRun(run_folder, f"{path.relative_to(run_folder).as_posix()} was cut or changed") from None
 
 
 def _jobs_agree(jobs: pd.DataFrame, outcome: dict[str, Any]) -> bool:
@@ -171,16 +195,3 @@ def _scores_agree(scores: pd.DataFrame, outcome: dict[str, Any]) -> bool:
 
 def _agree(found: dict[Any, Any], outcome: dict[str, Any]) -> bool:
     return all(math.isclose(found[key], outcome[key], rel_tol=1e-12) for key in found.keys() & outcome.keys())
-
-
-def _unreadable_files(run_folder: Path) -> Iterator[Path]:
-    for path in sorted([*run_folder.glob("**/[!.]*.safetensors"), *run_folder.glob(files.INPUTS_FILE)]):
-        if path.parent == run_folder / files.CHECKPOINT_FOLDER:
-            continue
-        try:
-            if path.name == files.INPUTS_FILE:
-                json.loads(path.read_bytes())
-            else:
-                safe_open(path, "numpy")  # It holds the header against the file's length.
-        except (ValueError, SafetensorError):
-            yield path

@@ -1,17 +1,21 @@
-"""A run's run.json: how the run ended, whether it diverged, and what its files held then."""
+"""What a run says of itself: how it ended, whether it diverged, what its files held, and its parts' charts."""
 
 import csv
 import json
 import math
 import re
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from pydantic import TypeAdapter
+
+from simfl.charts import PartChart
 from simfl.errors import InputError
 from simfl.files import write_json
 from simfl.results import folder as files
 from simfl.results.folder import file_checksum, is_intact, sealed
-from simfl.results.part_charts import read_charts
 
 _TABLES = [files.CURVE_FILE, files.UPDATES_FILE, files.LABELS_FILE, files.TASKS_FILE, files.INPUTS_FILE]
 _MODELS = ["*.safetensors", f"{files.MODELS_FOLDER}/*.safetensors", "**/adapter_*"]
@@ -55,10 +59,7 @@ def read_outcome(run_folder: Path) -> dict[str, Any] | None:
                 raise DamagedRun(run_folder, f"{name} is missing")
         elif name in checksums and file_checksum(path) != checksums[name]:
             raise DamagedRun(run_folder, f"{name} was cut or changed")
-    try:
-        read_charts(run_folder, ())
-    except ValueError:
-        raise DamagedRun(run_folder, f"{files.CHARTS_FILE} was cut or changed") from None
+    read_charts(run_folder)  # It carries its own checksum.
     return outcome
 
 
@@ -106,3 +107,18 @@ def _column(path: Path, name: str) -> list[str]:
         return []
     with path.open(encoding="utf-8", newline="") as file:
         return [row[name] for row in csv.DictReader(file) if name in row]
+
+
+def write_charts(run_folder: Path, charts: Sequence[PartChart]) -> None:
+    if charts:
+        write_json(run_folder / files.CHARTS_FILE, sealed({"charts": [chart.model_dump() for chart in charts]}))
+
+
+def read_charts(run_folder: Path) -> list[PartChart]:
+    path = run_folder / files.CHARTS_FILE
+    if not path.exists():
+        return []
+    with suppress(ValueError):
+        if isinstance(content := json.loads(path.read_bytes()), dict) and is_intact(content):
+            return TypeAdapter(list[PartChart]).validate_python(content["charts"])
+    raise DamagedRun(run_folder, f"{files.CHARTS_FILE} was cut or changed")

@@ -17,17 +17,8 @@ from simfl.results.settings import NOT_SWEPT, cell, setting_name
 from simfl.results.statistics import crossing_s, sustained_crossing_s
 from simfl.results.summary import ENDING, TOTALS, summarise
 
-_CLOCK = [
-    "device",
-    "software",
-    "loading",
-    "batch_size",
-    "step_s",
-    "step_low_s",
-    "step_high_s",
-    "caveats",
-    "drawn_factor",
-]
+_STEP_TIMES = ["step_s", "step_low_s", "step_high_s"]
+_CLOCK = ["device", "software", "loading", "batch_size", *_STEP_TIMES, "caveats", "drawn_factor"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,36 +59,32 @@ class Results:
     @property
     def shut_out(self) -> pd.DataFrame:
         """Each run's clients that uploaded or had a job thrown away, yet never had an update applied."""
-        keys = [*self.setting_keys, "seed"]
         rows = [
-            [*(run[key] for key in keys), client, device]
-            for run in self.runs.to_dict("records")
-            if (jobs := self.records[run["path"]].jobs)
-            for client, device in jobs.shut_out_clients.items()
+            run | {"client": client, "device": device}
+            for run, record in self.each_run()
+            for client, device in (record.jobs.shut_out_clients.items() if record.jobs else ())
         ]
-        return pd.DataFrame(rows, columns=[*keys, "client", "device"])
+        return pd.DataFrame(rows, columns=[*self.setting_keys, "seed", "client", "device"])
 
     @property
     def clock(self) -> pd.DataFrame:
         """A plain step on each profiled board of each run: its time, its 80% interval, and what is assumed."""
-        keys = [*self.setting_keys, "seed"]
-        rows = [
-            {key: run[key] for key in keys} | step
-            for run in self.runs.to_dict("records")
-            for step in self.records[run["path"]].outcome.get("clock", [])
-        ]
-        return pd.DataFrame(rows, columns=[*keys, *_CLOCK])
+        rows = [run | step for run, record in self.each_run() for step in record.outcome.get("clock", [])]
+        return pd.DataFrame(rows, columns=[*self.setting_keys, "seed", *_CLOCK])
+
+    def each_run(self) -> list[tuple[dict[Any, Any], RunRecord]]:
+        """Each row of `runs`, with what its files hold."""
+        return [(run, self.records[run["path"]]) for run in self.runs.to_dict("records")]
 
     def run_name(self, run: Mapping[Any, Any]) -> str:
         """What figures call a row of `runs`."""
         return f"{setting_name(run, self.swept_keys)}, seed {run['seed']}"
 
     def _stack(self, file_name: str) -> pd.DataFrame:
-        keys = [*self.setting_keys, "seed"]
         tables = [
-            pd.read_csv(path).assign(**{key: run[key] for key in keys})
-            for _, run in self.runs.iterrows()
-            if self.records[run["path"]].jobs and (path := self.folder / run["path"] / file_name).exists()
+            pd.read_csv(path).assign(**{key: run[key] for key in [*self.setting_keys, "seed"]})
+            for run, record in self.each_run()
+            if record.jobs and (path := self.folder / run["path"] / file_name).exists()
         ]
         # One without rows would turn numbers into objects.
         tables = [table for table in tables if len(table)] or tables
@@ -107,10 +94,10 @@ class Results:
 def load_results(folder: Path, target: float | None = None, baseline: str | None = None) -> Results:
     """Read a folder. `target` and `baseline` take the place of the scenario's."""
     index = Index.read(folder)
-    return tabulate(folder, index.runs, index.kind == "plan", target, index.baseline if baseline is None else baseline)
+    return _tabulate(folder, index.runs, index.kind == "plan", target, index.baseline if baseline is None else baseline)
 
 
-def tabulate(
+def _tabulate(
     folder: Path, entries: Sequence[RunEntry], is_plan: bool, target: float | None, baseline: str | None
 ) -> Results:
     """The tables of some runs, whose paths are relative to `folder`."""
@@ -190,4 +177,4 @@ def compare_results(folders: Sequence[Path], out: Path, target: float | None, ba
                 baseline = label
             path = Path(os.path.relpath(folder / entry.path, out.resolve())).as_posix()
             entries.append(replace(entry, algorithm=label, path=path))
-    return tabulate(out, entries, all(index.kind == "plan" for index in indexes.values()), target, baseline)
+    return _tabulate(out, entries, all(index.kind == "plan" for index in indexes.values()), target, baseline)

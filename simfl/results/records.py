@@ -15,9 +15,8 @@ from simfl.errors import InputError, describe
 from simfl.files import content_digest
 from simfl.results.continual import measures
 from simfl.results.folder import CURVE_FILE, OUTCOME_FILE, TASKS_FILE, UPDATES_FILE
-from simfl.results.older import check_totals
-from simfl.results.outcome import DamagedRun, numerics_revision, read_outcome, why_diverged
-from simfl.results.part_charts import read_charts
+from simfl.results.older import check_totals, undeclared_charts
+from simfl.results.outcome import DamagedRun, numerics_revision, read_charts, read_outcome, why_diverged
 from simfl.results.statistics import quantile_of_counts
 
 _TEXTS = ["device", "outcome", "failure"]
@@ -67,15 +66,15 @@ class JobStatistics:
         staleness = jobs["staleness"].to_numpy()[has_arrived].astype(int).tolist()
         is_shut_out = has_tried & ~np.isin(clients, clients[is_applied])
         return cls(
-            Counter(zip(devices[has_arrived], staleness, outcome[has_arrived], strict=True)),
-            _share(is_wasted.sum(), has_ended.sum()),
-            _share(busy_s[is_wasted].sum() + held_s, busy_s.sum() + held_s),
-            _share(busy_s[went_offline].sum(), busy_s.sum() + held_s),
-            held_s,
-            float(busy_s.sum()),
-            float(jobs["compute_s"].sum()) if "compute_s" in jobs else math.nan,
-            dict(sorted(zip(clients[is_shut_out].tolist(), devices[is_shut_out], strict=True))),
-            sorted(set(devices[has_tried]) - set(devices[is_applied])),
+            arrivals=Counter(zip(devices[has_arrived], staleness, outcome[has_arrived], strict=True)),
+            wasted_update_share=_share(is_wasted.sum(), has_ended.sum()),
+            wasted_time_share=_share(busy_s[is_wasted].sum() + held_s, busy_s.sum() + held_s),
+            offline_time_share=_share(busy_s[went_offline].sum(), busy_s.sum() + held_s),
+            held_s=held_s,
+            busy_s=float(busy_s.sum()),
+            compute_s=float(jobs["compute_s"].sum()) if "compute_s" in jobs else math.nan,
+            shut_out_clients=dict(sorted(zip(clients[is_shut_out].tolist(), devices[is_shut_out], strict=True))),
+            shut_out_devices=sorted(set(devices[has_tried]) - set(devices[is_applied])),
         )
 
 
@@ -166,7 +165,7 @@ class RunRecord:
             fingerprint=(family, content_digest(run_folder / UPDATES_FILE)) if family else None,
             continual=continual,
             divergence=divergence,
-            charts=read_charts(run_folder, outcome.get("columns", [])),
+            charts=read_charts(run_folder) or undeclared_charts(outcome),
         )
 
 

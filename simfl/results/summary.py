@@ -31,7 +31,10 @@ def summarise(runs: pd.DataFrame, records: Mapping[str, RunRecord], keys: list[s
         twin = first_with.setdefault(frozenset(run["identical_to"] or run["path"] for run in setting), name)
         rows.append(
             {key: setting[0][key] for key in ["algorithm", *keys, "target"]}
-            | _accuracy_columns(setting)
+            | {"seeds": len(setting), "reached": _count_known(setting, "time_to_target_s")}
+            | _with_interval(setting, "time_to_target", "_s", lowest=0, highest=math.inf)
+            | _with_interval(setting, "sustained_time_to_target", "_s", lowest=0, highest=math.inf)
+            | _with_interval(setting, "final_accuracy", "", lowest=0, highest=1)
             | {key: math.fsum(_numbers(setting, key)) / len(setting) for key in _MEANS}
             | _count_columns(setting)
             | {"baseline": baseline}
@@ -54,23 +57,15 @@ def _count_known(runs: _Runs, column: str) -> int:
     return sum(not math.isnan(value) for value in _numbers(runs, column))
 
 
-def _accuracy_columns(runs: _Runs) -> dict[str, float]:
-    row: dict[str, float] = {"seeds": len(runs), "reached": _count_known(runs, "time_to_target_s")}
-    for stem, unit, highest in [
-        ("time_to_target", "_s", math.inf),
-        ("sustained_time_to_target", "_s", math.inf),
-        ("final_accuracy", "", 1),
-    ]:
-        names = [stem + unit, f"{stem}_low{unit}", f"{stem}_high{unit}"]
-        row |= zip(names, mean_with_interval(_numbers(runs, stem + unit), 0, highest), strict=True)
-    return row
+def _with_interval(runs: _Runs, stem: str, unit: str, lowest: float, highest: float) -> dict[str, float]:
+    names = [stem + unit, f"{stem}_low{unit}", f"{stem}_high{unit}"]
+    return dict(zip(names, mean_with_interval(_numbers(runs, stem + unit), lowest, highest), strict=True))
 
 
 def _continual_columns(runs: _Runs) -> dict[str, float]:
     row: dict[str, float] = {}
     for name in (name for name in MEASURES if name in runs[0]):
-        interval = mean_with_interval(_numbers(runs, name), -1 if name.startswith("forgetting") else 0, 1)
-        row |= zip([name, f"{name}_low", f"{name}_high"], interval, strict=True)
+        row |= _with_interval(runs, name, "", lowest=-1 if name.startswith("forgetting") else 0, highest=1)
     return row
 
 

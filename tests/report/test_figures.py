@@ -5,7 +5,7 @@ from pytest import approx
 
 from simfl.charts import REPORTS_OWN_NAMES
 from simfl.report.figures import all_charts
-from simfl.report.figures.accuracy import accuracy_by_bytes, accuracy_by_energy, time_to_accuracy
+from simfl.report.figures.accuracy import accuracy_chart
 from simfl.report.figures.chart import drawn
 from simfl.report.figures.staleness import staleness_by_device
 from simfl.report.figures.sweep import time_to_target
@@ -20,7 +20,9 @@ def load(tmp_path):
 
 
 def test_the_mean_ends_with_the_first_seed_to_stop(load):
-    table = time_to_accuracy(load([run(curve={0: 0.1, 4: 0.7}), run(seed=1, curve={0: 0.3, 2: 0.5, 9: 0.8})])).table
+    table = accuracy_chart(
+        load([run(curve={0: 0.1, 4: 0.7}), run(seed=1, curve={0: 0.3, 2: 0.5, 9: 0.8})]), "time_to_accuracy"
+    ).table
     mean, tail = table[table.seed == "all"], table[table.seed == "1"]
     assert list(mean.time_s) == [0, 2, 4]
     assert list(mean.accuracy) == approx([0.2, 0.3, 0.6])
@@ -30,12 +32,12 @@ def test_the_mean_ends_with_the_first_seed_to_stop(load):
 
 def test_bytes_and_energy_count_once_a_job_has_ended(load):
     results = load([run(curve={0: 0.1, 2: 0.5, 5: 0.7}, jobs=[job(end_s=2), job(end_s=3), job(end_s=4)])])
-    assert list(accuracy_by_bytes(results).table.bytes) == [0, 150, 450]
-    assert list(accuracy_by_energy(results).table.energy_j) == [0, 2, 6]
+    assert list(accuracy_chart(results, "accuracy_by_bytes").table.bytes) == [0, 150, 450]
+    assert list(accuracy_chart(results, "accuracy_by_energy").table.energy_j) == [0, 2, 6]
 
 
 def test_there_is_no_energy_figure_if_a_jobs_energy_is_unknown(load):
-    assert accuracy_by_energy(load([run(jobs=[job(), job(energy_j=None)])])) is None
+    assert accuracy_chart(load([run(jobs=[job(), job(energy_j=None)])]), "accuracy_by_energy") is None
 
 
 def test_the_staleness_table_counts_every_upload(load):
@@ -64,7 +66,7 @@ def test_the_sweep_is_in_numeric_order_and_marks_unreached_seeds(load):
 
 def test_labels_are_drawn_as_they_are_written(load):
     labels = ["$x$", "_x", r"$\nonsense$"]
-    with drawn(time_to_accuracy(load([run(label) for label in labels]))) as figure:
+    with drawn(accuracy_chart(load([run(label) for label in labels]), "time_to_accuracy")) as figure:
         FigureCanvasAgg(figure).draw()
         texts = figure.legends[0].get_texts()
     assert [text.get_text() for text in texts] == labels

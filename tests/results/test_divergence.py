@@ -6,7 +6,7 @@ import pytest
 
 import simfl
 from simfl.console.printing import print_results
-from simfl.report.figures.accuracy import time_to_accuracy
+from simfl.report.figures.accuracy import accuracy_chart
 from simfl.results.reading import load_results
 from tests.results.made_up import job, run, write_folder
 from tests.support import clients
@@ -44,7 +44,10 @@ def test_every_document_says_which_runs_diverged(results, name):
 
 
 def test_the_figure_says_it(results):
-    assert any("1 of 2 runs diverged: wild." in text.get_text() for text in time_to_accuracy(results).draw().texts)
+    assert any(
+        "1 of 2 runs diverged: wild." in text.get_text()
+        for text in accuracy_chart(results, "time_to_accuracy").draw().texts
+    )
 
 
 def test_a_comparison_says_it_in_the_terminal_also_of_format_1(results, command, tmp_path):

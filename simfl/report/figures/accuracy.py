@@ -9,10 +9,9 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
 from numpy.typing import NDArray
 
-from simfl.report.figures.chart import Chart, line_style
+from simfl.report.figures.chart import Chart, line_legend, line_style
 from simfl.report.figures.layout import Layout
 from simfl.report.figures.panels import MOST_PANELS, arrange, cut_note, legend_title, line_keys, line_names
 from simfl.report.notes import divergence_note
@@ -32,20 +31,15 @@ class _Cost:
     units: list[Unit]
 
 
-def time_to_accuracy(results: Results) -> Chart | None:
-    return _chart(results, "time_to_accuracy", _Cost("time_s", "Simulated time", TIME))
+COSTS = {
+    "time_to_accuracy": _Cost("time_s", "Simulated time", TIME),
+    "accuracy_by_bytes": _Cost("bytes", "Data moved, down and up", SIZE),
+    "accuracy_by_energy": _Cost("energy_j", "Clients' energy", ENERGY),
+}
 
 
-def accuracy_by_bytes(results: Results) -> Chart | None:
-    return _chart(results, "accuracy_by_bytes", _Cost("bytes", "Data moved, down and up", SIZE))
-
-
-def accuracy_by_energy(results: Results) -> Chart | None:
-    return _chart(results, "accuracy_by_energy", _Cost("energy_j", "Clients' energy", ENERGY))
-
-
-def _chart(results: Results, name: str, cost: _Cost) -> Chart | None:
-    keys, parts, shown = results.setting_keys, [], 0
+def accuracy_chart(results: Results, name: str) -> Chart | None:
+    cost, keys, parts, shown = COSTS[name], results.setting_keys, [], 0
     for setting, runs in results.runs.groupby(keys, sort=False):
         curves = {
             seed: curve
@@ -109,8 +103,8 @@ def _draw(results: Results, table: pd.DataFrame, cost: _Cost, note: str) -> Figu
     panels = arrange(table, lines_by, panels_by)
     note, panels = cut_note(panels) + note, panels[:MOST_PANELS]
     styles = {name: line_style(number) for number, name in enumerate(line_names(panels))}
-    legend = {name: Line2D([], [], **style) for name, style in styles.items()}
-    layout = Layout(f"{cost.label} ({unit.name})", "Test accuracy (%)", legend, legend_title(lines_by), note)
+    x_label = f"{cost.label} ({unit.name})"
+    layout = Layout(x_label, "Test accuracy (%)", line_legend(styles), legend_title(lines_by), note)
     figure, all_axes = layout.build([panel.title for panel in panels])
     heights = 100 * table[["accuracy", "lowest", "highest", "target"]]
     y_limits = max(heights.min().min() - 3, 0), heights.max().max() + 3

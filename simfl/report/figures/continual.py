@@ -5,10 +5,9 @@ from functools import partial
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-from simfl.report.figures.chart import SMALL_PT, Chart, line_style
+from simfl.report.figures.chart import SMALL_PT, Chart, line_legend, line_style
 from simfl.report.figures.layout import Layout
 from simfl.report.figures.panels import MOST_PANELS
 from simfl.report.notes import divergence_note
@@ -21,19 +20,20 @@ _ACCURACIES = [f"accuracy_{mode}" for mode in MODES]
 _MOST_NUMBERED_TASKS = 5
 
 
-def accuracy_matrix(results: Results) -> Chart | None:
-    scores = _scores(results)
-    if scores.empty:
-        return None
+def continual_charts(results: Results) -> list[Chart]:
+    if (scores := results.tasks).empty:
+        return []
+    scores = scores.assign(setting=[setting_name(row, results.swept_keys) for row in scores.to_dict("records")])
+    return [make(scores, divergence_note(results)) for make in (_forgetting, _accuracy_matrix)]
+
+
+def _accuracy_matrix(scores: pd.DataFrame, caveat: str) -> Chart:
     table = scores.groupby(["setting", "after_task", "task"], sort=False)[_ACCURACIES].mean().reset_index()
     caption = "Accuracy on each task after each task, as means over the clients and seeds that got there."
-    return Chart("accuracy_matrix", caption, table, partial(_draw_matrices, table, divergence_note(results)))
+    return Chart("accuracy_matrix", caption, table, partial(_draw_matrices, table, caveat))
 
 
-def forgetting(results: Results) -> Chart | None:
-    scores = _scores(results)
-    if scores.empty:
-        return None
+def _forgetting(scores: pd.DataFrame, caveat: str) -> Chart:
     scores = scores.sort_values("after_task", kind="stable")
     for mode, column in zip(MODES, _ACCURACIES, strict=True):
         cells = ["setting", "seed", "client", "task"]
@@ -42,14 +42,7 @@ def forgetting(results: Results) -> Chart | None:
     columns = ["time_s", *_ACCURACIES, *(f"forgetting_{mode}" for mode in MODES)]
     table = scores.sort_index().groupby(["setting", "after_task"], sort=False)[columns].mean().reset_index()
     caption = "The mean accuracy on the tasks so far, and the forgetting, at the mean time at which each task ended."
-    return Chart("forgetting", caption, table, partial(_draw_over_time, table, divergence_note(results)))
-
-
-def _scores(results: Results) -> pd.DataFrame:
-    scores = results.tasks
-    if scores.empty:
-        return scores
-    return scores.assign(setting=[setting_name(row, results.swept_keys) for row in scores.to_dict("records")])
+    return Chart("forgetting", caption, table, partial(_draw_over_time, table, caveat))
 
 
 def _draw_matrices(table: pd.DataFrame, caveat: str) -> Figure:
@@ -67,9 +60,8 @@ def _draw_matrices(table: pd.DataFrame, caveat: str) -> Figure:
         axes.invert_yaxis()
         for axis in (axes.xaxis, axes.yaxis):
             axis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
-        for after, task, value in (
-            rows[["after_task", "task", column]].to_numpy() if count <= _MOST_NUMBERED_TASKS else ()
-        ):
+        numbered = rows[["after_task", "task", column]].to_numpy() if count <= _MOST_NUMBERED_TASKS else ()
+        for after, task, value in numbered:
             colour = "white" if value > 0.6 else "black"
             axes.text(task, after, f"{100 * value:.0f}", ha="center", va="center", size=SMALL_PT, color=colour)
     return figure
@@ -77,15 +69,14 @@ def _draw_matrices(table: pd.DataFrame, caveat: str) -> Figure:
 
 def _draw_over_time(table: pd.DataFrame, caveat: str) -> Figure:
     unit, settings = unit_for(table["time_s"], TIME), list(table.groupby("setting", sort=False))[:MOST_PANELS]
-    legend = {str(name): Line2D([], [], **line_style(number)) for number, (name, _) in enumerate(settings)}
+    legend = line_legend({str(name): line_style(number) for number, (name, _) in enumerate(settings)})
     panels = {
         f"{measure}_{mode}": f"{measure.capitalize()}, task {mode}"
         for measure in ("accuracy", "forgetting")
         for mode in MODES
     }
-    figure, all_axes = Layout(f"Simulated time ({unit.name})", "Per cent", legend, note=caveat).build(
-        list(panels.values())
-    )
+    layout = Layout(f"Simulated time ({unit.name})", "Per cent", legend, note=caveat)
+    figure, all_axes = layout.build(list(panels.values()))
     for axes, column in zip(all_axes, panels, strict=True):
         for number, (_, rows) in enumerate(settings):
             axes.plot(rows["time_s"] / unit.size, 100 * rows[column], **line_style(number))

@@ -11,15 +11,14 @@ from simfl.report.figures.chart import Chart
 from simfl.report.figures.layout import Layout
 from simfl.results.folder import LABELS_FILE
 from simfl.results.reading import Results
-from simfl.results.settings import setting_name
 
 _MOST_SHOWN = 200
 
 
 def label_split(results: Results) -> Chart | None:
-    for run in results.runs.to_dict("records"):
-        if results.records[run["path"]].jobs and (path := results.folder / run["path"] / LABELS_FILE).exists():
-            table, note = pd.read_csv(path), f"{setting_name(run, results.swept_keys)}, seed {run['seed']}."
+    for run, record in results.each_run():
+        if record.jobs and (path := results.folder / run["path"] / LABELS_FILE).exists():
+            table, note = pd.read_csv(path), f"{results.run_name(run)}."
             for column, plural in [("client", "clients"), ("label", "classes")]:
                 every = np.unique(table[column])
                 if len(every) > _MOST_SHOWN:

@@ -6,10 +6,9 @@ from functools import partial
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-from simfl.report.figures.chart import Chart, line_style
+from simfl.report.figures.chart import Chart, line_legend, line_style
 from simfl.report.figures.layout import LETTER_IN, Layout, wrapped
 from simfl.report.figures.panels import MOST_PANELS, arrange, cut_note, legend_title, line_keys, line_names
 from simfl.results.reading import Results
@@ -42,7 +41,7 @@ def _draw(results: Results, table: pd.DataFrame) -> Figure:
     if len(devices) > _MOST_DEVICES or len(names) > _MOST_ROWS:
         note += " The CSV has more than fits here."
     names, devices = names[:_MOST_ROWS], devices[:_MOST_DEVICES]
-    styles = [line_style(number, linestyle="none", markerfacecolor="white") for number in range(len(devices))]
+    styles = {device: line_style(at, linestyle="none", markerfacecolor="white") for at, device in enumerate(devices)}
     ticks = [wrapped(name, 1.5) for name in names]
     row_in = max(0.085 * len(devices) + 0.06, 0.14 * max(tick.count("\n") + 1 for tick in ticks) + 0.04)
     y_label = legend_title(lines_by)
@@ -50,7 +49,7 @@ def _draw(results: Results, table: pd.DataFrame) -> Figure:
     layout = Layout(
         "Staleness (versions)",
         y_label,
-        {device: Line2D([], [], **style) for device, style in zip(devices, styles, strict=True)},
+        line_legend(styles),
         note=note,
         panel_in=max(row_in * len(names), 1.4 if y_label and len(panels) < 4 else 0.5),
         left_in=longest_in + (0.35 if y_label else 0.15),
@@ -58,7 +57,7 @@ def _draw(results: Results, table: pd.DataFrame) -> Figure:
     figure, all_axes = layout.build([panel.title for panel in panels])
     most = max(table["staleness"].max(), 1)
     for axes, panel in zip(all_axes, panels, strict=True):
-        for number, (device, style) in enumerate(zip(devices, styles, strict=True)):
+        for number, (device, style) in enumerate(styles.items()):
             y = np.arange(len(names)) + (number - (len(devices) - 1) / 2) * 0.75 / len(devices)
             spreads = [_five_numbers(panel.lines.get(name, table.head(0)), device) for name in names]
             least, lower, median, upper, greatest = np.transpose(spreads)

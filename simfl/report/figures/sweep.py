@@ -7,10 +7,9 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
 from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 
-from simfl.report.figures.chart import SMALL_PT, Chart, line_style
+from simfl.report.figures.chart import SMALL_PT, Chart, line_legend, line_style
 from simfl.report.figures.layout import LETTER_IN, Layout, wrapped
 from simfl.report.figures.panels import MOST_PANELS, arrange, cut_note, key_name, line_names, value_name, varied_keys
 from simfl.report.notes import divergence_note, early_stop_note
@@ -64,7 +63,7 @@ def _draw(table: pd.DataFrame, key: str, other_keys: list[str], caveat: str) -> 
     layout = Layout(
         key_name(key),
         f"Time to {goal} ({unit.name})",
-        {name: Line2D([], [], **style) for name, style in styles.items()},
+        line_legend(styles),
         note=note,
         panel_in=_PLOT_IN + strip_in,
         x_ticks_in=longest_in + 0.1 if is_upright else 0.2,

@@ -98,8 +98,7 @@ def _draw_timeline(table: pd.DataFrame, until_s: float, note: str) -> Figure:
 
 def time_split(results: Results) -> Chart | None:
     rows = []
-    for run in results.runs.to_dict("records"):
-        record = results.records[run["path"]]
+    for run, record in results.each_run():
         if (jobs := record.jobs) and (total_s := record.outcome.get("concurrency", 0) * record.outcome["end_s"]):
             overhead_s = record.outcome.get("overhead_s", 0.0)
             parts_s = (jobs.compute_s, overhead_s, jobs.busy_s - jobs.compute_s - overhead_s, total_s - jobs.busy_s)
