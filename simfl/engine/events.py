@@ -38,6 +38,7 @@ class JobRecord:
 
 
 _FIELDS = [each.name for each in fields(JobRecord)]
+JOB_COLUMNS = [name for name in _FIELDS if name != "extra"]
 RESERVED_COLUMNS = [*_FIELDS[: _FIELDS.index("failure") + 1], "extra"]
 """Parts were written before the later columns came, so a part's column of such a name takes their place."""
 

@@ -1,5 +1,6 @@
 """The public API from which algorithms are built. The shipped ones use nothing else, and docs/reference.md lists it."""
 
+from simfl.charts import Heatmap, Trend
 from simfl.data.client_data import Task
 from simfl.data.partition import Indices
 from simfl.errors import InputError
@@ -32,6 +33,8 @@ __all__ = [  # noqa: RUF022 (grouped by purpose)
     "Lazy", "Tensors", "Weights", "as_real", "blend_tensors", "seeded_globals",
     # The types of settings.
     "Count", "Duration", "Fraction", "InputFile", "NameOrCode", "Natural", "Scheduled", "Settings",
+    # Charts of a part's columns.
+    "Heatmap", "Trend",
     # Adapting the scenario's model.
     "Adaptation", "Classifier", "HeadAlone", "ModelSpec", "NamedModel", "PeftLora", "require_pretrained",
 ]

@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Self
 
 from torch import Tensor
 
+from simfl.charts import PartChart
 from simfl.data.partition import Indices
 from simfl.errors import InputError
 from simfl.models.zoo import Adaptation, ModelSpec
@@ -42,6 +43,9 @@ class Part(Settings):
 
     columns: ClassVar[tuple[str, ...]] = ()
     """The columns that this part adds to updates.csv, through `job.log`."""
+
+    charts: ClassVar[tuple[PartChart, ...]] = ()
+    """The charts that the report draws from the columns of updates.csv."""
 
     def __setattr__(self, name: str, value: Any) -> None:
         if not name.startswith("_"):

@@ -16,6 +16,7 @@ from simfl.files import write_json, write_text
 from simfl.models.hub.adapters import save_adapter
 from simfl.results import folder as files
 from simfl.results.keys import input_keys
+from simfl.results.outcome import write_charts
 from simfl.results.recorder import label_table, recording
 from simfl.runner.boards import trust_in_steps
 from simfl.runner.expand import Run
@@ -44,6 +45,7 @@ class Executor:
         """Return the run's outcome. A failure is an outcome too, so that other runs can go on."""
         started_s = time.monotonic()
         begin_folder(run, folder)
+        write_charts(folder, [chart for part in run.algorithm.parts for chart in part.charts])
         try:
             experiment = run.experiment(self.workspace)
             write_text(folder / files.LABELS_FILE, label_table(experiment.data.label_counts(experiment.dataset)))

@@ -33,7 +33,7 @@ _NOT_COPIED = (files.OUTCOME_FILE, files.HOST_FILE, files.CHECKPOINT_FOLDER, "*.
 
 def begin_folder(run: Run, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    for name in (files.OUTCOME_FILE, _ERROR_FILE):
+    for name in (files.OUTCOME_FILE, files.CHARTS_FILE, _ERROR_FILE):
         (folder / name).unlink(missing_ok=True)
     settings = format_yaml(run.scenario.model_dump(mode="json"))
     write_text(folder / files.SCENARIO_FILE, f"{REVISION_COMMENT}{identity.NUMERICS_REVISION}\n{settings}")

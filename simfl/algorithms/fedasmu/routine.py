@@ -21,16 +21,23 @@ from simfl.parts import (
     Routine,
     Server,
     Tensors,
+    Trend,
     Update,
     as_real,
     blend_tensors,
 )
 
 _PARTS_OF_ONE_EPOCH = 5
+_REQUESTS = Trend(
+    name="requests",
+    caption="Request slots, rewards, and the weights of the server's mix (alpha) and the client's merge (beta).",
+    panels={"request_slot": "Request slot", "reward": "Reward", "weight": "Server weight", "beta": "Merge weight"},
+)
 
 
 class Refresh(Routine):
     columns = ("request_slot", "request_s", "merged_version", "beta", "reward", "last_slot", "slowness", "data_size")
+    charts = (_REQUESTS,)
 
     request: Literal["learned", "first", "middle", "last", "random", "never"] = "learned"
     while_waiting: Literal["idle", "train"] = "idle"

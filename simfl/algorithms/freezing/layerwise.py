@@ -6,15 +6,32 @@ from typing import Any
 from pydantic import PrivateAttr
 
 from simfl.algorithms.dispatch import Rounds
-from simfl.parts import Freezer, InputError, Job, Numerics, Server, Tensors, Update, Weights
+from simfl.errors import InputError
+from simfl.parts import Freezer, Heatmap, InputError, Job, Numerics, Server, Tensors, Update, Weights
+from simfl.parts.base import Freezer
+from simfl.parts.messages import Update
+from simfl.parts.views import Job
+from simfl.scenario.schema import Server
+from simfl.training.arithmetic import Tensors
+from simfl.training.weights import Weights
 
 TINY = 1e-12
+_FROZEN_LAYERS = Heatmap(
+    name="frozen_layers",
+    caption="The share of a job's steps for which each layer was frozen, by the time at which the job started.",
+    column="frozen_after",
+    value="frozen_share",
+    share_left_of="steps",
+    legend_title="Frozen for",
+    shades=("never", "half", "all steps"),
+)
 
 
 class LayerFreezer(Freezer):
     """Layers are numbered from 0 in forward order. The last never freezes."""
 
     columns = ("steps", "frozen_after")
+    charts = (_FROZEN_LAYERS,)
 
     _layers: list[tuple[str, ...]] = PrivateAttr(default_factory=list)
     _frozen_for_good: set[int] = PrivateAttr(default_factory=set)
