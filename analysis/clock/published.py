@@ -5,7 +5,7 @@ from functools import cache
 from pathlib import Path
 
 from simfl.calibration.fit import Fit
-from simfl.calibration.timing import Timing
+from simfl.calibration.steps import Timing
 from simfl.calibration.timing_table import TimingTable
 from simfl.devices.profiles import load_data_sheet, save_profile
 

@@ -13,7 +13,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from analysis.clock.published import HERE, fit_to, published_timings
-from simfl.calibration.timing import Timing
+from simfl.calibration.steps import Timing
 from simfl.devices.pricing import Pricing
 from simfl.devices.profiles import Profile, load_profile
 

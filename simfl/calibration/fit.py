@@ -7,12 +7,10 @@ import numpy as np
 from scipy.linalg import solve
 
 from simfl.calibration import prior
-from simfl.calibration.laboratories import Laboratories
-from simfl.calibration.timing import Timing
-from simfl.devices.costs import COLUMNS, IN_KIND, KINDS, LOADINGS, Array, amounts_in, felt_shares
+from simfl.calibration.steps import Timing
 from simfl.devices.pricing import large_parts
 from simfl.devices.profiles import ALL_KINDS, DataSheet, Evidence, Profile, Timed
-from simfl.devices.work import TERMS
+from simfl.devices.work import COLUMNS, IN_KIND, KINDS, LOADINGS, TERMS, Array, amounts_in, felt_shares
 from simfl.scenario.fleet import Software
 from simfl.scenario.units import TIME
 
@@ -61,7 +59,7 @@ class Fit:
         self._guesses = np.maximum(guesses - self._floors, guesses / 100)
         self._deviations = np.zeros_like(guesses)
         self._covariance = prior.covariance(self._setups, is_from_sibling=sibling is not None)
-        self.laboratories = Laboratories([(timing.source, self._sheets[board]) for board, timing in self._rows])
+        self.laboratories = prior.Laboratories([(each.source, self._sheets[board]) for board, each in self._rows])
         if self._rows:
             self._covariance += _LONE_BOARD**2 * (len(sheets) == 1)
             self._solve()

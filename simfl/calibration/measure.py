@@ -7,12 +7,10 @@ from statistics import median
 import torch
 
 from simfl.calibration import timing_script
-from simfl.calibration.assumptions import with_assumptions
 from simfl.calibration.fit import Fit
-from simfl.calibration.steps import named_optimiser
-from simfl.calibration.timing import Timing
+from simfl.calibration.steps import Timing, named_optimiser
 from simfl.calibration.timing_script import Case, Notify, Times
-from simfl.devices.profiles import DataSheet, Profile
+from simfl.devices.profiles import DataSheet, Profile, with_assumptions
 from simfl.devices.work import Work
 from simfl.models.layers import all_but_last, find_layers
 from simfl.models.seeding import seeded_globals

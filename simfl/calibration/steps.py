@@ -1,21 +1,29 @@
-"""The work of one step of a named model, outside any scenario."""
+"""One step of a named model, outside any scenario: its work, and its measured time."""
 
 import re
+from dataclasses import dataclass
 from functools import cached_property
+from typing import Literal
 
 import torch
 from torch import nn
 
+from simfl.devices.pricing import Pricing
+from simfl.devices.profiles import Profile
 from simfl.devices.work import Work
 from simfl.errors import InputError, describe
 from simfl.models.layers import Layers, all_but_last, find_layers
 from simfl.models.zoo import ModelSpec
 from simfl.scenario.document import Document
+from simfl.scenario.fleet import Loading, Software
 from simfl.scenario.schema import Model
 from simfl.training.counting import Countable, count_step
 from simfl.training.optimisers import PLAIN_SGD, Optimiser
 from simfl.training.probes import Embedding
 from simfl.training.steps import Recipe
+
+Part = Literal["full", "head only", "forward", "launches"]
+"""A whole step, one that trains the last layer alone, an evaluation, or the CPU's part of a GPU's step."""
 
 
 def parse_shape(written: str) -> tuple[int, ...]:
@@ -67,3 +75,26 @@ class ModelWork:
             return count_step(module, recipe, batch_size)
         except Exception as error:
             raise InputError(f"a training step of {self._spec.name} fails: {describe(error)}") from error
+
+
+@dataclass(frozen=True)
+class Timing:
+    model: str
+    family: str
+    work: Work
+    seconds: float
+    part: Part = "full"
+    input_shape: tuple[int, ...] = ()
+    batch_size: int = 0
+    software: Software | None = None
+    """None is the board's usual one."""
+    loading: Loading = "memory"
+    source: str = ""
+    """The laboratory that measured it."""
+    grade: str = "A"
+
+    def pricing(self, profile: Profile) -> Pricing:
+        return Pricing(profile, self.input_shape, self.software, self.loading)
+
+    def predicted_s(self, profile: Profile) -> float:
+        return self.pricing(profile).seconds(self.work)

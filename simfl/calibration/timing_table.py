@@ -11,12 +11,10 @@ from typing import Any, get_args
 from simfl.calibration import timing_script
 from simfl.calibration.fit import Fit
 from simfl.calibration.prior import WINOGRAD_SAVING
-from simfl.calibration.steps import ModelWork, named_optimiser, parse_shape
-from simfl.calibration.timing import Part, Timing
-from simfl.devices.costs import LAUNCH_TERMS, LOADINGS
+from simfl.calibration.steps import ModelWork, Part, Timing, named_optimiser, parse_shape
 from simfl.devices.pricing import usual_loading
 from simfl.devices.profiles import DataSheet, Profile, load_profile
-from simfl.devices.work import Operator, Work
+from simfl.devices.work import LAUNCH_TERMS, LOADINGS, Operator, Work
 from simfl.errors import InputError, unknown_name
 from simfl.models.zoo import ModelSpec
 from simfl.reading.delimited import Row, require_table

@@ -3,13 +3,13 @@
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 
+import numpy as np
+from scipy.stats import theilslopes
+
 from simfl.checking import knobs
-from simfl.checking.comparison import Comparisons, compare
-from simfl.checking.knobs import FASTEST_S_PER_BYTE, Knob
+from simfl.checking.knobs import FASTEST_S_PER_BYTE, WITHIN_REACH, Knob, search
 from simfl.checking.log import JobLog, Target
-from simfl.checking.overhead import corrected_overhead_s
-from simfl.checking.planner import Edits, Planner
-from simfl.checking.search import WITHIN_REACH, search
+from simfl.checking.planner import Comparison, Comparisons, Edits, Planner, compare
 from simfl.scenario.schema import Scenario
 
 CLOSE_ENOUGH = 0.01
@@ -21,6 +21,11 @@ _LEAST_EFFECT = 0.02
 """A shared rate binds a transfer if that would be shorter by this share without it."""
 _MOST_FALL, _MOST_LEFT = 30, 0.2
 """A shared rate that did not bind may fall by this factor, if that leaves no more than this share of the errors."""
+_LEAST_SIZE_RATIO, _LEAST_TIME_RATIO = 1.5, 1.1
+_MOST_SCATTER = 0.05
+"""Of jobs around the line that gives an overhead, as a share of the range of the measured times."""
+_MOST_OVERHEAD_SHARE = 0.9
+"""Of a measured job. A larger overhead would leave the steps next to no time."""
 
 
 class Correction:
@@ -71,7 +76,7 @@ class Correction:
             is_drawn = (
                 self._scenario.partition.kind == "dirichlet" or self._scenario.fleet[target.group].slowdown.uniform
             )
-            found_s = corrected_overhead_s(self.comparisons[target], given_s, least_clients=5 if is_drawn else 3)
+            found_s = _corrected_overhead_s(self.comparisons[target], given_s, least_clients=5 if is_drawn else 3)
             if found_s != given_s:
                 values[knobs.overhead(self._scenario, target, given_s)] = found_s
         self._adopt(values)
@@ -192,3 +197,31 @@ def _total_error(comparisons: Comparisons) -> float:
         abs(each.predicted_s - each.measured_s) / max(each.predicted_s, each.measured_s, 1e-3)
         for each in comparisons.values()
     )
+
+
+def _corrected_overhead_s(training: Comparison, overhead_s: float, least_clients: int) -> float:
+    """Another overhead, if the log speaks against the given one, and not only against the group's speed.
+
+    `least_clients` must lie on a line for that to be more than chance.
+    """
+    pairs = [pair for client, pair in training.clients.items() if client is not None]
+    if len(pairs) >= least_clients and (intercept_s := _intercept_s(pairs, overhead_s)) is not None:
+        return intercept_s
+    if overhead_s > _MOST_OVERHEAD_SHARE * training.measured_s and training.error > CLOSE_ENOUGH:
+        return overhead_s * training.measured_s / training.predicted_s  # Nothing tells them apart, so both shrink.
+    return overhead_s
+
+
+def _intercept_s(pairs: list[tuple[float, float]], overhead_s: float) -> float | None:
+    """The time of a job with no steps, if jobs of different sizes show it and the given overhead fits much worse."""
+    measured_s, steps_s = (np.array(pairs[:1000]) - [0, overhead_s]).T  # The fit looks at every pair of clients.
+    if steps_s.max() < _LEAST_SIZE_RATIO * steps_s.min() or measured_s.max() < _LEAST_TIME_RATIO * measured_s.min():
+        return None
+    slope, intercept_s, *_ = theilslopes(measured_s, steps_s, method="joint")
+    scatter_s = np.abs(intercept_s + slope * steps_s - measured_s).mean()
+    given_slope = np.median((measured_s - overhead_s) / steps_s)
+    given_scatter_s = np.abs(overhead_s + given_slope * steps_s - measured_s).mean()
+    is_better = given_scatter_s > max(2 * scatter_s, 0.005 * np.median(measured_s))
+    if slope > 0 and is_better and scatter_s < _MOST_SCATTER * np.ptp(measured_s):
+        return max(0.0, round(float(intercept_s), 3))
+    return None

@@ -1,12 +1,14 @@
-"""Plans of a scenario's first run, with some keys changed."""
+"""Plans of a scenario's first run, with some keys changed, and their times beside a log's."""
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from functools import cached_property
 from itertools import accumulate
 from statistics import median
 from typing import Any
 
-from simfl.checking.log import Phase, Target, group_of
+from simfl.checking.log import PHASES, JobLog, Phase, Target, group_of
 from simfl.engine.events import JobRecord, Observer
 from simfl.engine.timeline import Timeline
 from simfl.errors import InputError
@@ -29,6 +31,7 @@ Edits = Mapping[str, Any]
 _USUAL_JOBS, _USUAL_MOST_JOBS, _MOST_JOBS = 400, 1000, 50_000
 _LEAST_DRAWS = 20
 """Of one client's jobs, if they differ by chance. With fewer, those of its whole group stand for it."""
+_SHORTEST_S = 1e-3  # A transfer may be logged as 0.
 
 
 def edited(document: Document, edits: Edits) -> Document:
@@ -157,3 +160,38 @@ def _time_s(job: JobRecord, phase: Phase) -> float:
     }[phase]
     assert start_s is not None and end_s is not None
     return end_s - start_s
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Of one phase of one group. Its times are medians over clients of each client's median job."""
+
+    job_count: int
+    clients: dict[int | None, tuple[float, float]]
+    """The measured and the predicted time of each."""
+
+    @cached_property
+    def measured_s(self) -> float:
+        return median(measured_s for measured_s, _ in self.clients.values())
+
+    @cached_property
+    def predicted_s(self) -> float:
+        return median(predicted_s for _, predicted_s in self.clients.values())
+
+    @property
+    def error(self) -> float:
+        """As a share of the measured time. It is negative if the scenario is too fast."""
+        return (self.predicted_s - self.measured_s) / max(self.measured_s, _SHORTEST_S)
+
+
+Comparisons = dict[Target, Comparison]
+
+
+def compare(log: JobLog, plan: Plan) -> Comparisons:
+    """In the order of the fleet, and then of a job's phases."""
+    comparisons = {}
+    for target in sorted(log.times_s, key=lambda target: (target.group, PHASES.index(target.phase))):
+        logged = log.times_s[target]
+        clients = {each: (median(times), plan.time_s(target, each, len(times))) for each, times in logged.items()}
+        comparisons[target] = Comparison(sum(map(len, logged.values())), clients)
+    return comparisons

@@ -10,12 +10,11 @@ from statistics import median
 import torch
 
 from simfl.calibration import timing_script
-from simfl.calibration.assumptions import with_assumptions
 from simfl.calibration.measure import calibrate
-from simfl.calibration.timing import Timing
+from simfl.calibration.steps import Timing
 from simfl.calibration.timing_table import TimingTable
 from simfl.destinations import check_file_destination, write_new
-from simfl.devices.profiles import DataSheet, Profile, load_data_sheet, save_profile, shipped_profiles
+from simfl.devices.profiles import DataSheet, Profile, load_data_sheet, save_profile, shipped_profiles, with_assumptions
 from simfl.errors import InputError
 from simfl.report.escaping import one_line
 from simfl.training.host import find_device

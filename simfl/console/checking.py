@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from simfl.checking.check import Check
-from simfl.checking.comparison import Comparison, Comparisons
+from simfl.checking.planner import Comparison, Comparisons
 from simfl.checking.writing import scenario_text
 from simfl.console.printing import duration, print_table
 from simfl.destinations import check_file_destination, write_new

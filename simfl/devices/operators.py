@@ -1,5 +1,6 @@
-"""Watching the operators that PyTorch really executes, forward and backward, and the memory they hold."""
+"""The operators that PyTorch really executes, forward and backward, with their physical amounts and memory."""
 
+import math
 import weakref
 from bisect import bisect_right
 from functools import partial
@@ -10,11 +11,15 @@ from torch import Tensor, nn
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from simfl.devices.terms import amounts_of
 from simfl.devices.work import Operator
 
 _ROOT = "(model)"
 _FREE = {"empty", "empty_like", "empty_strided", "new_empty", "new_empty_strided", "_unsafe_view"}
+_MATMULS = {"mm", "bmm", "addmm", "baddbmm", "mv", "addmv"}
+_CACHE_BYTES = 2**20
+"""A Pi 4's largest cache."""
+_RAMP_FLOPS = 8_000_000
+"""One sample's product runs far below the processor's full rate until it is about this large."""
 
 
 class OperatorWatcher(TorchDispatchMode):
@@ -62,7 +67,7 @@ class OperatorCounter(OperatorWatcher):
         if not func.is_view and name not in _FREE:  # Those move no data.
             layer, is_backward = self._layers.current()
             call = "recurrent_operators" if layer in self._recurrent else "operators"
-            amounts = amounts_of(name, args, result, inputs + outputs)
+            amounts = _amounts_of(name, args, result, inputs + outputs)
             self.operators.append(Operator(layer, is_backward, amounts | {call: 1}))
 
     def _track_memory(self, inputs: list[Tensor], outputs: list[Tensor]) -> None:
@@ -125,3 +130,69 @@ class _LayerTracker:
 
 def _tensors(tree: Any) -> list[Tensor]:
     return [leaf for leaf in tree_leaves(tree) if isinstance(leaf, Tensor)]
+
+
+def _amounts_of(name: str, args: Any, result: Any, tensors: list[Tensor]) -> dict[str, int]:
+    """An operator's physical amounts, which follow from its shapes alone. It reads or writes `tensors`."""
+    bytes_touched = sum(map(_size_bytes, tensors))
+    if name in _MATMULS:
+        amounts = {"matmul_flops": _matmul_flops(args[-2], result), "matmul_bytes": sum(map(_distinct_bytes, tensors))}
+    elif name == "convolution":
+        inputs, weight, _, stride, _, _, transposed, _, groups = args
+        amounts = _convolution(inputs if transposed else result, weight, stride, groups, 1, bytes_touched)
+    elif name == "convolution_backward":
+        output, inputs, weight, _, stride, _, _, transposed, _, groups, wanted = args
+        passes = sum(wanted[:2])  # One for the input's gradient, one for the weight's.
+        amounts = _convolution(inputs if transposed else output, weight, stride, groups, passes, bytes_touched)
+    else:
+        kind = "batch_norm" if "batch_norm" in name else "pooling" if "pool" in name else "other"
+        amounts = {f"{kind}_bytes": bytes_touched}
+    return amounts
+
+
+def _size_bytes(tensor: Tensor) -> int:
+    if tensor.layout == torch.strided:
+        return tensor.nbytes
+    return _stored_values(tensor) * tensor.element_size() + tensor._nnz() * tensor.sparse_dim() * torch.int64.itemsize
+
+
+def _stored_values(sparse: Tensor) -> int:
+    return sparse._nnz() * math.prod(sparse.shape[sparse.sparse_dim() :])
+
+
+def _distinct_bytes(tensor: Tensor) -> int:
+    """A matrix that is broadcast over a batch is in memory only once."""
+    if tensor.layout != torch.strided or tensor.ndim != 3 or tensor.stride(0):
+        return _size_bytes(tensor)
+    return tensor.nbytes // max(1, len(tensor))
+
+
+def _matmul_flops(left: Tensor, result: Tensor) -> int:
+    density = 1 if left.layout == torch.strided else _stored_values(left) / left.numel()
+    return round(2 * result.numel() * left.shape[-1] * density) * (4 if result.is_complex() else 1)
+
+
+def _convolution(
+    output: Tensor, weight: Tensor, stride: list[int], groups: int, passes: int, bytes_touched: int
+) -> dict[str, int]:
+    # Each output value reads one patch. (torch's own FlopCounterMode ignores groups in the backward pass.)
+    patch, kernel = math.prod(weight.shape[1:]), tuple(weight.shape[2:])
+    flops = 2 * output.numel() * patch * passes
+    loops = len(output) * groups * passes
+    if groups > 1:
+        return {
+            "conv_loops": loops,
+            "group_calls": groups * passes,
+            "grouped_flops": flops,
+            "grouped_bytes": bytes_touched,
+        }
+    amounts = {"conv_loops": loops, "conv_calls": passes, "conv_bytes": bytes_touched}
+    # A CPU goes through the filters once for each sample, which outweighs the arithmetic on a small map.
+    amounts["filter_bytes"] = loops * max(0, weight.nbytes - _CACHE_BYTES)
+    if math.prod(kernel) == 1:
+        return amounts | {"pointwise_flops": flops}
+    amounts["ramp_flops"] = min(flops, loops * _RAMP_FLOPS)
+    unfolded_bytes = output.nbytes // output.shape[1] * patch * passes
+    if kernel == (3, 3) and set(stride) == {1}:
+        return amounts | {"winograd_flops": flops, "winograd_bytes": unfolded_bytes}
+    return amounts | {"conv_flops": flops, "unfolded_bytes": unfolded_bytes}

@@ -6,9 +6,8 @@ from statistics import NormalDist
 
 import numpy as np
 
-from simfl.devices.costs import COLUMNS, IN_KIND, IS_KERNEL, KINDS, LOADINGS, Array, amounts_in, felt_shares
 from simfl.devices.profiles import ALL_KINDS, Profile, load_profile
-from simfl.devices.work import Work
+from simfl.devices.work import COLUMNS, IN_KIND, IS_KERNEL, KINDS, LOADINGS, Array, Work, amounts_in, felt_shares
 from simfl.scenario.fleet import Loading, Software
 
 _SPREADS_TO_80_PERCENT = NormalDist().inv_cdf(0.9)

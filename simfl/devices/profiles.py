@@ -8,8 +8,7 @@ from typing import Annotated, Any, Literal, Self
 import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 
-from simfl.devices.costs import COLUMNS, KINDS, LOADINGS, Array
-from simfl.devices.work import TERMS, Work
+from simfl.devices.work import COLUMNS, KINDS, LOADINGS, TERMS, Array, Work
 from simfl.errors import InputError, unknown_name
 from simfl.files import write_text
 from simfl.reading.yaml import format_yaml
@@ -26,6 +25,8 @@ _LEAN_RUNTIME_BYTES = 1.3 * 2**30
 """The least that the system and PyTorch were seen to take on a TX2."""
 _LATER_TERMS = ("ramp_flops", "winograd_bytes", "conv_calls", "filter_bytes", "group_calls", "recurrent_operators")
 """The profiles of simfl 0.1 lack these."""
+_TYPICAL_BOARDS = {"cpu": "raspberry-pi-4", "gpu": "jetson-tx2"}
+_ASSUMED = {"runtime_bytes": "runtime_memory", "workspace_factor": "workspace_factor", "overhead_s": "overhead"}
 
 
 class DataSheet(Settings):
@@ -172,3 +173,18 @@ def _open(name: str) -> Document:
     if name not in shipped:
         raise InputError(unknown_name("device", name, shipped))
     return Document.read(shipped[name])
+
+
+def with_assumptions(sheet: DataSheet) -> DataSheet:
+    """The sheet, with a typical board's figures where it is silent.
+
+    Step times show neither a job's overhead nor the memory that the system takes, and 0 would flatter the board.
+    """
+    typical = load_data_sheet(_TYPICAL_BOARDS[sheet.processor])
+    given = sheet.model_fields_set
+    facts = {key: value for key in _ASSUMED if key not in given and (value := getattr(typical, key))}
+    sources = {_ASSUMED[key]: f"assumed to be that of {typical.name}" for key in facts}
+    filled = sheet.model_copy(update=facts | {"sources": sheet.sources | sources})
+    if "runtime_bytes" in facts and sheet.memory_bytes:
+        return filled.with_memory(sheet.memory_bytes)
+    return filled

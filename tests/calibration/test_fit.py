@@ -10,8 +10,7 @@ from typer.testing import CliRunner
 
 from simfl.calibration import measure, timing_script
 from simfl.calibration.fit import Fit
-from simfl.calibration.steps import ModelWork
-from simfl.calibration.timing import Timing
+from simfl.calibration.steps import ModelWork, Timing
 from simfl.cli import app
 from simfl.devices.pricing import Pricing
 from simfl.devices.profiles import DataSheet, load_data_sheet, load_profile, shipped_profiles

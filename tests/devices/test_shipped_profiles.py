@@ -7,9 +7,9 @@ import pytest
 
 from simfl.calibration.steps import ModelWork
 from simfl.calibration.timing_table import TimingTable
-from simfl.devices.costs import LOADINGS
 from simfl.devices.pricing import Pricing
 from simfl.devices.profiles import DataSheet, load_profile, shipped_profiles
+from simfl.devices.work import LOADINGS
 from simfl.models.zoo import ModelSpec
 from simfl.training.optimisers import Optimiser
 
