@@ -1,20 +1,67 @@
-"""A discrete-event simulator for asynchronous federated learning on edge devices."""
+"""A discrete-event simulator for asynchronous federated learning on edge devices.
 
+Each function imports what it needs on first use, so that `simfl --help` and the workers start quickly.
+"""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from importlib import import_module
+from os import PathLike
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from simfl.errors import InputError, RunError
 
 if TYPE_CHECKING:
-    from simfl.runner.api import Results, plan, run
+    from torch import nn
+
+    from simfl.data.dataset import Dataset
+    from simfl.results.reading import Results
+    from simfl.runner.api import plan, run
 
 __version__ = "0.2.0"
-__all__ = ["InputError", "Results", "RunError", "plan", "run"]
+__all__ = ["InputError", "Results", "RunError", "build_model", "load", "load_data", "plan", "run"]
+
+_HOMES = {"Results": "simfl.results.reading", "plan": "simfl.runner.api", "run": "simfl.runner.api"}
+
+
+def load(folder: str | PathLike[str], *, target: float | None = None, baseline: str | None = None) -> "Results":
+    """Read the tables of a result folder. `target` and `baseline` take the place of the scenario's."""
+    from simfl.results.reading import load_results
+
+    if target is not None and not (isinstance(target, int | float) and 0 < target <= 1):
+        raise InputError(f"target is a fraction above 0 and at most 1, like 0.75, not {target!r}.")
+    # Absolute, because curves and updates are read on demand, perhaps from another working directory.
+    results = load_results(Path(folder).expanduser().absolute(), target, baseline)
+    if count := results.runs["status"].isin(["failed", "unfinished"]).sum():
+        warnings.warn(f"{count} of {len(results.runs)} runs in {folder} failed or are unfinished.", stacklevel=2)
+    return results
+
+
+def load_data(data: str | PathLike[str] | Mapping[str, Any]) -> "Dataset":
+    """Read a data set as a run would. `data` is what a scenario file may give for that key."""
+    from simfl.data.sources import load_dataset
+    from simfl.scenario.data import Data
+    from simfl.scenario.document import Document
+
+    settings = data if isinstance(data, Mapping) else {Data.key_of_bare(data): data}
+    dataset = load_dataset(Document.of(settings).validate(Data))
+    for message in dataset.warnings:
+        warnings.warn(message, stacklevel=2)
+    return dataset
+
+
+def build_model(name: str, input_shape: Sequence[int], classes: int, *, vocabulary: int | None = None) -> "nn.Module":
+    """Build the model that a scenario would name so. For text, `vocabulary` is the number of different tokens."""
+    from simfl.models.zoo import ModelSpec
+    from simfl.scenario.document import Document
+    from simfl.scenario.schema import Model
+
+    name = Document.of({"name": name}).validate(Model).name
+    return ModelSpec(name, tuple(input_shape), classes, vocabulary_size=vocabulary).build()
 
 
 def __getattr__(name: str) -> Any:
-    # Imported on first use, so that `simfl --help` and the workers start quickly.
-    if name in __all__:
-        from simfl.runner import api
-
-        return getattr(api, name)
+    if name in _HOMES:
+        return getattr(import_module(_HOMES[name]), name)
     raise AttributeError(f"module 'simfl' has no attribute {name!r}")

@@ -152,8 +152,8 @@ def cost(
 
     pricing = Pricing(load_profile(device), input_shape := parse_shape(shape), software, loading)
     optimiser = named_optimiser(optimizer, momentum, weight_decay)
-    work = ModelWork(named_spec(model, input_shape, classes, vocabulary)).step(batch, head_only, optimiser)
-    print_cost(pricing, work, as_json)
+    counter = ModelWork(named_spec(model, input_shape, classes, vocabulary))
+    print_cost(pricing, counter.step(batch, 1 if head_only else None, optimiser), as_json)
 
 
 @app.command()

@@ -13,7 +13,6 @@ import numpy as np
 import pandas as pd
 import torch
 
-from simfl.calibration.measure import timings_of
 from simfl.calibration.timing_script import ROUNDS, Case, Shape, Watch, time_cases
 from simfl.devices.profiles import Profile, load_profile
 from simfl.models.zoo import ModelSpec

@@ -11,6 +11,7 @@ from simfl.parts import (
     Codec,
     Course,
     Freezer,
+    Heatmap,
     Job,
     Objective,
     Payload,
@@ -20,13 +21,15 @@ from simfl.parts import (
     Server,
     ServerRule,
     Step,
+    Trend,
     Update,
     Weights,
 )
 
 # fmt: off
 __all__ = [
-    "Codec", "Course", "FedAsync", "FedAvg", "FedBuff", "Freezer", "Job", "Objective", "Payload", "Preset", "Quorum",
-    "Restarts", "Rounds", "Routine", "Selector", "Server", "ServerRule", "Step", "Triggered", "Update", "Weights",
+    "Codec", "Course", "FedAsync", "FedAvg", "FedBuff", "Freezer", "Heatmap", "Job", "Objective", "Payload", "Preset",
+    "Quorum", "Restarts", "Rounds", "Routine", "Selector", "Server", "ServerRule", "Step", "Trend", "Triggered",
+    "Update", "Weights",
 ]
 # fmt: on

@@ -11,6 +11,7 @@ from simfl.calibration.steps import Timing
 from simfl.devices.pricing import large_parts
 from simfl.devices.profiles import ALL_KINDS, DataSheet, Evidence, Profile, Timed
 from simfl.devices.work import COLUMNS, IN_KIND, KINDS, LOADINGS, TERMS, Array, amounts_in, felt_shares
+from simfl.errors import InputError
 from simfl.scenario.fleet import Software
 from simfl.scenario.units import TIME
 
@@ -113,6 +114,8 @@ class Fit:
 
     def _place(self, board: str, software: Software | None) -> int:
         places = [(sheet.name, each) for sheet, each in self._setups]
+        if software and not self._sheets[board].software:
+            raise InputError(f"{board} is timed with {software}, so its data sheet must name its usual 'software'.")
         return places.index((board, software or self._sheets[board].software))
 
     def _predict(self, rows: Sequence[_Row], log_factors: Array | None = None) -> tuple[Array, Array]:

@@ -8,15 +8,12 @@ import torch
 
 from simfl.calibration import timing_script
 from simfl.calibration.fit import Fit
-from simfl.calibration.steps import Timing, named_optimiser
-from simfl.calibration.timing_script import Case, Notify, Times
+from simfl.calibration.steps import ModelWork, Timing, named_optimiser
+from simfl.calibration.timing_script import Case, Notify
 from simfl.devices.profiles import DataSheet, Profile, with_assumptions
 from simfl.devices.work import Work
-from simfl.models.layers import all_but_last, find_layers
 from simfl.models.seeding import seeded_globals
 from simfl.models.zoo import ModelSpec
-from simfl.training.counting import count_step
-from simfl.training.steps import Recipe
 
 _HEADROOM = 1.5  # A matrix product stays below the true peak, and the fit takes the peak for a hard limit.
 
@@ -25,27 +22,19 @@ def calibrate(name: str, device: torch.device, notify: Notify) -> tuple[Profile,
     with seeded_globals(0):
         cases, watch = timing_script.suite(device.type == "cuda"), timing_script.Watch(notify)
         *_, times = timing_script.time_cases(cases, device, timing_script.ROUNDS, watch, notify)
-        timings = timings_of(times)
+        timings = [
+            Timing(case.model, case.family, work_of(case), median(own), "head only" if case.trained_layers else "full")
+            for case, own in times.items()
+        ]
         sheet = _measure_data_sheet(name, device, timings)
     return Fit([sheet], {name: timings}).profile(name).model_copy(update={"loading": "memory"}), timings
-
-
-def timings_of(times: Times) -> list[Timing]:
-    return [
-        Timing(case.model, case.family, work_of(case), median(times_s), "head only" if case.trained_layers else "full")
-        for case, times_s in times.items()
-    ]
 
 
 def work_of(case: Case) -> Work:
     """What the clock counts for the step that the script times."""
     spec = ModelSpec(case.model, case.input_shape, case.classes, vocabulary_size=case.vocabulary_size)
-    module = timing_script.build_model(case)
-    frozen: frozenset[str] = frozenset()
-    if case.trained_layers:
-        frozen = all_but_last(find_layers(module, spec.stand_in_inputs(2)), case.trained_layers)
-    optimiser = named_optimiser(*case.optimiser)
-    return count_step(module, Recipe(spec, frozen=frozen, optimiser=optimiser), case.batch_size)
+    model = ModelWork(spec, timing_script.build_model(case))
+    return model.step(case.batch_size, case.trained_layers, named_optimiser(*case.optimiser))
 
 
 def _measure_data_sheet(name: str, device: torch.device, timings: list[Timing]) -> DataSheet:

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
+from typing import Literal, get_args
 
 import torch
 from torch import nn
@@ -11,7 +11,7 @@ from torch import nn
 from simfl.devices.pricing import Pricing
 from simfl.devices.profiles import Profile
 from simfl.devices.work import Work
-from simfl.errors import InputError, describe
+from simfl.errors import InputError, describe, unknown_name
 from simfl.models.layers import Layers, all_but_last, find_layers
 from simfl.models.zoo import ModelSpec
 from simfl.scenario.document import Document
@@ -45,11 +45,11 @@ def named_optimiser(name: str, momentum: float, weight_decay: float) -> Optimise
 
 
 class ModelWork:
-    def __init__(self, spec: ModelSpec) -> None:
+    def __init__(self, spec: ModelSpec, module: nn.Module | None = None) -> None:
         self._spec = spec
+        self._module = self._build() if module is None else module
 
-    @cached_property
-    def _module(self) -> nn.Module:
+    def _build(self) -> nn.Module:
         if self._spec.name.startswith(("timm:", "torchvision:")):
             try:
                 with torch.device("meta"):  # Initialising a large model's weights takes seconds.
@@ -58,8 +58,8 @@ class ModelWork:
                 pass
         return self._spec.build()
 
-    def step(self, batch_size: int, head_only: bool = False, optimiser: Optimiser = PLAIN_SGD) -> Work:
-        frozen = all_but_last(self._layers) if head_only else frozenset()
+    def step(self, batch_size: int, trained_layers: int | None = None, optimiser: Optimiser = PLAIN_SGD) -> Work:
+        frozen = all_but_last(self._layers, trained_layers) if trained_layers else frozenset()
         return self._count(Recipe(self._spec, frozen=frozen, optimiser=optimiser), batch_size)
 
     def forward(self, batch_size: int) -> Work:
@@ -70,15 +70,16 @@ class ModelWork:
         return find_layers(self._module, self._spec.stand_in_inputs(2))
 
     def _count(self, recipe: Countable, batch_size: int) -> Work:
-        module = self._module
         try:
-            return count_step(module, recipe, batch_size)
+            return count_step(self._module, recipe, batch_size)
         except Exception as error:
             raise InputError(f"a training step of {self._spec.name} fails: {describe(error)}") from error
 
 
 @dataclass(frozen=True)
 class Timing:
+    """One measured step."""
+
     model: str
     family: str
     work: Work
@@ -88,10 +89,16 @@ class Timing:
     batch_size: int = 0
     software: Software | None = None
     """None is the board's usual one."""
-    loading: Loading = "memory"
+    loading: Loading | None = "memory"
+    """None is the profile's usual way."""
     source: str = ""
     """The laboratory that measured it."""
     grade: str = "A"
+
+    def __post_init__(self) -> None:
+        for key, kind in [("software", Software), ("loading", Loading)]:
+            if (value := getattr(self, key)) not in (None, *get_args(kind)):
+                raise InputError(unknown_name(key, value, get_args(kind)))
 
     def pricing(self, profile: Profile) -> Pricing:
         return Pricing(profile, self.input_shape, self.software, self.loading)

@@ -152,9 +152,8 @@ class TimingTable:
                 tuple(Operator("", back, {term: n}) for (term, back), n in amounts.items() if term in LAUNCH_TERMS)
             )
         model = self._model(spec)
-        return (
-            model.forward(batch_size) if part == "forward" else model.step(batch_size, part == "head only", optimiser)
-        )
+        trained_layers = 1 if part == "head only" else None
+        return model.forward(batch_size) if part == "forward" else model.step(batch_size, trained_layers, optimiser)
 
 
 def _choice(row: Row, column: str, choices: Collection[str]) -> Any:

@@ -9,7 +9,7 @@ from scipy.stats import theilslopes
 from simfl.checking import knobs
 from simfl.checking.knobs import FASTEST_S_PER_BYTE, WITHIN_REACH, Knob, search
 from simfl.checking.log import JobLog, Target
-from simfl.checking.planner import Comparison, Comparisons, Edits, Planner, compare
+from simfl.checking.planner import SHORTEST_S, Comparison, Comparisons, Edits, Planner, compare
 from simfl.scenario.schema import Scenario
 
 CLOSE_ENOUGH = 0.01
@@ -194,7 +194,7 @@ def _error(knob: Knob, comparisons: Comparisons) -> float:
 
 def _total_error(comparisons: Comparisons) -> float:
     return sum(
-        abs(each.predicted_s - each.measured_s) / max(each.predicted_s, each.measured_s, 1e-3)
+        abs(each.predicted_s - each.measured_s) / max(each.predicted_s, each.measured_s, SHORTEST_S)
         for each in comparisons.values()
     )
 

@@ -31,7 +31,7 @@ Edits = Mapping[str, Any]
 _USUAL_JOBS, _USUAL_MOST_JOBS, _MOST_JOBS = 400, 1000, 50_000
 _LEAST_DRAWS = 20
 """Of one client's jobs, if they differ by chance. With fewer, those of its whole group stand for it."""
-_SHORTEST_S = 1e-3  # A transfer may be logged as 0.
+SHORTEST_S = 1e-3  # A transfer may be logged as 0.
 
 
 def edited(document: Document, edits: Edits) -> Document:
@@ -181,7 +181,7 @@ class Comparison:
     @property
     def error(self) -> float:
         """As a share of the measured time. It is negative if the scenario is too fast."""
-        return (self.predicted_s - self.measured_s) / max(self.measured_s, _SHORTEST_S)
+        return (self.predicted_s - self.measured_s) / max(self.measured_s, SHORTEST_S)
 
 
 Comparisons = dict[Target, Comparison]

@@ -1,6 +1,5 @@
 """`simfl calibrate` and `simfl fit`, which write a board's profile."""
 
-import re
 import shlex
 import sys
 from collections.abc import Sequence
@@ -14,7 +13,15 @@ from simfl.calibration.measure import calibrate
 from simfl.calibration.steps import Timing
 from simfl.calibration.timing_table import TimingTable
 from simfl.destinations import check_file_destination, write_new
-from simfl.devices.profiles import DataSheet, Profile, load_data_sheet, save_profile, shipped_profiles, with_assumptions
+from simfl.devices.profiles import (
+    DataSheet,
+    Profile,
+    load_data_sheet,
+    profile_file_name,
+    save_profile,
+    shipped_profiles,
+    with_assumptions,
+)
 from simfl.errors import InputError
 from simfl.report.escaping import one_line
 from simfl.training.host import find_device
@@ -67,7 +74,7 @@ def fit_to_file(table_path: Path, device: str | None, out: Path | None, force: b
 
 
 def _free_profile_path(out: Path | None, name: str, force: bool) -> Path:
-    path = out.expanduser() if out else Path(re.sub(r"[^\w.-]+", "-", name) + ".yaml")
+    path = out.expanduser() if out else Path(profile_file_name(name))
     if path.suffix.lower() not in (".yaml", ".yml"):
         raise InputError(f"{path}: a profile's name must end in .yaml.")
     check_file_destination(path, force)

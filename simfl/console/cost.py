@@ -30,7 +30,7 @@ def print_cost(pricing: Pricing, work: Work, as_json: bool) -> None:
         times = {"step_s": step_s, "step_low_s": low_s, "step_high_s": high_s, "caveats": caveats, "flops": work.flops}
         memory = {"memory_bytes": needed_bytes, "tensor_bytes": work.peak_bytes, "fits": fits}
         energy = {"power_w": power_w, "energy_j": None if power_w is None else power_w * step_s}
-        print(json.dumps(setup | times | memory | energy | {"layers": layers}))
+        print(json.dumps(setup | times | memory | energy | {"busy_share": pricing.busy_share(work), "layers": layers}))
         return
     rows = [
         [

@@ -1,13 +1,12 @@
 """Presets of links, networks and radios: typical figures, by name."""
 
-from importlib.resources import files
-from pathlib import Path
+from functools import partial
 from typing import Any, TypeVar
 
 from pydantic import Field
 
-from simfl.errors import InputError, unknown_name
-from simfl.scenario.document import Document
+from simfl.devices.profiles import open_shipped, shipped_files
+from simfl.errors import InputError
 from simfl.scenario.links import Latency, Link, Network, Radio
 from simfl.scenario.settings import SettingError, Settings
 from simfl.scenario.timelines import Bandwidth, Rate
@@ -69,37 +68,18 @@ def check_radio(radio: Radio) -> None:
         raise SettingError("max_power", f"{radio.max_w:g} W is less than the active_power of {radio.active_w:g} W.")
 
 
-def shipped_links() -> dict[str, Path]:
-    return _shipped("link")
-
-
-def shipped_networks() -> dict[str, Path]:
-    return _shipped("network")
-
-
-def shipped_radios() -> dict[str, Path]:
-    return _shipped("radio")
+shipped_links = partial(shipped_files, "links")
+shipped_networks = partial(shipped_files, "networks")
+shipped_radios = partial(shipped_files, "radios")
 
 
 def load_link(name: str) -> LinkPreset:
-    return _open("link", name).validate(LinkPreset)
+    return open_shipped("link", name, shipped_links()).validate(LinkPreset)
 
 
 def load_network(name: str) -> NetworkPreset:
-    return _open("network", name).validate(NetworkPreset)
+    return open_shipped("network preset", name, shipped_networks()).validate(NetworkPreset)
 
 
 def load_radio(name: str) -> RadioPreset:
-    return _open("radio", name).validate(RadioPreset)
-
-
-def _shipped(kind: str) -> dict[str, Path]:
-    folder = Path(str(files("simfl.device_profiles")), f"{kind}s")
-    return {path.stem: path for path in sorted(folder.glob("*.yaml"), key=lambda path: path.stem)}
-
-
-def _open(kind: str, name: str) -> Document:
-    shipped = _shipped(kind)
-    if name not in shipped:
-        raise InputError(unknown_name(kind if kind == "link" else f"{kind} preset", name, shipped))
-    return Document.read(shipped[name])
+    return open_shipped("radio preset", name, shipped_radios()).validate(RadioPreset)

@@ -1,5 +1,6 @@
 """Device profiles: a board's facts, and what each term of work costs on it."""
 
+import re
 from importlib.resources import files
 from pathlib import Path
 from textwrap import indent
@@ -129,6 +130,10 @@ class Profile(Prices, DataSheet):
         return self
 
 
+def profile_file_name(board: str) -> str:
+    return re.sub(r"[^\w.-]+", "-", board) + ".yaml"
+
+
 def save_profile(profile: Profile, path: Path) -> None:
     content = profile.model_dump(exclude_none=True)
     other = content.pop("other_software", None)
@@ -147,8 +152,19 @@ def _with_short_lines(content: dict[str, Any]) -> str:
     return text
 
 
+def shipped_files(subfolder: str) -> dict[str, Path]:
+    paths = Path(str(files("simfl.device_profiles")), subfolder).glob("*.yaml")
+    return dict(sorted((path.stem, path) for path in paths))
+
+
 def shipped_profiles() -> dict[str, Path]:
-    return {path.stem: path for path in sorted(Path(str(files("simfl.device_profiles"))).glob("*.yaml"))}
+    return shipped_files(".")
+
+
+def open_shipped(kind: str, name: str, shipped: dict[str, Path]) -> Document:
+    if name not in shipped:
+        raise InputError(unknown_name(kind, name, shipped))
+    return Document.read(shipped[name])
 
 
 def load_profile(name: str) -> Profile:
@@ -169,10 +185,7 @@ def _open(name: str) -> Document:
     """A shipped board by its name, or a file by its path."""
     if name.lower().endswith((".yaml", ".yml")):
         return Document.read(Path(name).expanduser())
-    shipped = shipped_profiles()
-    if name not in shipped:
-        raise InputError(unknown_name("device", name, shipped))
-    return Document.read(shipped[name])
+    return open_shipped("device", name, shipped_profiles())
 
 
 def with_assumptions(sheet: DataSheet) -> DataSheet:

@@ -1,4 +1,4 @@
-"""The functions that `import simfl` offers."""
+"""`simfl.run` and `simfl.plan`."""
 
 import warnings
 from collections.abc import Mapping
@@ -15,8 +15,6 @@ from simfl.runner.options import DEFAULT_CHECKPOINT_EVERY_S, DEFAULT_MEMORY_BUDG
 from simfl.runner.progress import Progress
 from simfl.runner.study import conduct
 from simfl.scenario.finding import ScenarioSource, default_folder
-
-__all__ = ["Results", "plan", "run"]
 
 
 def run(
@@ -58,7 +56,12 @@ def _conduct(
     kind: Kind, scenario: ScenarioSource, out: str | PathLike[str], overrides: Mapping[str, Any], options: Options
 ) -> Results:
     check_folder_destination(folder := Path(out).expanduser())
-    return _checked(conduct(kind, open_with_objects(scenario, overrides, folder), folder, options, _Warner()))
+    results = conduct(kind, open_with_objects(scenario, overrides, folder), folder, options, _Warner())
+    failed = results.runs[results.runs["status"] == "failed"]
+    if len(failed):
+        causes = (f"{results.folder / run['path']}: {run['cause']}" for _, run in failed.iterrows())
+        raise RunError("\n".join([f"{len(failed)} of {len(results.runs)} runs failed.", *causes]))
+    return results
 
 
 class _Warner(Progress):
@@ -77,11 +80,3 @@ class _Warner(Progress):
             self.warn(message)
         if outcome.get("diverged"):
             self.warn(f"{title} diverged.")
-
-
-def _checked(results: Results) -> Results:
-    failed = results.runs[results.runs["status"] == "failed"]
-    if len(failed):
-        causes = (f"{results.folder / run['path']}: {run['cause']}" for _, run in failed.iterrows())
-        raise RunError("\n".join([f"{len(failed)} of {len(results.runs)} runs failed.", *causes]))
-    return results

@@ -6,14 +6,7 @@ from typing import Any
 from pydantic import PrivateAttr
 
 from simfl.algorithms.dispatch import Rounds
-from simfl.errors import InputError
 from simfl.parts import Freezer, Heatmap, InputError, Job, Numerics, Server, Tensors, Update, Weights
-from simfl.parts.base import Freezer
-from simfl.parts.messages import Update
-from simfl.parts.views import Job
-from simfl.scenario.schema import Server
-from simfl.training.arithmetic import Tensors
-from simfl.training.weights import Weights
 
 TINY = 1e-12
 _FROZEN_LAYERS = Heatmap(
