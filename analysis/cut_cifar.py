@@ -4,8 +4,7 @@ import argparse
 
 import numpy as np
 
-from simfl.data.sources import load_dataset
-from simfl.scenario.data import Data
+import simfl
 
 SIZES = {"cifar10": (10, 1000, 200), "cifar100": (40, 100, 25)}
 """Classes, and training and test images of each."""
@@ -13,7 +12,7 @@ SIZES = {"cifar10": (10, 1000, 200), "cifar100": (40, 100, 25)}
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("name", choices=SIZES)
 name = parser.parse_args().name
-whole, (classes, *counts) = load_dataset(Data(name=name)), SIZES[name]
+whole, (classes, *counts) = simfl.load_data(name), SIZES[name]
 train, test = (
     np.concatenate([np.flatnonzero(labels == label)[:count] for label in range(classes)])
     for labels, count in zip((whole.y_train, whole.y_test), counts, strict=True)

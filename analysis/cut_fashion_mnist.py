@@ -4,10 +4,9 @@ from pathlib import Path
 
 import numpy as np
 
-from simfl.data.sources import load_dataset
-from simfl.scenario.data import Data
+import simfl
 
-full = load_dataset(Data(name="fashion-mnist"))
+full = simfl.load_data("fashion-mnist")
 arrays: dict[str, np.ndarray] = {}
 for part, images, labels, per_class in [
     ("train", full.x_train, full.y_train, 800),

@@ -12,17 +12,19 @@ from typing import Any
 import numpy as np
 
 import simfl
-from simfl.devices.traces.formats import read_bandwidth
 
 STATES = 20
 CLIENTS = 10
 SEEDS = 10
+PACKET_BYTES = 1500
 
 
 def chain(path: Path) -> str:
     """Each state is the mean of a twentieth of the trace's seconds, from the slowest to the fastest."""
-    trace = read_bandwidth(path)
-    mbit_per_s = np.diff([trace.amount_by(time_s) for time_s in range(int(trace.duration_s) + 1)]) * 8e-6
+    times_ms = np.loadtxt(path, dtype=int)  # Each line lets one packet cross in the millisecond that ends there.
+    times_ms[times_ms == 0] = times_ms[-1]  # The trace is a loop.
+    packets = np.bincount((times_ms - 1) // 1000)[: times_ms[-1] // 1000]
+    mbit_per_s = packets * PACKET_BYTES * 8e-6
     states = [f"{part.mean():.2f} Mbit/s" for part in np.array_split(np.sort(mbit_per_s), STATES)]
     # Of the ranks, since a round waits for slow spells, and a few bursts would decide that of the rates.
     ranks = mbit_per_s.argsort(kind="stable").argsort()

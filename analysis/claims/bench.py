@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from matplotlib.figure import Figure
 
 import simfl
-from simfl.report.figures.chart import Chart, drawn
 
 TUNING_SEED = 100
 """No reported run has this seed."""
@@ -52,7 +52,6 @@ class Bench:
         table.to_csv(self.folder / f"{name}.csv", index=False, float_format="%.5g")
         print(table.to_string(index=False, float_format="%.4g"), end="\n\n")
 
-    def keep(self, chart: Chart) -> None:
-        self.keep_table(chart.name, chart.table)
-        with drawn(chart) as figure:
-            figure.savefig(self.folder / f"{chart.name}.png", dpi=200, metadata={"Software": None})
+    def keep(self, name: str, table: pd.DataFrame, figure: Figure) -> None:
+        self.keep_table(name, table)
+        figure.savefig(self.folder / f"{name}.png", dpi=200, metadata={"Software": None})

@@ -8,8 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FixedLocator, NullLocator
 
-from simfl.report.figures.chart import SMALL_PT, line_style
-from simfl.report.figures.layout import LETTER_IN, Layout
+from analysis.claims.drawing import SMALL_PT, line_style, row_of_panels
 
 PAPER = {"color": "#D55E00", "marker": "*", "markersize": 8, "linestyle": ""}
 
@@ -21,17 +20,15 @@ def forest(table: pd.DataFrame, panels: Mapping[str, str], note: str, by: str | 
     legend = {name: Line2D([], [], **line_style(number, linestyle="")) for number, name in enumerate(series)}
     if any(f"paper_{column}" in table for column in panels):
         legend["the paper"] = Line2D([], [], **PAPER)  # type: ignore[arg-type]
-    left_in = 0.2 + LETTER_IN * max(map(len, rows))
     height_in = 0.3 + len(rows) * (0.1 + 0.08 * len(series))
-    layout = Layout("", legend=legend if len(legend) > 1 else None, note=note, panel_in=height_in, left_in=left_in)
-    figure, all_axes = layout.build(list(panels.values()))
+    figure, all_axes = row_of_panels(list(panels.values()), legend, note, height_in)
     for axes, column in zip(all_axes, panels, strict=True):
         for number, part in enumerate(series.values()):
             heights = part["algorithm"].map(rows.index) + 0.28 * (number - (len(series) - 1) / 2)
             _draw_series(axes, part, column, heights, number)
         axes.set_yticks(range(len(rows)), rows)
         axes.set_ylim(len(rows) - 0.4, -0.6)
-        axes.grid(axis="y")
+        axes.grid(axis="y", color="0.9")
         if "speedup" in column:
             _as_ratios(axes)
         if "speedup" in column or "points" in column:

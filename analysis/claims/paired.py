@@ -2,10 +2,11 @@
 
 import math
 
+import numpy as np
 import pandas as pd
+from scipy import stats
 
 import simfl
-from simfl.results.statistics import mean_with_interval, speedup_with_interval
 
 LATE_EVALUATIONS = 5
 
@@ -33,7 +34,7 @@ def late_accuracy(results: simfl.Results) -> pd.DataFrame:
 
 
 def means(name: str, values: pd.DataFrame) -> pd.DataFrame:
-    return _table(name, {label: mean_with_interval(values[label].tolist()) for label in values})
+    return _table(name, {label: _mean_with_interval(values[label].tolist()) for label in values})
 
 
 def gains(name: str, values: pd.DataFrame, baseline: str) -> pd.DataFrame:
@@ -41,13 +42,14 @@ def gains(name: str, values: pd.DataFrame, baseline: str) -> pd.DataFrame:
 
 
 def speedups(name: str, times: pd.DataFrame, baseline: str) -> pd.DataFrame:
-    against = times[baseline].tolist()
-    return _table(name, {label: speedup_with_interval(times[label].tolist(), against) for label in times})
+    """The geometric mean of baseline / time. Each pair needs two times above 0."""
+    times = times.where(times > 0)
+    return means(name, times.rdiv(times[baseline], axis=0).apply(np.log)).apply(np.exp)
 
 
-def to_target(results: simfl.Results, baseline: str) -> pd.DataFrame:
+def to_target(runs: pd.DataFrame, baseline: str) -> pd.DataFrame:
     """The times to the target, and the speed-ups for the first and for the sustained crossing."""
-    first, sustained = (by_seed(results.runs, f"{kind}time_to_target_s") for kind in ("", "sustained_"))
+    first, sustained = (by_seed(runs, f"{kind}time_to_target_s") for kind in ("", "sustained_"))
     counts = pd.DataFrame({"seeds": len(first), "reached": first.count(), "sustained": sustained.count()})
     counts["median_s"] = first.fillna(math.inf).median()
     ratios = [speedups("speedup", first, baseline), speedups("sustained_speedup", sustained, baseline)]
@@ -59,11 +61,17 @@ def to_target_and_late(results: simfl.Results, baseline: str) -> pd.DataFrame:
     accuracy = late_accuracy(results)
     late = [means("accuracy", accuracy), gains("points", accuracy, baseline)]
     duration = speedups("run_speedup", by_seed(results.runs, "end_s"), baseline)
-    return side_by_side(to_target(results, baseline).set_index("algorithm"), *late, duration)
+    return side_by_side(to_target(results.runs, baseline).set_index("algorithm"), *late, duration)
 
 
 def side_by_side(*tables: pd.DataFrame) -> pd.DataFrame:
     return pd.concat(tables, axis=1).rename_axis("algorithm").reset_index()
+
+
+def _mean_with_interval(values: list[float]) -> tuple[float, float, float]:
+    """One missing value leaves all three missing."""
+    mean, margin = float(np.mean(values)), float(stats.t.ppf(0.975, len(values) - 1) * stats.sem(values))
+    return mean, mean - margin, mean + margin
 
 
 def _table(name: str, rows: dict[object, tuple[float, float, float]]) -> pd.DataFrame:

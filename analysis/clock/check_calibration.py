@@ -5,7 +5,6 @@ Keep the machine idle.
 
 import subprocess
 import sys
-from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -13,14 +12,12 @@ import numpy as np
 import pandas as pd
 import torch
 
-from simfl.calibration.timing_script import ROUNDS, Case, Shape, Watch, time_cases
-from simfl.devices.profiles import Profile, load_profile
-from simfl.models.zoo import ModelSpec
+from simfl.clock import Timing, predict, read_timings
 
 TARGET_MISS = 1.2
-GREY, COLOUR = (1, 28, 28), (3, 32, 32)
+GREY, COLOUR = "1x28x28", "3x32x32"
 # The model, its input, the batch size, and how many of its last layers train.
-STEPS: list[tuple[str, Shape, int, int | None]] = [
+STEPS: list[tuple[str, str, int, int | None]] = [
     *[("lenet5", GREY, batch, None) for batch in (8, 32, 128)],
     *[("lenet5", GREY, 32, trained) for trained in (4, 3, 1)],
     ("lenet5", COLOUR, 64, None),
@@ -28,42 +25,49 @@ STEPS: list[tuple[str, Shape, int, int | None]] = [
     *[("resnet12", COLOUR, 20, trained) for trained in (None, 10, 4)],
     *[("vgg11", COLOUR, 20, trained) for trained in (None, 6)],
     *[("torchvision:resnet18", COLOUR, 32, trained) for trained in (None, 6)],
-    *[("torchvision:mobilenet_v2", (3, 64, 64), 16, trained) for trained in (None, 1)],
-    ("torchvision:squeezenet1_1", (3, 64, 64), 16, None),
-    ("torchvision:shufflenet_v2_x0_5", (3, 64, 64), 16, None),
-    ("timm:vit_tiny_patch16_224", (3, 64, 64), 16, None),
+    *[("torchvision:mobilenet_v2", "3x64x64", 16, trained) for trained in (None, 1)],
+    ("torchvision:squeezenet1_1", "3x64x64", 16, None),
+    ("torchvision:shufflenet_v2_x0_5", "3x64x64", 16, None),
+    ("timm:vit_tiny_patch16_224", "3x64x64", 16, None),
 ]
 
 
-def profile_by_script(threads: int) -> Profile:
-    simfl = [sys.executable, "-m", "simfl"]
-    with TemporaryDirectory() as folder:
-        run = partial(subprocess.run, cwd=folder, check=True)
-        run([*simfl, "calibrate", "--script", "time_board.py"])
-        run([sys.executable, "time_board.py", "--accelerator", "cpu", "--threads", str(threads)])
-        run([*simfl, "fit", "my-board.csv"])
-        return load_profile(f"{folder}/my-board.yaml")
+def python(folder: Path, *arguments: object) -> None:
+    subprocess.run([sys.executable, *map(str, arguments)], cwd=folder, check=True)
 
 
-def build(name: str, input_shape: Shape, classes: int) -> torch.nn.Module:
-    return ModelSpec(name, input_shape, classes).build()
+def time_board(folder: Path, threads: int, *flags: object) -> None:
+    python(folder, "time_board.py", "--accelerator", "cpu", "--threads", threads, *flags)
 
 
-cases = [
-    Case(name, name, partial(build, name), shape, 10, batch, trained_layers=trained)
-    for name, shape, batch, trained in STEPS
-]
+def profile_by_script(folder: Path, threads: int) -> Path:
+    python(folder, "-m", "simfl", "calibrate", "--script", "time_board.py")
+    time_board(folder, threads)
+    python(folder, "-m", "simfl", "fit", "my-board.csv")
+    return folder / "my-board.yaml"
+
+
+def time_step(folder: Path, threads: int, name: str, shape: str, batch: int, trained: int | None) -> Timing:
+    """The script takes a model as a function in a file, so each step gets one."""
+    stem = f"step_{STEPS.index((name, shape, batch, trained))}"
+    code = Path(__file__).with_name("partly_frozen.py").read_text()
+    (folder / f"{stem}.py").write_text(f"{code}\nmake = lambda *sizes: build({name!r}, {trained}, *sizes)\n")
+    flags = ["--model", f"{stem}.py:make", "--input", shape, "--classes", 10, "--batch", batch, "--name", stem]
+    time_board(folder, threads, *flags)
+    [timing] = (each for each in read_timings(folder / f"{stem}.csv")[stem] if each.part == "full")
+    return timing
+
+
 rows = []
 for threads in sorted({1, torch.get_num_threads()}):
-    profile = profile_by_script(threads)
-    torch.set_num_threads(threads)
-    *_, times = time_cases(cases, torch.device("cpu"), ROUNDS, Watch(print), print)
-    for case, timing in zip(times, timings_of(times), strict=True):
-        rows.append(
-            {"threads": threads, "model": case.model, "input": "x".join(map(str, case.input_shape))}
-            | {"batch": case.batch_size, "trained_layers": case.trained_layers or "all"}
-            | {"measured_s": timing.seconds, "predicted_s": timing.predicted_s(profile)}
-        )
+    with TemporaryDirectory() as scratch:
+        profile = profile_by_script(Path(scratch), threads)
+        for name, shape, batch, trained in STEPS:
+            timing = time_step(Path(scratch), threads, name, shape, batch, trained)
+            rows.append(
+                {"threads": threads, "model": name, "input": shape, "batch": batch, "trained_layers": trained or "all"}
+                | {"measured_s": timing.seconds, "predicted_s": predict(timing, profile).step_s}
+            )
 table = pd.DataFrame(rows)
 ratios = table["predicted_s"] / table["measured_s"]
 table["miss"] = np.maximum(ratios, 1 / ratios)

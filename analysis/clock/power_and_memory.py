@@ -1,39 +1,39 @@
 """The shipped profiles against measured power, and against a TX2's memory: python -m analysis.clock.power_and_memory"""
 
+import json
+import subprocess
+import sys
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
-from simfl.calibration.steps import ModelWork, named_optimiser, parse_shape
-from simfl.devices.pricing import Pricing
-from simfl.devices.profiles import load_profile
-from simfl.models.zoo import ModelSpec
-
 HERE = Path(__file__).parent
+
+
+def cost(model: object, **options: object) -> Any:
+    """What `simfl cost` says of a step."""
+    flags = [f"--{key}={value}" for key, value in options.items()]
+    command = [sys.executable, "-m", "simfl", "cost", "--json", *flags]
+    name = HERE / str(model) if ".py:" in str(model) else model
+    return json.loads(subprocess.check_output([*command, str(name)]))
 
 
 def power_table() -> pd.DataFrame:
     rows = pd.read_csv(HERE / "measured_power.csv").to_dict("records")
     for row in rows:
-        name = str(HERE / row["model"]) if ".py:" in row["model"] else row["model"]
-        model = ModelWork(ModelSpec(name, shape := parse_shape(row["input"]), row["classes"]))
-        work = model.step(row["batch"], optimiser=named_optimiser(row["optimizer"], row["momentum"], 0))
-        pricing = Pricing(load_profile(row["device"]), shape, loading=row["loading"])
-        row |= {"busy": pricing.busy_share(work), "predicted_w": pricing.power_w(work)}
+        keys = ("device", "input", "classes", "batch", "optimizer", "momentum", "loading")
+        step = cost(row["model"], **{key: row[key] for key in keys})
+        row |= {"busy": step["busy_share"], "predicted_w": step["power_w"]}
     table = pd.DataFrame(rows)[["device", "model", "source", "busy", "watts", "predicted_w"]]
     return table.assign(ratio=table["predicted_w"] / table["watts"])
 
 
 def memory_table() -> pd.DataFrame:
     """Whether the TX2's profile accepts the batches around the board's limit, in perf4sight's runs."""
-    profile, batches = load_profile("jetson-tx2"), pd.read_csv(HERE / "measured_memory.csv", index_col="model")
-    accepted = {}
-    for name, sizes in batches.iterrows():
-        model = ModelWork(ModelSpec(str(name), (3, 224, 224), 1000))
-        works = {column: model.step(size, optimiser=named_optimiser("sgd", 0.9, 0)) for column, size in sizes.items()}
-        accepted[name] = {
-            column: profile.needed_bytes(work) <= (profile.memory_bytes or 0) for column, work in works.items()
-        }
+    setup, accepted = {"device": "jetson-tx2", "input": "3x224x224", "classes": 1000, "momentum": 0.9}, {}
+    for name, sizes in pd.read_csv(HERE / "measured_memory.csv", index_col="model").iterrows():
+        accepted[name] = {column: cost(name, batch=size, **setup)["fits"] for column, size in sizes.items()}
     return pd.DataFrame(accepted).T
 
 

@@ -5,28 +5,34 @@ fleets/README.md says what was measured.
 """
 
 import argparse
+import subprocess
+import sys
 from collections.abc import Mapping
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import pandas as pd
+from ruamel.yaml import YAML
 
 import simfl
-from analysis.clock.published import profiles_without
-from simfl.console.checking import check_scenario
-from simfl.scenario.finding import open_scenario
+from analysis.clock.published import fit_to
 
 HERE = Path(__file__).parent
 FAMILIES = {"real-e2fl": "lenet", "real-ece361e": "conv5", "real-nvflare": "lenet"}
 
 
+def profiles_without(family: str, folder: Path) -> dict[str, Path]:
+    return fit_to(lambda timing: timing.family != family).save(folder)
+
+
 def compare_fleet(name: str, profiles: Mapping[str, Path], folder: Path) -> dict[str, str | float]:
     """`profiles` take the place of the shipped boards of the same names."""
-    groups = open_scenario(name, {}).content["fleet"]
+    groups = YAML(typ="safe").load(HERE.parents[1] / "scenarios" / f"{name}.yaml")["fleet"]
     boards = {f"fleet.{group['name']}.device.name": group["device"]["name"] for group in groups}
     overrides = {key: str(profiles[board]) for key, board in boards.items()} if profiles else {}
     checked = folder / f"{name}.yaml"
-    check_scenario(open_scenario(name, overrides), HERE / "fleets" / f"{name}.csv", checked, force=False)
+    check = [sys.executable, "-m", "simfl", "check", name, str(HERE / "fleets" / f"{name}.csv"), "-o", str(checked)]
+    subprocess.run([*check, *(f"--set={key}={path}" for key, path in overrides.items())], check=True)
     before_s = later_round_s(simfl.plan(name, folder / f"{name}-before", overrides=overrides).updates)
     after_s = later_round_s(simfl.plan(checked, folder / f"{name}-after").updates)
     measured_s = float(pd.read_csv(HERE / "fleets" / "later_rounds.csv", index_col="scenario")["median_s"][name])
@@ -52,8 +58,7 @@ def main() -> None:
     with TemporaryDirectory() as scratch:
         profiles: dict[str, dict[str, Path]] = {family: {} for family in FAMILIES.values()}
         for family in [] if is_shipped else list(profiles):
-            (folder := Path(scratch, family)).mkdir()
-            profiles[family] = profiles_without(family, folder)
+            profiles[family] = profiles_without(family, Path(scratch, family))
         rows = [compare_fleet(name, profiles[family], Path(scratch)) for name, family in FAMILIES.items()]
     table = pd.DataFrame(rows).round(3)
     print("\nTraining and transfers in a later round", table.to_string(index=False), sep="\n")

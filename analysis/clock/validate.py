@@ -5,6 +5,7 @@ It needs a clone, since it takes the profiles of simfl 0.1.0 from the history.
 
 import subprocess
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -13,9 +14,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from analysis.clock.published import HERE, fit_to, published_timings
-from simfl.calibration.steps import Timing
-from simfl.devices.pricing import Pricing
-from simfl.devices.profiles import Profile, load_profile
+from simfl.clock import Timing, predict
 
 FIRST_RELEASE = "79a1a4e"
 SOURCES_OF_FIRST_RELEASE = ("federated-embedded-vision", "perf4sight", "jetson-inference", "powertrain")
@@ -27,29 +26,26 @@ PREDICTIONS = {
 }
 
 
-def first_release_profiles() -> dict[str, Profile]:
-    profiles = {}
-    with TemporaryDirectory() as folder:
-        git = ["git", "-C", str(HERE.parents[1])]
-        listed = subprocess.check_output(
-            [*git, "ls-tree", "--name-only", f"{FIRST_RELEASE}:device_profiles"], text=True
-        )
-        for name in (name for name in listed.split() if name.endswith(".yaml")):
-            path = Path(folder, name)
-            path.write_bytes(subprocess.check_output([*git, "show", f"{FIRST_RELEASE}:device_profiles/{name}"]))
-            profiles[path.stem] = load_profile(str(path))
-    return profiles
+def first_release_profiles(folder: Path) -> dict[str, Path]:
+    git, paths = ["git", "-C", str(HERE.parents[1])], {}
+    listed = subprocess.check_output([*git, "ls-tree", "--name-only", f"{FIRST_RELEASE}:device_profiles"], text=True)
+    for name in (name for name in listed.split() if name.endswith(".yaml")):
+        path = paths[Path(name).stem] = folder / name
+        path.write_bytes(subprocess.check_output([*git, "show", f"{FIRST_RELEASE}:device_profiles/{name}"]))
+    return paths
 
 
-def predictions(scored: list[tuple[str, Timing]]) -> Iterator[dict[str, object]]:
-    without_family, without_source, released = {}, {}, first_release_profiles()
+def predictions(scored: list[tuple[str, Timing]], scratch: Path) -> Iterator[dict[str, object]]:
+    without_family, released = {}, first_release_profiles(scratch)
+    without_source: dict[str, dict[str, Path]] = {}
     for board, timing in scored:
         if timing.family not in without_family:
             without_family[timing.family] = fit_to(lambda other: other.family != timing.family)  # noqa: B023
         if timing.source not in without_source:
-            without_source[timing.source] = fit_to(lambda other: other.source != timing.source)  # noqa: B023
-        pricing = timing.pricing(without_source[timing.source].profile(board))
-        low_s, high_s = pricing.interval_s(timing.work)
+            fit = fit_to(lambda other: other.source != timing.source)  # noqa: B023
+            without_source[timing.source] = fit.save(scratch / str(len(without_source)))
+        left_out = predict(timing, without_source[timing.source][board])
+        plain = replace(timing, software=None, loading=None)  # The first release told neither apart.
         yield {
             "source": timing.source,
             "device": board,
@@ -60,12 +56,12 @@ def predictions(scored: list[tuple[str, Timing]]) -> Iterator[dict[str, object]]
             "batch": timing.batch_size,
             "step": timing.part,
             "measured_s": timing.seconds,
-            "source_left_out_s": pricing.seconds(timing.work),
-            "low_s": low_s,
-            "high_s": high_s,
+            "source_left_out_s": left_out.step_s,
+            "low_s": left_out.step_low_s,
+            "high_s": left_out.step_high_s,
             "family_left_out_s": without_family[timing.family].seconds_at_its_source(board, timing),
-            "shipped_s": timing.predicted_s(load_profile(board)),
-            "first_release_s": Pricing(released[board], ()).seconds(timing.work) if board in released else None,
+            "shipped_s": predict(timing, board).step_s,
+            "first_release_s": predict(plain, released[board]).step_s if board in released else None,
         }
 
 
@@ -124,7 +120,8 @@ def main() -> None:
         for timing in own
         if timing.grade != "C" and timing.part in ("full", "head only")
     ]
-    rows = pd.DataFrame(predictions(scored)).astype({"first_release_s": float})
+    with TemporaryDirectory() as scratch:
+        rows = pd.DataFrame(predictions(scored, Path(scratch))).astype({"first_release_s": float})
     rows.to_csv(HERE / "left_out.csv", index=False, float_format="%.4g")
     is_large = rows["input"].str.endswith("x224")
     subsets = {"all": rows, "224 pixels": rows[is_large], "smaller inputs": rows[~is_large]}

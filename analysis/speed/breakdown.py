@@ -1,44 +1,45 @@
-"""Where one core's time goes in the LeNet benchmark, for a fifth of its rounds. Keep the machine idle."""
+"""Where one core's time goes in the LeNet benchmark, for a fifth of its rounds. Keep the machine idle.
 
+A timer samples the stack, and the time since the last sample goes to the package of simfl that is running.
+"""
+
+import signal
 import tempfile
 import time
+import traceback
 from collections import defaultdict
-from importlib import import_module
 from pathlib import Path
-from typing import Any
+from types import FrameType
 
+import simfl
 from analysis.speed.job import Job
 
+SAMPLE_EVERY_S = 0.005
+
+
+def part_of(frame: FrameType | None) -> str:
+    modules = [str(each.f_globals.get("__name__")) for each, _ in traceback.walk_stack(frame)]
+    if any(module.startswith("importlib._bootstrap") for module in modules):
+        return "imports"
+    return next((module.split(".")[1] for module in modules if module.startswith("simfl.")), "other")
+
+
+def sample(signal_number: int, frame: FrameType | None) -> None:
+    global sampled_s
+    earlier_s, sampled_s = sampled_s, time.perf_counter()
+    spent_s[part_of(frame)] += sampled_s - earlier_s
+
+
 spent_s: dict[str, float] = defaultdict(float)
-
-
-def time_calls(module_name: str, name: str, label: str) -> None:
-    module = import_module(module_name)
-    function = getattr(module, name)
-
-    def timed(*arguments: Any) -> Any:
-        started_s = time.perf_counter()
-        try:
-            return function(*arguments)
-        finally:
-            spent_s[label] += time.perf_counter() - started_s
-
-    setattr(module, name, timed)
-
-
-began_s = time.perf_counter()
-from simfl.runner.api import run  # noqa: E402
-
-spent_s["imports"] = time.perf_counter() - began_s
-for kernel in ("block_forward", "block_backward", "dense_forward", "dense_backward"):
-    time_calls("simfl.kernels._native", kernel, "the C kernels in both training and evaluation")
-time_calls("simfl.training.tasks", "train", "training")
-time_calls("simfl.training.scoring", "score", "evaluation")
-time_calls("simfl.data.sources", "load_dataset", "reading the data")
-time_calls("simfl.runner.study", "write_report", "the report")
-with tempfile.TemporaryDirectory() as folder:
-    run(Job("fashion-mnist", "lenet5", 100, 20).scenario(), out=folder, jobs=1)
-spent_s["in all"] = time.perf_counter() - began_s
-text = "part,seconds\n" + "".join(f"{label},{seconds:.2f}\n" for label, seconds in spent_s.items())
+sampled_s = time.perf_counter()
+signal.signal(signal.SIGALRM, sample)
+signal.setitimer(signal.ITIMER_REAL, SAMPLE_EVERY_S, SAMPLE_EVERY_S)
+try:
+    with tempfile.TemporaryDirectory() as folder:
+        simfl.run(Job("fashion-mnist", "lenet5", 100, 20).scenario(), out=folder, jobs=1)
+finally:
+    signal.setitimer(signal.ITIMER_REAL, 0)
+spent_s["in all"] = sum(spent_s.values())
+text = "part,seconds\n" + "".join(f"{part},{spent_s[part]:.2f}\n" for part in sorted(spent_s, key=spent_s.__getitem__))
 Path(__file__).with_name("breakdown.csv").write_text(text)
 print(text)

@@ -33,10 +33,7 @@ def start_peer() -> tuple[Job, Any, list[tuple[Any, Any]], tuple[Any, Any]]:
     """Read a peer's command line. Returns the job, a model, and the shards and test set as ready tensors."""
     import torch
 
-    from simfl.data.sources import load_dataset
-    from simfl.models.zoo import ModelSpec
-    from simfl.scenario.data import Data
-    from simfl.training.samples import Samples
+    import simfl
 
     parser = argparse.ArgumentParser()
     for name, kind in [("data", str), ("model", str), ("clients", int), ("rounds", int), ("threads", int)]:
@@ -45,9 +42,13 @@ def start_peer() -> tuple[Job, Any, list[tuple[Any, Any]], tuple[Any, Any]]:
     job = Job(*arguments)
     torch.set_num_threads(threads)
     torch.manual_seed(0)
-    dataset = load_dataset(Data.model_validate(job.scenario()["data"]))
-    samples = Samples(dataset, torch.device("cpu"))
-    parts = torch.randperm(len(samples.y_train)).chunk(job.clients)
-    shards = [(samples.as_inputs(samples.x_train[part]), samples.y_train[part]) for part in parts]
-    model = ModelSpec(job.model, dataset.input_shape, dataset.num_classes).build()
-    return job, model, shards, (samples.as_inputs(samples.x_test), samples.y_test)
+    data = simfl.load_data(job.scenario()["data"])
+    mean, deviation = map(torch.from_numpy, data.channel_moments or ())
+
+    def as_tensors(images: Any, labels: Any) -> tuple[torch.Tensor, torch.Tensor]:
+        return torch.tensor(images, dtype=torch.float32).sub_(mean).div_(deviation), torch.from_numpy(labels)
+
+    parts = (part.numpy() for part in torch.randperm(len(data.y_train)).chunk(job.clients))
+    shards = [as_tensors(data.x_train[part], data.y_train[part]) for part in parts]
+    model = simfl.build_model(job.model, data.input_shape, data.num_classes)
+    return job, model, shards, as_tensors(data.x_test, data.y_test)

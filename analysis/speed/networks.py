@@ -1,18 +1,13 @@
-"""How the processor time of a plan's job grows with the transfers that share networks."""
+"""How the host time of a plan's job grows with the transfers that share networks. Keep the machine idle."""
 
-import time
+import json
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 import pandas as pd
 
-from simfl.runner.execute import Executor
-from simfl.runner.expand import expand
-from simfl.runner.options import Options
-from simfl.runner.progress import Progress
-from simfl.scenario.document import Document
-from simfl.training.workspace import Workspace
+import simfl
 
 JOBS = 4000
 REPEATS = 4
@@ -35,29 +30,26 @@ def scenario(link: str, networks: int, in_flight: int) -> dict[str, Any]:
     }
 
 
-def ms_per_job(executor: Executor, content: dict[str, Any]) -> float:
-    [run] = expand(Document.of(content))
+def ms_per_job(content: dict[str, Any]) -> float:
     with TemporaryDirectory() as folder:
-        started_s = time.process_time()
-        outcome = executor.execute(run, Path(folder))
-        jobs = outcome["uploads"] + outcome["unfinished"] / 2  # Those in flight at the stop are about half done.
-        return float(1000 * (time.process_time() - started_s) / jobs)
+        run = simfl.plan(content, folder).runs.iloc[0]
+        host, outcome = (json.loads(Path(folder, run["path"], name).read_text()) for name in ("host.json", "run.json"))
+    jobs = outcome["uploads"] + outcome["unfinished"] / 2  # Those in flight at the stop are about half done.
+    return float(1000 * host["last_command_s"] / jobs)
 
 
-def least_ms_per_job(executor: Executor, link: str, networks: int) -> list[float]:
+def least_ms_per_job(link: str, networks: int) -> list[float]:
     """With 100 and 1,000 in flight, in turns, so that a slow spell of the machine does not fall on one alone."""
-    turns = [[ms_per_job(executor, scenario(link, networks, count)) for count in (100, 1000)] for _ in range(REPEATS)]
+    turns = [[ms_per_job(scenario(link, networks, count)) for count in (100, 1000)] for _ in range(REPEATS)]
     return [min(times_ms) for times_ms in zip(*turns, strict=True)]
 
 
-planner = Executor(Workspace(), Progress(), None, Options())
-ms_per_job(planner, scenario("wifi", 1, 100) | {"stop": {"uploads": 1}})  # Loads the data and counts the model.
 cases = {
     "Wi-Fi clients on one network": ("wifi", 1),
     "Wi-Fi clients on ten networks, with ingress and egress": ("wifi", 10),
     "Varying LTE in ten cells, with ingress and egress": ("lte-driving", 10),
 }
-rows = [[name, *least_ms_per_job(planner, *case)] for name, case in cases.items()]
+rows = [[name, *least_ms_per_job(*case)] for name, case in cases.items()]
 table = pd.DataFrame(rows, columns=["case", "ms_per_job_at_100", "ms_per_job_at_1000"])
 table["ratio"] = table["ms_per_job_at_1000"] / table["ms_per_job_at_100"]
 table.to_csv(Path(__file__).with_suffix(".csv"), index=False, float_format="%.3g")

@@ -12,8 +12,7 @@ from typing import Any
 
 import pandas as pd
 import psutil
-
-from simfl.reading.yaml import format_yaml
+from ruamel.yaml import YAML
 
 _SAMPLE_EVERY_S = 1.0  # Reading PSS walks the page tables, and takes time from what is measured.
 
@@ -48,7 +47,7 @@ def measure_simfl(command: str, scenario: dict[str, Any], *flags: object) -> tup
     """Also returns the run's row of runs.csv, with `run_s`: its host time without start-up and report."""
     with tempfile.TemporaryDirectory() as name:
         file, out = Path(name, "scenario.yaml"), Path(name, "out")
-        file.write_text(format_yaml(scenario))
+        YAML().dump(scenario, file)
         usage = measure(sys.executable, "-m", "simfl", command, file, "-o", out, *flags)
         row = {str(key): value for key, value in pd.read_csv(out / "runs.csv").iloc[0].items()}
         return usage, row | {"run_s": json.loads((out / row["path"] / "host.json").read_text())["last_command_s"]}

@@ -3,7 +3,6 @@
 from analysis.claims import paired
 from analysis.claims.bench import Bench
 from analysis.claims.forest import forest
-from simfl.report.figures.chart import Chart
 
 
 def main(bench: Bench) -> None:
@@ -14,4 +13,4 @@ def main(bench: Bench) -> None:
         "points": "Points of\naccuracy gained",
     }
     note = "Against plain FedASMU. 95% intervals over 5 paired seeds."
-    bench.keep(Chart("combinations", "", table, lambda: forest(table, panels, note)))
+    bench.keep("combinations", table, forest(table, panels, note))

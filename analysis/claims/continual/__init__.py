@@ -8,9 +8,9 @@ from ruamel.yaml import YAML
 from analysis.claims import paired
 from analysis.claims.bench import TUNING_SEED, Bench
 from analysis.claims.forest import forest
-from simfl.report.figures.chart import Chart
-from simfl.results.continual import MEASURES, MODES
 
+MODES = ("known", "unknown")
+MEASURES = [f"{measure}_{mode}" for measure in ("final_mean", "forgetting") for mode in MODES]
 ABLATIONS = ["on arrival", "no O2D", "averaging", "no E term", "no W term", "lambda 0.1", "lambda 100"]
 TRIALS = {
     "heads-alone": ("lr", [0.001, 0.003, 0.01]),
@@ -42,7 +42,7 @@ def main(bench: Bench) -> None:
     panels = {"points_known": "Points gained,\ntask known", "points_unknown": "Points gained,\ntask unknown"}
     note = "The final mean accuracy, against heads alone. 95% intervals over 3 paired seeds."
     shown = table[table["algorithm"] != "small-alone"]  # It is so far behind that it would hide the rest.
-    bench.keep(Chart("continual", "", table, lambda: forest(shown, panels | {"end_s": "Simulated\nseconds"}, note)))
+    bench.keep("continual", table, forest(shown, panels | {"end_s": "Simulated\nseconds"}, note))
 
 
 def _tuned(bench: Bench) -> dict[str, float]:

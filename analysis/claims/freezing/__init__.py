@@ -6,10 +6,9 @@ from matplotlib.lines import Line2D
 
 from analysis.claims import paired
 from analysis.claims.bench import Bench
+from analysis.claims.drawing import line_style, row_of_panels
 from analysis.claims.forest import PAPER
 from analysis.claims.freezing.boards import BOARDS, speedups_by_board
-from simfl.report.figures.chart import Chart, line_style
-from simfl.report.figures.layout import Layout
 
 PAPER_SPEEDUP, PAPER_POINTS_LOST = 1.3, 1.67  # The abstract's best speed-up and its worst loss.
 
@@ -22,7 +21,7 @@ def main(bench: Bench, paper_speedup: float = PAPER_SPEEDUP) -> None:
     times_s = paired.at_crossing(results, 0.8, "time_s")
     if times_s.count().any():
         bench.keep_table("to_80_percent", paired.side_by_side(paired.speedups("speedup", times_s, "fedavg")))
-    bench.keep(Chart("freezing", "", table, lambda: _draw(table, paper_speedup)))
+    bench.keep("freezing", table, _draw(table, paper_speedup))
 
 
 def _draw(table: pd.DataFrame, paper_speedup: float) -> Figure:
@@ -34,7 +33,8 @@ def _draw(table: pd.DataFrame, paper_speedup: float) -> Figure:
         "Bars: 95% intervals over 3 paired seeds. Pale bands: the speed-up with the fixed cost per operator "
         "doubled and halved."
     )
-    figure, panels = Layout("Speed-up over FedAvg, for the same rounds", "Points lost", legend, note=note).build(BOARDS)
+    figure, panels = row_of_panels(BOARDS, legend, note)
+    panels[0].set_ylabel("Points lost")
     for axes, board in zip(panels, BOARDS, strict=True):
         for label, style in styles.items():
             rows = table[(table["board"] == board) & (table["algorithm"] == label)]
@@ -45,5 +45,6 @@ def _draw(table: pd.DataFrame, paper_speedup: float) -> Figure:
             axes.hlines(row["points_lost"], *span, color=style["color"], alpha=0.3, linewidth=5)
         axes.plot(paper_speedup, PAPER_POINTS_LOST, **PAPER)  # type: ignore[arg-type]
         axes.axhline(0, color="0.5", linewidth=0.6, zorder=0)
+        axes.set_xlabel("Speed-up over FedAvg, for the same rounds")
         axes.set_xlim(0.97, max(paper_speedup, table["speedup_high"].max()) + 0.05)
     return figure

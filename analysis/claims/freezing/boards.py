@@ -4,11 +4,11 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from ruamel.yaml import YAML
 
 import simfl
 from analysis.claims import paired
 from analysis.claims.bench import Bench
-from simfl.devices.profiles import load_profile, save_profile
 
 BOARDS = ["raspberry-pi-4", "jetson-nano"]
 FACTORS = [1.0, 0.5, 2.0]
@@ -45,8 +45,8 @@ def _replayed(bench: Bench, results: simfl.Results, seed: int, devices: list[str
 
 
 def _profile(board: str, factor: float, folder: Path) -> str:
-    profile = load_profile(board)
-    costs = profile.seconds_per | {"operators": [factor * cost_s for cost_s in profile.seconds_per["operators"]]}
-    path = folder / f"{board}-{factor:g}.yaml"
-    save_profile(profile.model_copy(update={"name": f"{board} x{factor:g}", "seconds_per": costs}), path)
+    profile = YAML().load(Path(__file__).parents[3] / "device_profiles" / f"{board}.yaml")
+    profile["name"] = f"{board} x{factor:g}"
+    profile["seconds_per"]["operators"] = [factor * cost_s for cost_s in profile["seconds_per"]["operators"]]
+    YAML().dump(profile, path := folder / f"{board}-{factor:g}.yaml")
     return str(path)

@@ -6,8 +6,7 @@ from matplotlib.lines import Line2D
 
 from analysis.claims import paired
 from analysis.claims.bench import Bench
-from simfl.report.figures.chart import Chart, line_style
-from simfl.report.figures.layout import Layout
+from analysis.claims.drawing import line_style, row_of_panels
 
 PAPER_ACCURACY = {"fedavg": 66.3, "fedprox": 66.9, "moon": 69.1}  # All of CIFAR-10, 100 rounds of 10 epochs.
 
@@ -24,14 +23,15 @@ def main(bench: Bench) -> None:
     rounds = paired.at_crossing(results, 0.4, "version")
     table = table.join(paired.speedups("rounds_speedup", rounds, "fedavg"), on="algorithm")
     table["paper_points"] = table["algorithm"].map(PAPER_ACCURACY) - PAPER_ACCURACY["fedavg"]
-    bench.keep(Chart("moon", "", table, lambda: _draw(curves)))
+    bench.keep("moon", table, _draw(curves))
 
 
 def _draw(curves: pd.DataFrame) -> Figure:
     styles = {label: line_style(number, markevery=5) for number, label in enumerate(curves["algorithm"].unique())}
     legend = {label: Line2D([], [], **style) for label, style in styles.items()}
-    layout = Layout("", "Accuracy (%)", legend, note="The mean and range of 3 seeds, round by round.")
-    figure, panels = layout.build(["By rounds", "By simulated seconds"])
+    note = "The mean and range of 3 seeds, round by round."
+    figure, panels = row_of_panels(["By rounds", "By simulated seconds"], legend, note)
+    panels[0].set_ylabel("Accuracy (%)")
     for axes, column in zip(panels, ["version", "time_s"], strict=True):
         for label, style in styles.items():
             rounds = curves[curves["algorithm"] == label].groupby("version")

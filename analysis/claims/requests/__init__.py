@@ -10,7 +10,6 @@ from ruamel.yaml import YAML
 from analysis.claims import paired
 from analysis.claims.bench import TUNING_SEED, Bench
 from analysis.claims.forest import forest
-from simfl.report.figures.chart import Chart
 
 DOWNLINKS = {"fast": "108 Mbit/s", "slow": "2.91 Mbit/s"}
 PAPER_POINTS = {"first": -2.4, "middle": -2.2, "last": -2.8}  # From a summary of the paper.
@@ -39,7 +38,7 @@ def main(bench: Bench) -> None:
         "points": "Points of\naccuracy gained",
     }
     note = "Against the learned slot with dynamic weights. 95% intervals over 4 paired seeds."
-    bench.keep(Chart("requests", "", both, lambda: forest(both, panels, note, by="downlink")))
+    bench.keep("requests", both, forest(both, panels, note, by="downlink"))
 
 
 def _pretrained(bench: Bench, name: str, setting: dict[str, Any]) -> str:

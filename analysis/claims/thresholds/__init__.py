@@ -1,13 +1,10 @@
 """FedASMU's staleness threshold, swept, beside FedAsync's."""
 
-from dataclasses import replace
-
 import pandas as pd
 
 from analysis.claims import paired
 from analysis.claims.bench import Bench
 from analysis.claims.forest import forest
-from simfl.report.figures.chart import Chart
 
 
 def main(bench: Bench) -> None:
@@ -16,10 +13,10 @@ def main(bench: Bench) -> None:
     tables = []
     for method, runs in results.runs.groupby("algorithm", sort=False):
         by_bound = runs.assign(algorithm="bound " + runs["server.max_staleness"])
-        table = paired.to_target(replace(results, runs=by_bound), "bound 98")
+        table = paired.to_target(by_bound, "bound 98")
         dropped = paired.by_seed(by_bound.assign(share=runs["dropped"] / runs["uploads"]), "share").mean()
         tables.append(table.assign(method=str(method), dropped_share=table["algorithm"].map(dropped)))
     both = pd.concat(tables, ignore_index=True)
     panels = {"time_s": "Seconds to 70%", "speedup": "Speed-up over its own\nbound of 98"}
     note = "Staler updates are dropped. 95% intervals over 5 paired seeds."
-    bench.keep(Chart("thresholds", "", both, lambda: forest(both, panels, note, by="method")))
+    bench.keep("thresholds", both, forest(both, panels, note, by="method"))
