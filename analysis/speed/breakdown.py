@@ -28,17 +28,18 @@ def sample(signal_number: int, frame: FrameType | None) -> None:
     global sampled_s
     earlier_s, sampled_s = sampled_s, time.perf_counter()
     spent_s[part_of(frame)] += sampled_s - earlier_s
+    signal.setitimer(signal.ITIMER_REAL, SAMPLE_EVERY_S)  # Only now, so that no sample interrupts another.
 
 
 spent_s: dict[str, float] = defaultdict(float)
 sampled_s = time.perf_counter()
 signal.signal(signal.SIGALRM, sample)
-signal.setitimer(signal.ITIMER_REAL, SAMPLE_EVERY_S, SAMPLE_EVERY_S)
+signal.setitimer(signal.ITIMER_REAL, SAMPLE_EVERY_S)
 try:
     with tempfile.TemporaryDirectory() as folder:
         simfl.run(Job("fashion-mnist", "lenet5", 100, 20).scenario(), out=folder, jobs=1)
 finally:
-    signal.setitimer(signal.ITIMER_REAL, 0)
+    signal.signal(signal.SIGALRM, signal.SIG_IGN)
 spent_s["in all"] = sum(spent_s.values())
 text = "part,seconds\n" + "".join(f"{part},{spent_s[part]:.2f}\n" for part in sorted(spent_s, key=spent_s.__getitem__))
 Path(__file__).with_name("breakdown.csv").write_text(text)
