@@ -207,7 +207,7 @@ class ClientJob(Job):
             raise InputError(f"{type(routine).__name__}.run ends while its job computes. Write 'yield job.train()'.")
 
     def _each_wait(self, course: Course) -> Course:
-        """An interrupted routine runs on to its end. One that has none without training is put back to the interrupt."""
+        """An interrupted routine runs on to its end. If it has none, its job is put back to the interrupt."""
         value, spare_waits, at_interrupt = None, self.total_steps + _SPARE_WAITS, None
         while spare_waits:
             if self.is_interrupted:

@@ -16,6 +16,7 @@ from safetensors import SafetensorError, safe_open
 from simfl.charts import Heatmap, PartChart, Trend
 from simfl.errors import InputError
 from simfl.reading.text import read_text
+from simfl.reading.yaml import parse_yaml
 from simfl.results import folder as files
 from simfl.results.folder import INDEX_FILE, OUTCOME_FILE, SCENARIO_FILE, DamagedIndex, Index, Kind, RunEntry
 from simfl.results.outcome import DamagedRun, numerics_revision

@@ -38,7 +38,7 @@ class DistilOnArrival(ServerRule):
             update.weight = 1.0
             if self.sharing == "average":
                 self._latest[update.client] = update.model
-            elif features := update.attachments.get("features"):  # An interrupted job has sent none.
+            elif features := update.attachments.get("features"):
                 self._latest[update.client] = server.graph.compute(lesson, update.model, features)
         self._generators |= {update.client: self._taught(update) for update in updates}
         if self.score_sharing and self.sharing != "none":
