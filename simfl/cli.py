@@ -145,14 +145,14 @@ def cost(
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
 ) -> None:
     """Show what one training step costs on a board, layer by layer, and how sure that is."""
-    from simfl.calibration.steps import ModelWork, named_optimiser, named_spec, parse_shape
+    from simfl.calibration.steps import ModelCounts, named_optimiser, named_spec, parse_shape
     from simfl.console.cost import print_cost
     from simfl.devices.pricing import Pricing
     from simfl.devices.profiles import load_profile
 
     pricing = Pricing(load_profile(device), input_shape := parse_shape(shape), software, loading)
     optimiser = named_optimiser(optimizer, momentum, weight_decay)
-    counter = ModelWork(named_spec(model, input_shape, classes, vocabulary))
+    counter = ModelCounts(named_spec(model, input_shape, classes, vocabulary))
     print_cost(pricing, counter.step(batch, 1 if head_only else None, optimiser), as_json)
 
 

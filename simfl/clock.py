@@ -26,8 +26,8 @@ class Prediction(NamedTuple):
 def predict(timing: Timing, device: str | PathLike[str]) -> Prediction:
     """Price a timing's step, with its software and loading, on a shipped board or a profile file."""
     pricing = timing.pricing(load_profile(fspath(device)))
-    low_s, high_s = pricing.interval_s(timing.work)
-    return Prediction(step_s=pricing.seconds(timing.work), step_low_s=low_s, step_high_s=high_s)
+    low_s, high_s = pricing.interval_s(timing.counts)
+    return Prediction(step_s=pricing.seconds(timing.counts), step_low_s=low_s, step_high_s=high_s)
 
 
 def read_timings(table: str | PathLike[str]) -> dict[str, list[Timing]]:

@@ -10,9 +10,9 @@ from simfl.runner.expand import expand
 from simfl.runner.objects import open_with_objects
 from simfl.runner.options import Options
 from simfl.runner.progress import Progress
+from simfl.training.cache import ProcessCache
 from simfl.training.host import repeatable_torch
 from simfl.training.pool import InProcess, open_pool
-from simfl.training.workspace import Workspace
 from tests.support import RunFolder, clients, tiny
 
 torch.set_num_threads(1)  # On a busy machine, more threads make tiny models many times slower.
@@ -79,7 +79,7 @@ def scenario(table):
 
 @pytest.fixture(scope="session")
 def workers():
-    with open_pool(3, Workspace()) as pool:
+    with open_pool(3, ProcessCache()) as pool:
         yield pool
 
 
@@ -93,12 +93,12 @@ def simulate(scenario, tmp_path_factory):
     ):
         folder = folder or root / str(next(numbers))
         [run] = expand(open_with_objects(scenario(**changes), {}, root))
-        workspace = Workspace()
-        pool = None if plan else pool or InProcess(workspace)
+        cache = ProcessCache()
+        pool = None if plan else pool or InProcess(cache)
         with repeatable_torch():
-            outcome = Executor(
-                workspace, progress or Progress(), pool, Options(None, checkpoint_every_s, budget)
-            ).execute(run, folder)
+            outcome = Executor(cache, progress or Progress(), pool, Options(None, checkpoint_every_s, budget)).execute(
+                run, folder
+            )
         assert not ok or outcome["status"] != "failed", (folder / "error.txt").read_text()
         return RunFolder(folder)
 

@@ -7,7 +7,7 @@ from simfl.errors import InputError
 from simfl.runner.expand import expand
 from simfl.scenario.finding import open_scenario
 from simfl.training.batches import Batches
-from simfl.training.workspace import Workspace
+from simfl.training.cache import ProcessCache
 
 
 @pytest.mark.parametrize(
@@ -20,7 +20,7 @@ from simfl.training.workspace import Workspace
 )
 def test_the_steps_and_the_model_are_the_fleets(name, steps, parameters):
     [run] = expand(open_scenario(name, {}))
-    experiment, train = run.experiment(Workspace()), run.scenario.train
+    experiment, train = run.experiment(ProcessCache()), run.scenario.train
     assert [
         train.epochs * Batches(len(shard), train.batch_size).steps_per_epoch for shard in experiment.data.shards
     ] == steps

@@ -8,10 +8,10 @@ import torch
 
 from simfl.calibration import timing_script
 from simfl.calibration.fit import Fit
-from simfl.calibration.steps import ModelWork, Timing, named_optimiser
+from simfl.calibration.steps import ModelCounts, Timing, named_optimiser
 from simfl.calibration.timing_script import Case, Notify
+from simfl.devices.counts import OperatorCounts
 from simfl.devices.profiles import DataSheet, Profile, with_assumptions
-from simfl.devices.work import Work
 from simfl.models.seeding import seeded_globals
 from simfl.models.zoo import ModelSpec
 
@@ -30,10 +30,10 @@ def calibrate(name: str, device: torch.device, notify: Notify) -> tuple[Profile,
     return Fit([sheet], {name: timings}).profile(name).model_copy(update={"loading": "memory"}), timings
 
 
-def work_of(case: Case) -> Work:
+def work_of(case: Case) -> OperatorCounts:
     """What the clock counts for the step that the script times."""
     spec = ModelSpec(case.model, case.input_shape, case.classes, vocabulary_size=case.vocabulary_size)
-    model = ModelWork(spec, timing_script.build_model(case))
+    model = ModelCounts(spec, timing_script.build_model(case))
     return model.step(case.batch_size, case.trained_layers, named_optimiser(*case.optimiser))
 
 
@@ -51,7 +51,7 @@ def _measure_data_sheet(name: str, device: torch.device, timings: list[Timing]) 
         "software": "torch-2",
         "peak_gflop_per_s": round(_HEADROOM * 2 * 1024**3 / best_s(lambda: matrix @ matrix) / 1e9, 1),
         "memory_gb_per_s": round(2 * source.nbytes / best_s(lambda: target.copy_(source)) / 1e9, 2),
-        "operator_overhead": f"{min(each.seconds / len(each.work.operators) for each in timings):.3g} s",
+        "operator_overhead": f"{min(each.seconds / len(each.counts.operators) for each in timings):.3g} s",
         "memory": f"{timing_script.memory_bytes(device)} B",
         "sources": {
             "seconds_per": f"simfl calibrate on {platform.machine()}, torch {torch.__version__}, {threads} threads",

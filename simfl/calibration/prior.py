@@ -7,8 +7,8 @@ import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 from scipy.optimize import minimize
 
+from simfl.devices.counts import COLUMNS, FLOP_TERMS, IN_KIND, IS_KERNEL, KINDS, Array
 from simfl.devices.profiles import DataSheet
-from simfl.devices.work import COLUMNS, FLOP_TERMS, IN_KIND, IS_KERNEL, KINDS, Array
 from simfl.scenario.fleet import Software
 
 WINOGRAD_SAVING = 4.0  # F(4x4, 3x3) needs a quarter of the multiplications.

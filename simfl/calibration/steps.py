@@ -8,9 +8,9 @@ from typing import Literal, get_args
 import torch
 from torch import nn
 
+from simfl.devices.counts import OperatorCounts
 from simfl.devices.pricing import Pricing
 from simfl.devices.profiles import Profile
-from simfl.devices.work import Work
 from simfl.errors import InputError, describe, unknown_name
 from simfl.models.layers import Layers, all_but_last, find_layers
 from simfl.models.zoo import ModelSpec
@@ -20,7 +20,7 @@ from simfl.scenario.schema import Model
 from simfl.training.counting import Countable, count_step
 from simfl.training.optimisers import PLAIN_SGD, Optimiser
 from simfl.training.probes import Embedding
-from simfl.training.steps import Recipe
+from simfl.training.steps import StepSpec
 
 Part = Literal["full", "head only", "forward", "launches"]
 """A whole step, one that trains the last layer alone, an evaluation, or the CPU's part of a GPU's step."""
@@ -44,7 +44,7 @@ def named_optimiser(name: str, momentum: float, weight_decay: float) -> Optimise
     return Optimiser(name == "adam", momentum, weight_decay)
 
 
-class ModelWork:
+class ModelCounts:
     def __init__(self, spec: ModelSpec, module: nn.Module | None = None) -> None:
         self._spec = spec
         self._module = self._build() if module is None else module
@@ -58,20 +58,22 @@ class ModelWork:
                 pass
         return self._spec.build()
 
-    def step(self, batch_size: int, trained_layers: int | None = None, optimiser: Optimiser = PLAIN_SGD) -> Work:
+    def step(
+        self, batch_size: int, trained_layers: int | None = None, optimiser: Optimiser = PLAIN_SGD
+    ) -> OperatorCounts:
         frozen = all_but_last(self._layers, trained_layers) if trained_layers else frozenset()
-        return self._count(Recipe(self._spec, frozen=frozen, optimiser=optimiser), batch_size)
+        return self._count(StepSpec(self._spec, frozen=frozen, optimiser=optimiser), batch_size)
 
-    def forward(self, batch_size: int) -> Work:
+    def forward(self, batch_size: int) -> OperatorCounts:
         return self._count(Embedding(self._spec, nn.Module.__call__), batch_size)
 
     @cached_property
     def _layers(self) -> Layers:
         return find_layers(self._module, self._spec.stand_in_inputs(2))
 
-    def _count(self, recipe: Countable, batch_size: int) -> Work:
+    def _count(self, spec: Countable, batch_size: int) -> OperatorCounts:
         try:
-            return count_step(self._module, recipe, batch_size)
+            return count_step(self._module, spec, batch_size)
         except Exception as error:
             raise InputError(f"a training step of {self._spec.name} fails: {describe(error)}") from error
 
@@ -82,7 +84,7 @@ class Timing:
 
     model: str
     family: str
-    work: Work
+    counts: OperatorCounts
     seconds: float
     part: Part = "full"
     input_shape: tuple[int, ...] = ()
@@ -104,4 +106,4 @@ class Timing:
         return Pricing(profile, self.input_shape, self.software, self.loading)
 
     def predicted_s(self, profile: Profile) -> float:
-        return self.pricing(profile).seconds(self.work)
+        return self.pricing(profile).seconds(self.counts)

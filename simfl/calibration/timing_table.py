@@ -11,10 +11,10 @@ from typing import Any, get_args
 from simfl.calibration import timing_script
 from simfl.calibration.fit import Fit
 from simfl.calibration.prior import WINOGRAD_SAVING
-from simfl.calibration.steps import ModelWork, Part, Timing, named_optimiser, parse_shape
+from simfl.calibration.steps import ModelCounts, Part, Timing, named_optimiser, parse_shape
+from simfl.devices.counts import LAUNCH_TERMS, LOADINGS, Operator, OperatorCounts
 from simfl.devices.pricing import usual_loading
 from simfl.devices.profiles import DataSheet, Profile, load_profile
-from simfl.devices.work import LAUNCH_TERMS, LOADINGS, Operator, Work
 from simfl.errors import InputError, unknown_name
 from simfl.models.zoo import ModelSpec
 from simfl.reading.delimited import Row, require_table
@@ -50,8 +50,8 @@ class TimingTable:
         for row in self._rows:
             if row.text("model") and not re.match(r"\w", row.text("device")):
                 raise row.error(f"device is {row.text('device')!r}. Give a name that starts with a letter or a digit.")
-        self._model: Callable[[ModelSpec], ModelWork] = lru_cache(maxsize=4)(ModelWork)
-        self._work = cache(self._count_work)
+        self._model: Callable[[ModelSpec], ModelCounts] = lru_cache(maxsize=4)(ModelCounts)
+        self._counts = cache(self._count)
 
     @property
     def devices(self) -> list[str]:
@@ -91,7 +91,7 @@ class TimingTable:
         sibling = load_profile(sheet.sibling) if sheet.sibling else None
         timings = self.timings(sheet.name)
         for timing in timings:
-            if timing.work.flops / timing.seconds > WINOGRAD_SAVING * 1e9 * (sheet.peak_gflop_per_s or math.inf):
+            if timing.counts.flops / timing.seconds > WINOGRAD_SAVING * 1e9 * (sheet.peak_gflop_per_s or math.inf):
                 step = f"{timing.model} at batch {timing.batch_size} in {timing.seconds:g} s"
                 raise InputError(f"{self._path}: {step} is beyond the board's peak. Is the time in seconds?")
         ratios = self._ratios(sheet.name, sibling.name) if sibling and not timings else []
@@ -122,13 +122,13 @@ class TimingTable:
             spec = ModelSpec(
                 self._locate(name), parse_shape(row.text("input")), classes, vocabulary_size=vocabulary_size
             )
-            work = self._work(spec, batch_size, named_optimiser(optimizer, *settings), _PARTS[column])
+            counts = self._counts(spec, batch_size, named_optimiser(optimizer, *settings), _PARTS[column])
         except InputError as error:
             raise row.error(str(error)) from None
         return Timing(
             model=name,
             family=row.text("family") or name,
-            work=work,
+            counts=counts,
             seconds=seconds,
             part=_PARTS[column],
             input_shape=spec.input_shape,
@@ -145,10 +145,10 @@ class TimingTable:
         code = split_reference(name)
         return f"{self._path.parent / code[0]}:{code[1]}" if code else name
 
-    def _count_work(self, spec: ModelSpec, batch_size: int, optimiser: Optimiser, part: Part) -> Work:
+    def _count(self, spec: ModelSpec, batch_size: int, optimiser: Optimiser, part: Part) -> OperatorCounts:
         if part == "launches":
-            amounts = self._work(spec, batch_size, optimiser, "full").amounts
-            return Work(
+            amounts = self._counts(spec, batch_size, optimiser, "full").amounts
+            return OperatorCounts(
                 tuple(Operator("", back, {term: n}) for (term, back), n in amounts.items() if term in LAUNCH_TERMS)
             )
         model = self._model(spec)

@@ -22,8 +22,8 @@ from simfl.scenario.fleet import Group
 from simfl.scenario.overrides import override
 from simfl.scenario.schedules import Schedule
 from simfl.scenario.schema import Evaluate, Scenario, Stop
+from simfl.training.cache import ProcessCache
 from simfl.training.lazy import Graph
-from simfl.training.workspace import Workspace
 
 Edits = Mapping[str, Any]
 """New values by their dotted keys, as a scenario file would write them."""
@@ -100,11 +100,11 @@ class Planner:
 
     def __init__(self, run: Run, groups: Collection[int], logged_jobs: int) -> None:
         """Every plan has a job of each of `groups`."""
-        workspace = Workspace()
-        preflight.check(run, workspace, False, Progress())
+        cache = ProcessCache()
+        preflight.check(run, cache, False, Progress())
         self._run = run
         self._groups = groups
-        self._experiment = run.experiment(workspace)
+        self._experiment = run.experiment(cache)
         self._lookups = Lookups(run.inputs)
         is_all_steady = all(map(is_steady, run.scenario.fleet))
         wanted = max(2 * logged_jobs, min(_USUAL_JOBS, 5 * run.scenario.client_count) if is_all_steady else _USUAL_JOBS)

@@ -13,7 +13,7 @@ from simfl.registry.json_schema import scenario_schema
 from simfl.runner.expand import expand
 from simfl.scenario.document import Document
 from simfl.scenario.finding import shipped_code, shipped_scenarios
-from simfl.training.workspace import Workspace
+from simfl.training.cache import ProcessCache
 
 SCHEMA_FILE = "simfl.schema.json"
 
@@ -41,7 +41,7 @@ def copy_scenario(name: str, path: Path | None, force: bool) -> None:
 
 
 def export_partition(document: Document, seed: int | None, path: Path, force: bool) -> None:
-    workspace = Workspace()
+    cache = ProcessCache()
     runs = expand(document)
     run = next((run for run in runs if seed in (None, run.seed)), None)
     if run is None:
@@ -50,8 +50,8 @@ def export_partition(document: Document, seed: int | None, path: Path, force: bo
     if any(getattr(other.scenario, key) != getattr(run.scenario, key) for other in runs for key in keys):
         raise InputError("the sweep changes the split. Choose one of its points with --set.")
     with document.blame("data"):
-        dataset = workspace.dataset(DataSpec.of(run.scenario, run.inputs))
+        dataset = cache.dataset(DataSpec.of(run.scenario, run.inputs))
     with document.blame("partition"):
-        shards = run.experiment(workspace).data.shards
+        shards = run.experiment(cache).data.shards
     path = write_new(path, format_split(dataset, shards), force)
     print(f"Wrote {path}: {sum(map(len, shards))} samples of {len(shards)} clients, for seed {run.seed}.")

@@ -6,8 +6,18 @@ from statistics import NormalDist
 
 import numpy as np
 
+from simfl.devices.counts import (
+    COLUMNS,
+    IN_KIND,
+    IS_KERNEL,
+    KINDS,
+    LOADINGS,
+    Array,
+    OperatorCounts,
+    amounts_in,
+    felt_shares,
+)
 from simfl.devices.profiles import ALL_KINDS, Profile, load_profile
-from simfl.devices.work import COLUMNS, IN_KIND, IS_KERNEL, KINDS, LOADINGS, Array, Work, amounts_in, felt_shares
 from simfl.scenario.fleet import Loading, Software
 
 _SPREADS_TO_80_PERCENT = NormalDist().inv_cdf(0.9)
@@ -50,32 +60,32 @@ class Pricing:
         elif self.loading:
             self._borrow_loading()
 
-    def seconds(self, work: Work, within: Work | None = None) -> float:
-        """Of a step, or of the part of the step `within` that is `work`."""
-        return float(self._seconds(work) @ self._is_felt(within or work))
+    def seconds(self, counts: OperatorCounts, within: OperatorCounts | None = None) -> float:
+        """Of a step, or of the part of the step `within` that is `counts`."""
+        return float(self._seconds(counts) @ self._is_felt(within or counts))
 
-    def spread(self, work: Work) -> float:
+    def spread(self, counts: OperatorCounts) -> float:
         """The standard deviation of the logarithm of the step's time, between laboratories."""
         spread = self._prices.spread or {ALL_KINDS: _ASSUMED_SPREAD}
-        by_kind = _shares(self._felt_seconds(work)) * [spread.get(kind, 0.0) for kind in KINDS]
+        by_kind = _shares(self._felt_seconds(counts)) * [spread.get(kind, 0.0) for kind in KINDS]
         return math.hypot(spread.get(ALL_KINDS, 0.0), *by_kind)
 
-    def interval_s(self, work: Work) -> tuple[float, float]:
+    def interval_s(self, counts: OperatorCounts) -> tuple[float, float]:
         """It holds the step's time in 80% of laboratories."""
-        step_s, factor = self.seconds(work), math.exp(_SPREADS_TO_80_PERCENT * self.spread(work))
+        step_s, factor = self.seconds(counts), math.exp(_SPREADS_TO_80_PERCENT * self.spread(counts))
         return step_s / factor, step_s * factor
 
-    def busy_share(self, work: Work) -> float:
+    def busy_share(self, counts: OperatorCounts) -> float:
         """How much of the step its kernels run."""
-        return float(self._seconds(work) @ IS_KERNEL) / (self.seconds(work) or 1)
+        return float(self._seconds(counts) @ IS_KERNEL) / (self.seconds(counts) or 1)
 
-    def power_w(self, work: Work) -> float | None:
+    def power_w(self, counts: OperatorCounts) -> float | None:
         host_w, load_w = self.profile.host_w, self.profile.load_w
         if host_w is None or load_w is None:
             return load_w
-        return host_w + (load_w - host_w) * self.busy_share(work)
+        return host_w + (load_w - host_w) * self.busy_share(counts)
 
-    def caveats(self, work: Work) -> Iterator[str]:
+    def caveats(self, counts: OperatorCounts) -> Iterator[str]:
         """What this step's price extrapolates or assumes, in sentences."""
         prices, board = self._prices, "this board" + (f" with {self.software}" if self.software else "")
         if not prices.spread:
@@ -83,29 +93,29 @@ class Pricing:
         elif not (timed := prices.timed):
             yield f"No step was timed on {board}, so its costs are borrowed from other boards and software."
         else:
-            step_s = self.seconds(work)
+            step_s = self.seconds(counts)
             if not timed.shortest_s / _FAR <= step_s <= timed.longest_s * _FAR:
                 yield f"Extrapolated: the steps timed on {board} took {timed.shortest_s:g} to {timed.longest_s:g} s."
-            for name, share in large_parts(self._felt_seconds(work), self.loading).items():
+            for name, share in large_parts(self._felt_seconds(counts), self.loading).items():
                 if name not in timed.kinds:
                     yield f"Extrapolated: {share:.0%} of the step is {name}, and no step timed on {board} had much."
-        if self.profile.launches_overlap and self.busy_share(work) < _BUSY_GPU:
+        if self.profile.launches_overlap and self.busy_share(counts) < _BUSY_GPU:
             yield "The GPU waits for its host in this step. Such steps have often fallen outside the interval."
         if self.loading and not prices.loading_seconds_per:
             yield f"The cost of loading is assumed, from that of {_LENDS_LOADING}."
-        if work.amounts["recurrent_operators", False] and "recurrent layers" not in (
+        if counts.amounts["recurrent_operators", False] and "recurrent layers" not in (
             prices.timed.kinds if prices.timed else ()
         ):
             yield "The cost of calling recurrent layers is assumed."
 
-    def _seconds(self, work: Work) -> Array:
-        return amounts_in(work, self.loading) * self._costs
+    def _seconds(self, counts: OperatorCounts) -> Array:
+        return amounts_in(counts, self.loading) * self._costs
 
-    def _is_felt(self, work: Work) -> Array:
-        return felt_shares(self._seconds(work), bool(self.profile.launches_overlap))
+    def _is_felt(self, counts: OperatorCounts) -> Array:
+        return felt_shares(self._seconds(counts), bool(self.profile.launches_overlap))
 
-    def _felt_seconds(self, work: Work) -> Array:
-        return self._seconds(work) * self._is_felt(work)
+    def _felt_seconds(self, counts: OperatorCounts) -> Array:
+        return self._seconds(counts) * self._is_felt(counts)
 
     def _borrow_loading(self) -> None:
         """A profile of simfl 0.1 has its laboratory's loading in `input_bytes`, which then gives way."""

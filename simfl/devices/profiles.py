@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, Self
 import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 
-from simfl.devices.work import COLUMNS, KINDS, LOADINGS, TERMS, Array, Work
+from simfl.devices.counts import COLUMNS, KINDS, LOADINGS, TERMS, Array, OperatorCounts
 from simfl.errors import InputError, unknown_name
 from simfl.files import write_text
 from simfl.reading.yaml import format_yaml
@@ -65,9 +65,9 @@ class DataSheet(Settings):
         runtime_bytes = min(self.runtime_bytes, float(round(most_bytes)))
         return self.model_copy(update={"memory_bytes": memory_bytes, "runtime_bytes": runtime_bytes})
 
-    def needed_bytes(self, work: Work) -> float:
-        tensor_bytes = work.peak_bytes - (work.relu6_bytes if self.copies_relu6_inputs is False else 0)
-        return self.runtime_bytes + tensor_bytes + (self.workspace_factor or 0) * work.largest_bytes
+    def needed_bytes(self, counts: OperatorCounts) -> float:
+        tensor_bytes = counts.peak_bytes - (counts.relu6_bytes if self.copies_relu6_inputs is False else 0)
+        return self.runtime_bytes + tensor_bytes + (self.workspace_factor or 0) * counts.largest_bytes
 
 
 class Timed(Settings):

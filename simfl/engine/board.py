@@ -5,16 +5,16 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+from simfl.devices.counts import OperatorCounts
 from simfl.devices.pricing import Pricing
 from simfl.devices.profiles import Profile
 from simfl.devices.traces.fedscale import TRAINING_S_PER_FORWARD_MS
-from simfl.devices.work import Work
 from simfl.engine.clock import INSTANT_S
 from simfl.randomness import stream
 from simfl.scenario.fleet import Group
 from simfl.training.counting import Countable
 from simfl.training.models import ClientModels
-from simfl.training.steps import Recipe
+from simfl.training.steps import StepSpec
 
 _USUAL_BATCH = 32
 """A plain step of this size sets the spread of an uncertain clock, and a given device's time for each FLOP."""
@@ -35,7 +35,7 @@ class Board:
         self._models = models
         self._prices_s: dict[tuple[Countable, int], float] = {}
         self._powers_w: dict[tuple[Countable, int], float | None] = {}
-        self._arithmetic_prices: dict[Work, tuple[float, float | None]] = {}
+        self._arithmetic_prices: dict[OperatorCounts, tuple[float, float | None]] = {}
         self.idle_w = _given_or(device.idle_w, profile.idle_w if profile else None)
         self._load_w = _given_or(device.load_w, profile.load_w if profile else None)
         self.overhead_s = _given_or(group.overhead_s, profile.overhead_s if profile else None) or 0.0
@@ -43,30 +43,30 @@ class Board:
         self.name = profile.name if profile else unprofiled
         self._drawn_factor: float | None = None
         if is_uncertain and self._pricing:
-            spread = self._pricing.spread(self._plain_work(_USUAL_BATCH))
+            spread = self._pricing.spread(self._plain_counts(_USUAL_BATCH))
             self._drawn_factor = math.exp(stream(models.setup.seed, f"clock: {self.name}").normal(0, spread))
 
-    def step_s(self, recipe: Countable, batch_size: int) -> float:
-        key = (recipe, batch_size)
+    def step_s(self, spec: Countable, batch_size: int) -> float:
+        key = (spec, batch_size)
         if key not in self._prices_s:
-            self._prices_s[key] = self._seconds(self._models.work(recipe, batch_size), batch_size)
+            self._prices_s[key] = self._seconds(self._models.counts(spec, batch_size), batch_size)
         return self._prices_s[key]
 
-    def power_w(self, recipe: Countable, batch_size: int) -> float | None:
+    def power_w(self, spec: Countable, batch_size: int) -> float | None:
         """What the board draws during such steps, if that is known."""
-        key = (recipe, batch_size)
+        key = (spec, batch_size)
         if key not in self._powers_w:
-            self._powers_w[key] = self._power_w(self._models.work(recipe, batch_size))
+            self._powers_w[key] = self._power_w(self._models.counts(spec, batch_size))
         return self._powers_w[key]
 
-    def arithmetic_price(self, work: Work) -> tuple[float, float | None]:
+    def arithmetic_price(self, counts: OperatorCounts) -> tuple[float, float | None]:
         """The seconds that some operators outside a step take, and the power meanwhile."""
-        if work not in self._arithmetic_prices:
-            self._arithmetic_prices[work] = (
-                self._seconds(work, _USUAL_BATCH) if self._pricing or work.flops else 0.0,
-                self._power_w(work),
+        if counts not in self._arithmetic_prices:
+            self._arithmetic_prices[counts] = (
+                self._seconds(counts, _USUAL_BATCH) if self._pricing or counts.flops else 0.0,
+                self._power_w(counts),
             )
-        return self._arithmetic_prices[work]
+        return self._arithmetic_prices[counts]
 
     def energy_j(self, compute_j: float, other_s: float) -> float | None:
         """Of a job that spent `compute_j` on computing. None if a power that it needs is unknown."""
@@ -74,13 +74,13 @@ class Board:
             return None
         return compute_j + (self.idle_w or 0.0) * max(0.0, other_s)
 
-    def trust(self, recipe: Recipe, batch_size: int) -> dict[str, Any] | None:
+    def trust(self, spec: StepSpec, batch_size: int) -> dict[str, Any] | None:
         """How far the price of such a step can be trusted. None for a device whose time is given."""
         if not (pricing := self._pricing):
             return None
-        work = self._models.work(recipe, batch_size)
-        low_s, high_s = pricing.interval_s(work)
-        caveats = list(pricing.caveats(work))
+        counts = self._models.counts(spec, batch_size)
+        low_s, high_s = pricing.interval_s(counts)
+        caveats = list(pricing.caveats(counts))
         if self._group.overhead_s is None:
             caveats.append(f"An overhead of {self.overhead_s:g} s for each job is assumed.")
         return {
@@ -88,28 +88,28 @@ class Board:
             "software": pricing.software or "",
             "loading": pricing.loading or "",
             "batch_size": batch_size,
-            "step_s": pricing.seconds(work),
+            "step_s": pricing.seconds(counts),
             "step_low_s": low_s,
             "step_high_s": high_s,
             "caveats": caveats,
             "drawn_factor": self._drawn_factor,
         }
 
-    def _seconds(self, work: Work, batch_size: int) -> float:
+    def _seconds(self, counts: OperatorCounts, batch_size: int) -> float:
         if self._pricing:
-            return self._pricing.seconds(work) * (self._drawn_factor or 1.0)
-        if not (plain_flops := self._plain_work(batch_size).flops):
+            return self._pricing.seconds(counts) * (self._drawn_factor or 1.0)
+        if not (plain_flops := self._plain_counts(batch_size).flops):
             return self._seconds_per_sample * batch_size
-        return self._seconds_per_sample * batch_size * (work.flops / plain_flops)
+        return self._seconds_per_sample * batch_size * (counts.flops / plain_flops)
 
-    def _power_w(self, work: Work) -> float | None:
+    def _power_w(self, counts: OperatorCounts) -> float | None:
         is_priced = self._group.device.load_w is None
-        return self._pricing.power_w(work) if self._pricing and is_priced else self._load_w
+        return self._pricing.power_w(counts) if self._pricing and is_priced else self._load_w
 
-    def _plain_work(self, batch_size: int) -> Work:
+    def _plain_counts(self, batch_size: int) -> OperatorCounts:
         """A step of the scenario's own model, whatever the algorithm makes of it."""
         models = self._models
-        return models.work(models.plain_step(replace(models.setup.model, adaptation=None)), batch_size)
+        return models.counts(models.plain_step(replace(models.setup.model, adaptation=None)), batch_size)
 
 
 def _given_or(given: float | None, default: float | None) -> float | None:

@@ -86,7 +86,7 @@ def cargo(notes: object) -> dict[int, tuple[object, int]]:
         seen.add(id(item))
         if isinstance(item, Weights):
             found[id(item)] = item, item.layout.size_bytes()
-        elif hasattr(item, "nbytes") and getattr(item, "ndim", 0):
+        elif hasattr(item, "nbytes") and getattr(item, "shape", None):
             found[id(item)] = item, item.nbytes
         elif isinstance(item, Mapping):
             waiting += item.values()

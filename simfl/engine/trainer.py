@@ -20,7 +20,7 @@ from simfl.training.batches import Batches, Extra
 from simfl.training.lazy import Form
 from simfl.training.local import StepRange, TrainingState
 from simfl.training.probes import Embedding, ProbeFunction, ProbeSpec
-from simfl.training.steps import Recipe
+from simfl.training.steps import StepSpec
 from simfl.training.weights import Layout, Weights
 
 
@@ -126,9 +126,9 @@ class Trainer:
         """Count the arithmetic on weights that parts ask for in this block, and charge it to the client."""
 
         def meter(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Form | None:
-            work, form = self._run.arithmetic.count(function, arguments)
+            counts, form = self._run.arithmetic.count(function, arguments)
             if is_charged:
-                self.processor.owe(*self._board.arithmetic_price(work))
+                self.processor.owe(*self._board.arithmetic_price(counts))
             return form
 
         return self._run.graph.metered(meter)
@@ -174,14 +174,14 @@ class Trainer:
 
         def cost_s(count: int) -> float:
             counts = self.batches.count_by_size(first, first + count)
-            return sum(times * board.step_s(steps.recipe, size) for size, times in counts)
+            return sum(times * board.step_s(steps.spec, size) for size, times in counts)
 
         def finish(count: int) -> None:
             self._count_steps(training, count)
             self.review()
             self._train_on(training)
 
-        power_w = board.power_w(steps.recipe, min(self.batches.batch_size, len(self._shard)))
+        power_w = board.power_w(steps.spec, min(self.batches.batch_size, len(self._shard)))
         self.processor.run(count, cost_s, power_w, finish)
         training.under_way = steps, self._result(steps)
 
@@ -189,7 +189,7 @@ class Trainer:
         run, setup, entries = self._run, self._setup, self.model.layout.entries
         if frozen and (unknown := sorted(frozen - entries.keys())):
             raise InputError(f"the freezer names an {unknown_name('parameter', unknown[0], entries)}")
-        recipe = Recipe.of(
+        spec = StepSpec.of(
             setup.model,
             setup.problem,
             run.train,
@@ -198,10 +198,10 @@ class Trainer:
             frozen=frozen,
             extras=self._extras,
         )
-        run.models.recipes[recipe] = None
+        run.models.specs[spec] = None
         return StepRange(
             setup=setup,
-            recipe=recipe,
+            spec=spec,
             lr=self._job.lr,
             augment=run.train.augment,
             job_key=self.job_key,

@@ -142,7 +142,7 @@ class Routine(Part):
 class Objective(Part):
     """Decides the local loss and its gradients. The clock charges for whatever these execute."""
 
-    def settings_alone(self) -> Self:
+    def settings_alone(self) -> "Objective":
         """What goes to the workers. Its state stays behind, since `loss` could only see a stale copy."""
         copy = type(self).model_construct(**{name: getattr(self, name) for name in type(self).model_fields})
         object.__setattr__(copy, "__pydantic_private__", {_ON_WORKER: set()})

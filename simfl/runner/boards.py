@@ -15,7 +15,7 @@ from simfl.scenario.fleet import Group
 from simfl.scenario.schema import Scenario
 from simfl.scenario.units import approximate_size
 from simfl.training.models import ClientModels
-from simfl.training.steps import Recipe
+from simfl.training.steps import StepSpec
 
 
 def groups_at_work(scenario: Scenario, experiment: Experiment) -> Iterator[tuple[Group, range, int]]:
@@ -31,30 +31,30 @@ def trust_in_steps(run: Run, experiment: Experiment) -> list[dict[str, Any]]:
     for group, clients, batch_size in groups_at_work(scenario, experiment):
         board = Board(group, run.profiles, experiment.models, scenario.clock == "uncertain")
         setup = experiment.models.setup_of(clients[0])
-        step = board.trust(Recipe.of(setup.model, setup.problem, scenario.train), batch_size)
+        step = board.trust(StepSpec.of(setup.model, setup.problem, scenario.train), batch_size)
         if step and step not in steps:
             steps.append(step)
     return steps
 
 
-def check_memory(models: ClientModels, recipes: Iterable[Recipe], batch_size: int, sheet: DataSheet) -> None:
+def check_memory(models: ClientModels, specs: Iterable[StepSpec], batch_size: int, sheet: DataSheet) -> None:
     """Refuse a step that the board could not hold, and say what it could."""
     memory_bytes = sheet.memory_bytes
     assert memory_bytes
 
-    def needed_bytes(recipe: Recipe, size: int = batch_size) -> float:
-        return sheet.needed_bytes(models.work(recipe, size))
+    def needed_bytes(spec: StepSpec, size: int = batch_size) -> float:
+        return sheet.needed_bytes(models.counts(spec, size))
 
-    recipe = max(recipes, key=needed_bytes)
-    if needed_bytes(recipe) <= memory_bytes:
+    spec = max(specs, key=needed_bytes)
+    if needed_bytes(spec) <= memory_bytes:
         return
     layers = models.layers
-    remedies: list[Iterator[tuple[str, Recipe, int]]] = [
-        ((f"train.batch_size: {size}", recipe, size) for size in _halves(batch_size)),
+    remedies: list[Iterator[tuple[str, StepSpec, int]]] = [
+        ((f"train.batch_size: {size}", spec, size) for size in _halves(batch_size)),
         (
             (
                 f"train.accumulate: {pieces}, which keeps the batch",
-                replace(recipe, accumulate=pieces),
+                replace(spec, accumulate=pieces),
                 batch_size,
             )
             for pieces in (-(-batch_size // size) for size in _halves(batch_size))
@@ -62,21 +62,21 @@ def check_memory(models: ClientModels, recipes: Iterable[Recipe], batch_size: in
         (
             (
                 f"'freezing: {{name: prefix, layers: {len(layers) - kept}}}' in the algorithm",
-                replace(recipe, frozen=recipe.frozen | all_but_last(layers, kept)),
+                replace(spec, frozen=spec.frozen | all_but_last(layers, kept)),
                 batch_size,
             )
-            for kept in _halves(0 if recipe.model.adaptation else len(layers))
+            for kept in _halves(0 if spec.model.adaptation else len(layers))
         ),
     ]
     fitting = [
         next((text for text, other, size in each if needed_bytes(other, size) <= memory_bytes), None)
         for each in remedies
     ]
-    work, profiles = models.work(recipe, batch_size), map(load_profile, shipped_profiles())
+    counts, profiles = models.counts(spec, batch_size), map(load_profile, shipped_profiles())
     boards = [
         profile.name
         for profile in profiles
-        if profile.name != sheet.name and profile.needed_bytes(work) <= (profile.memory_bytes or 0)
+        if profile.name != sheet.name and profile.needed_bytes(counts) <= (profile.memory_bytes or 0)
     ]
     advice = "; or ".join(filter(None, fitting))
     hopeless = (
@@ -85,7 +85,7 @@ def check_memory(models: ClientModels, recipes: Iterable[Recipe], batch_size: in
         else "No batch size or freezing fits. Use a smaller model."
     )
     raise InputError(
-        f"a step needs about {approximate_size(needed_bytes(recipe))} ({approximate_size(sheet.runtime_bytes)} of it "
+        f"a step needs about {approximate_size(needed_bytes(spec))} ({approximate_size(sheet.runtime_bytes)} of it "
         "for the system and PyTorch), and this board has "
         f"{approximate_size(memory_bytes)}. "
         + (f"It would fit with {advice}." if advice else hopeless)

@@ -31,8 +31,8 @@ from simfl.runner.options import Options
 from simfl.runner.progress import Progress
 from simfl.runner.run_folder import begin_folder, complete_folder, record_failure
 from simfl.scenario.units import TIME, approximate_size
+from simfl.training.cache import ProcessCache
 from simfl.training.host import repeatable_torch
-from simfl.training.workspace import Workspace
 
 _CONNECT_TIMEOUT_S = 10
 _WATCH_INTERVAL_S = 0.5
@@ -42,7 +42,7 @@ _ONE_RUN_AT_A_TIME = threading.Lock()  # A worker's threads would share PyTorch'
 
 
 @contextmanager
-def open_cluster(options: Options, workspace: Workspace, progress: Progress) -> Iterator[Host]:
+def open_cluster(options: Options, cache: ProcessCache, progress: Progress) -> Iterator[Host]:
     try:
         from distributed import Client
     except ImportError:
@@ -52,15 +52,15 @@ def open_cluster(options: Options, workspace: Workspace, progress: Progress) -> 
     except (OSError, ValueError, TypeError) as error:
         raise InputError(f"--cluster: no Dask scheduler answers at {options.cluster}: {error}") from None
     with client:
-        yield _Cluster(client, options, workspace, _Watch(client, options, progress)).carry_out
+        yield _Cluster(client, options, cache, _Watch(client, options, progress)).carry_out
 
 
 class _Cluster:
-    def __init__(self, client: Any, options: Options, workspace: Workspace, watch: "_Watch") -> None:
+    def __init__(self, client: Any, options: Options, cache: ProcessCache, watch: "_Watch") -> None:
         self._client = client
         self._options = options
         self._executor: Executor = client.get_executor(pure=False)  # Its futures end only once the result is here.
-        self._workspace = workspace
+        self._cache = cache
         self._watch = watch
         self._sent: dict[Hashable, Any] = {}
 
@@ -80,12 +80,12 @@ class _Cluster:
             yield path, complete_folder(runs[path], path, outcome)
 
     def _submit(self, run: Run) -> Future[Any]:
-        spec, hub = DataSpec.of(run.scenario, run.inputs), run.experiment(self._workspace).models.setup.model.hub
+        spec, hub = DataSpec.of(run.scenario, run.inputs), run.experiment(self._cache).models.setup.model.hub
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")
             # As a pickle, so that the scheduler need not import simfl and PyTorch to pass it on.
             execute = self._send_once("function", lambda: execute_remotely)
-            dataset = self._send_once(spec, lambda: self._workspace.dataset(spec))
+            dataset = self._send_once(spec, lambda: self._cache.dataset(spec))
             model_files = hub and self._send_once(hub.checksum, lambda: _contents(files_read(locate(hub.name))))
             parcel = cloudpickle.dumps((run, spec, hub, self._options))
             release = (__version__, NUMERICS_REVISION)
@@ -158,13 +158,13 @@ def execute_remotely(
         raise RunError(f"a worker has simfl {__version__}, and this machine {release[0]}. Install the same on both.")
     with _ONE_RUN_AT_A_TIME, repeatable_torch(), tempfile.TemporaryDirectory() as scratch:
         run, spec, hub, options = pickle.loads(parcel)
-        workspace, folder = Workspace(), Path(scratch, "run")
-        workspace.keep("dataset", spec, lambda: dataset)
+        cache, folder = ProcessCache(), Path(scratch, "run")
+        cache.keep("dataset", spec, lambda: dataset)
         if model_files:
             for name, content in model_files.items():
                 Path(scratch, name).write_bytes(content)
-            workspace.keep("pretrained", hub, replace(hub, name=scratch).load)
-        outcome = execute_alone(workspace, run, folder, options)
+            cache.keep("pretrained", hub, replace(hub, name=scratch).load)
+        outcome = execute_alone(cache, run, folder, options)
         files = (path.relative_to(folder) for path in folder.rglob("*") if path.is_file())
         kept = (file for file in files if file.parts[0] not in (OUTCOME_FILE, CHECKPOINT_FOLDER))
         return outcome, {file.as_posix(): (folder / file).read_bytes() for file in kept}

@@ -24,18 +24,18 @@ from simfl.runner.isolation import isolated
 from simfl.runner.options import Options
 from simfl.runner.progress import Progress, Relay
 from simfl.runner.run_folder import begin_folder, complete_folder, record_failure
+from simfl.training.cache import ProcessCache
 from simfl.training.host import repeatable_torch
 from simfl.training.journal import CheckFailed, JournalledGraph
 from simfl.training.lazy import Graph
 from simfl.training.pool import Pool
 from simfl.training.resident import plain_copy
 from simfl.training.store import DamagedCheckpoint, ValueStore, discard_checkpoint, save_tensors
-from simfl.training.workspace import Workspace
 
 
 @dataclass(frozen=True)
 class Executor:
-    workspace: Workspace
+    cache: ProcessCache
     progress: Progress
     pool: Pool | None
     """None makes plans."""
@@ -47,7 +47,7 @@ class Executor:
         begin_folder(run, folder)
         write_charts(folder, [chart for part in run.algorithm.parts for chart in part.charts])
         try:
-            experiment = run.experiment(self.workspace)
+            experiment = run.experiment(self.cache)
             write_text(folder / files.LABELS_FILE, label_table(experiment.data.label_counts(experiment.dataset)))
             for name, text in input_keys(experiment.dataset).items():
                 write_text(folder / name, text)
@@ -132,7 +132,7 @@ def _score_tables(run: Run) -> list[str]:
 
 def _kernel_path(experiment: Experiment, graph: JournalledGraph) -> str:
     """Asked of a worker, which has tried the tuned kernels on the model and may have had to do without."""
-    paths = (graph.fetch(graph.delegate(Workspace.kernel_path, setup)) for setup in experiment.models.setups)
+    paths = (graph.fetch(graph.delegate(ProcessCache.kernel_path, setup)) for setup in experiment.models.setups)
     return "; ".join(dict.fromkeys(paths))
 
 

@@ -25,8 +25,8 @@ from simfl.scenario.document import Document
 from simfl.scenario.overrides import override
 from simfl.scenario.schema import Scenario
 from simfl.scenario.spelling import plain_key, respelt, with_keys
+from simfl.training.cache import ProcessCache
 from simfl.training.models import ClientModels
-from simfl.training.workspace import Workspace
 from simfl.usercode import short_name
 from simfl.usercode.source import close_sources
 
@@ -59,9 +59,9 @@ class Run:
         point = (f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in self.point.items())
         return " ".join([self.label, *point, f"seed={self.seed}"])
 
-    def experiment(self, workspace: Workspace) -> Experiment:
-        models = ClientModels(self.scenario, self.inputs, workspace, self.algorithm.adaptations)
-        dataset = workspace.dataset(models.setup.data)
+    def experiment(self, cache: ProcessCache) -> Experiment:
+        models = ClientModels(self.scenario, self.inputs, cache, self.algorithm.adaptations)
+        dataset = cache.dataset(models.setup.data)
         data = divide(dataset, self.scenario, self.inputs, self.seed)
         return Experiment(dataset=dataset, data=data, models=models, profiles=self.profiles, traces=self.traces)
 

@@ -10,8 +10,8 @@ from simfl.runner.expand import Run
 from simfl.runner.options import Options
 from simfl.runner.progress import Progress
 from simfl.runner.run_folder import record_failure
+from simfl.training.cache import ProcessCache
 from simfl.training.pool import InProcess, Pool, WorkerDied
-from simfl.training.workspace import Workspace
 
 Outcomes = Iterator[tuple[Path, dict[str, Any]]]
 Host = Callable[[dict[Path, Run]], Outcomes]
@@ -47,6 +47,6 @@ def _side_by_side(executor: Executor, pool: Pool, runs: dict[Path, Run], waiting
             yield death.ticket, record_failure(runs[death.ticket], death.ticket, death)
 
 
-def execute_alone(workspace: Workspace, run: Run, path: Path, options: Options) -> dict[str, Any]:
+def execute_alone(cache: ProcessCache, run: Run, path: Path, options: Options) -> dict[str, Any]:
     """A whole run in this process."""
-    return Executor(workspace, Progress(), InProcess(workspace), options).execute(run, path)
+    return Executor(cache, Progress(), InProcess(cache), options).execute(run, path)

@@ -21,21 +21,21 @@ from simfl.runner.progress import Progress
 from simfl.scenario.fleet import Device, Group
 from simfl.scenario.schedules import Schedule
 from simfl.scenario.schema import Server, Stop, Train
+from simfl.training.cache import ProcessCache
 from simfl.training.host import find_device
 from simfl.training.lazy import Graph
-from simfl.training.steps import Recipe
-from simfl.training.workspace import Workspace
+from simfl.training.steps import StepSpec
 
 _LEAST_CREDIBLE_BYTES_PER_S = 25  # A slower link is more likely a mistaken unit.
 
 
-def check(run: Run, workspace: Workspace, will_train: bool, progress: Progress) -> None:
+def check(run: Run, cache: ProcessCache, will_train: bool, progress: Progress) -> None:
     scenario, document = run.scenario, run.document
     is_given = scenario.partition.kind in ("natural", "file")
     with document.blame("data"):
-        workspace.dataset(DataSpec.of(scenario, run.inputs))
+        cache.dataset(DataSpec.of(scenario, run.inputs))
     with document.blame("tasks" if scenario.tasks else "partition" if is_given else "fleet"):
-        experiment = run.experiment(workspace)
+        experiment = run.experiment(cache)
     if columns := experiment.dataset.columns:  # So that an identifier among them is seen.
         classes = experiment.dataset.class_names
         progress.note(f"Inputs: {shorten(', '.join(columns), 200)}. Classes: {shorten(', '.join(classes), 200)}")
@@ -43,7 +43,7 @@ def check(run: Run, workspace: Workspace, will_train: bool, progress: Progress) 
         progress.note("The data has clients of its own, but the split is IID. To keep them: 'partition: natural'")
     if is_given and (unused := len(experiment.dataset.y_train) - sum(map(len, experiment.data.shards))):
         progress.note(f"{scenario.partition.path} gives {unused} of the training samples to no client")
-    plain = Recipe.of(experiment.models.setup.model, experiment.models.setup.problem, scenario.train)
+    plain = StepSpec.of(experiment.models.setup.model, experiment.models.setup.problem, scenario.train)
     with document.blame("model"):
         _check_model(experiment, plain, scenario.train)
     for message in [
@@ -59,9 +59,9 @@ def check(run: Run, workspace: Workspace, will_train: bool, progress: Progress) 
         with document.blame("accelerator"):
             find_device(scenario.accelerator)
         with document.blame("data"):
-            workspace.samples(experiment.models.setup)  # Now, so that forked workers share them.
+            cache.samples(experiment.models.setup)  # Now, so that forked workers share them.
     with document.blame("algorithms"):
-        recipes = _rehearse(run, experiment, progress) or [plain]
+        specs = _rehearse(run, experiment, progress) or [plain]
     for index, (group, clients, batch_size) in enumerate(groups_at_work(scenario, experiment)):
         board = Board(group, run.profiles, experiment.models)
         least_slowdown = group.slowdown.factor or min(group.slowdown.uniform or [1])
@@ -75,13 +75,13 @@ def check(run: Run, workspace: Workspace, will_train: bool, progress: Progress) 
                 sheet = sheet.with_memory(group.device.memory_bytes)
             if sheet.memory_bytes:
                 models = {experiment.models.setup_of(client).model for client in clients[:1000]}
-                own = [recipe for recipe in recipes if recipe.model in models] or recipes
+                own = [spec for spec in specs if spec.model in models] or specs
                 check_memory(experiment.models, own, batch_size, sheet)
 
 
-def _check_model(experiment: Experiment, plain: Recipe, train: Train) -> None:
+def _check_model(experiment: Experiment, plain: StepSpec, train: Train) -> None:
     with _explaining("a training step fails"):
-        experiment.models.work(plain, min(train.batch_size, len(experiment.data.shards[0])))
+        experiment.models.counts(plain, min(train.batch_size, len(experiment.data.shards[0])))
         experiment.models.specimen().layout  # noqa: B018 (finding it examines the model)
     data = experiment.data
     shards = [task.shard for tasks in data.streams for task in tasks] if isinstance(data, TaskStreams) else data.shards
@@ -92,7 +92,7 @@ def _check_model(experiment: Experiment, plain: Recipe, train: Train) -> None:
         if size == 1 or (size - 1) % math.ceil(size / train.accumulate) == 0:  # Its last piece has one sample.
             advice = " Keep the batch's axis, as squeeze() does not, or change train.batch_size."
             with _explaining("some steps here have a single sample, and such a step fails", advice):
-                experiment.models.work(plain, size)
+                experiment.models.counts(plain, size)
             break
 
 
@@ -141,7 +141,7 @@ def _rate_hints(key: str, bytes_per_s: float | None, experiment: Experiment) -> 
         )
 
 
-def _rehearse(run: Run, experiment: Experiment, progress: Progress) -> list[Recipe]:
+def _rehearse(run: Run, experiment: Experiment, progress: Progress) -> list[StepSpec]:
     """The kinds of step that the algorithm asks for, in a plan of two jobs for each architecture."""
     count = min(len(experiment.models.setups), run.scenario.client_count)
     alone = {
@@ -170,4 +170,4 @@ def _rehearse(run: Run, experiment: Experiment, progress: Progress) -> list[Reci
                 "they may depend on other runs and on the cores too. Keep state in attributes that begin with _."
             )
         outside.restore()
-    return list(experiment.models.recipes)
+    return list(experiment.models.specs)

@@ -21,24 +21,24 @@ from simfl.runner.options import Options
 from simfl.runner.progress import NotesOnce, Progress
 from simfl.runner.run_folder import FinishedRuns, runs_to_do, set_older_runs_aside
 from simfl.scenario.document import Document
+from simfl.training.cache import ProcessCache
 from simfl.training.host import repeatable_torch
 from simfl.training.pool import open_pool
 from simfl.training.store import discard_checkpoint
-from simfl.training.workspace import Workspace
 
 
 def conduct(kind: Kind, document: Document, folder: Path, options: Options, progress: Progress) -> Results:
     """Do the runs that the folder lacks, and write its report."""
-    workspace = Workspace()
+    cache = ProcessCache()
     with repeatable_torch(), explaining_full_disk(folder):
         runs = {folder / run.entry(kind).path: run for run in expand(document)}
         check_can_write(folder, kind)
         once = NotesOnce(progress)
         missing = runs_to_do(runs, once)
         for run in {run.identity.family: run for run in missing.values()}.values():
-            preflight.check(run, workspace, kind == "run" and not options.cluster, once)
+            preflight.check(run, cache, kind == "run" and not options.cluster, once)
         with (
-            _open_host(kind, missing, options, workspace, progress) as host,
+            _open_host(kind, missing, options, cache, progress) as host,
             locked(folder, lambda: progress.note(f"Waiting for another command to finish with {folder}")),
         ):
             check_can_write(folder, kind)
@@ -55,20 +55,20 @@ def conduct(kind: Kind, document: Document, folder: Path, options: Options, prog
 
 @contextmanager
 def _open_host(
-    kind: Kind, runs: dict[Path, Run], options: Options, workspace: Workspace, progress: Progress
+    kind: Kind, runs: dict[Path, Run], options: Options, cache: ProcessCache, progress: Progress
 ) -> Iterator[Host]:
     if kind == "plan" or not runs:
-        yield partial(carry_out_here, Executor(workspace, progress, None, options))
+        yield partial(carry_out_here, Executor(cache, progress, None, options))
     elif options.cluster:
-        with open_cluster(options, workspace, progress) as cluster:
+        with open_cluster(options, cache, progress) as cluster:
             yield cluster
     else:
         on_gpu = any(run.scenario.accelerator == "cuda" for run in runs.values())
         if not on_gpu and (reason := why_unavailable()):
             progress.note(f"Small models will train several times slower than they could: {reason}")
         # With a GPU, the weights stay on it, in this process.
-        with open_pool(1 if on_gpu else options.cores or cpu_count(), workspace) as pool:
-            yield partial(carry_out_here, Executor(workspace, progress, pool, options))
+        with open_pool(1 if on_gpu else options.cores or cpu_count(), cache) as pool:
+            yield partial(carry_out_here, Executor(cache, progress, pool, options))
 
 
 def _carry_out(missing: dict[Path, Run], host: Host, finished: FinishedRuns, progress: Progress) -> None:

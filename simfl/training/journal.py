@@ -91,9 +91,9 @@ class JournalledGraph(Graph):
         node = Node(self._node_count, function, arguments, on_worker)
         self._node_count += 1
         self._alive.add(node)
-        self._trail = crc32(repr([*map(_fingerprint, [function, *leaves(arguments)])]).encode(), self._trail)
+        self._trail = crc32(repr([*map(_trail_mark, [function, *leaves(arguments)])]).encode(), self._trail)
         if node.number < self._saved.node_count and node.number not in self._saved_pending:
-            node.drop_recipe()
+            node.drop_inputs()
         if self._node_count == self._saved.node_count and self._trail != self._saved.trail:
             raise self._departed()
         return node
@@ -141,7 +141,7 @@ class JournalledGraph(Graph):
         )
 
 
-def _fingerprint(argument: Any) -> Any:
+def _trail_mark(argument: Any) -> Any:
     """What is sure to be the same about an argument in every process."""
     if isinstance(argument, Node):
         return argument.number

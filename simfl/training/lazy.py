@@ -17,7 +17,7 @@ T = TypeVar("T")
 
 
 class Node:
-    """One value of the graph: either its recipe or, once computed, the value itself."""
+    """One value of the graph: either a function with its arguments or, once computed, the value itself."""
 
     __slots__ = ("__weakref__", "arguments", "dependents", "function", "missing", "number", "on_worker")
 
@@ -31,7 +31,7 @@ class Node:
         self.missing = 0
         """How many of its inputs are still being computed."""
 
-    def drop_recipe(self) -> None:
+    def drop_inputs(self) -> None:
         """Let go of the inputs, so that memory follows the jobs in flight and not the run's length."""
         self.function = self.arguments = self.dependents = None
 
@@ -105,7 +105,7 @@ class Graph:
             self._meter = before
 
     def delegate(self, function: Callable[..., T], *arguments: Any) -> Lazy[T]:
-        """Heavy work. `function` runs on a worker, and takes that worker's `Workspace` first."""
+        """Heavy work. `function` runs on a worker, and takes that worker's `ProcessCache` first."""
         return Lazy(self, self._add(function, arguments, on_worker=True))
 
     def read(self, value: Lazy[T], default: T, decides_timing: bool = True) -> T:

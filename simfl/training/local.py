@@ -13,12 +13,12 @@ from simfl.randomness import stream, torch_seed
 from simfl.scenario.schema import Augment
 from simfl.training.arithmetic import Tensors
 from simfl.training.batches import Batch, Batches, DrawnFrom
+from simfl.training.cache import ProcessCache, Setup
 from simfl.training.lazy import Graph, Lazy
 from simfl.training.probes import Embedding, Probe, ProbeSpec
 from simfl.training.samples import Samples, augmented
-from simfl.training.steps import Recipe, Stepper
+from simfl.training.steps import Stepper, StepSpec
 from simfl.training.weights import Weights
-from simfl.training.workspace import Setup, Workspace
 
 TrainingState = Lazy[dict[str, Tensors]]
 """What a job's next steps need besides its model: the `optimiser`'s state, and the model's unsaved `buffers`."""
@@ -29,7 +29,7 @@ class StepRange:
     """Consecutive steps of one job. All its randomness is keyed by position, so a cut changes nothing."""
 
     setup: Setup
-    recipe: Recipe
+    spec: StepSpec
     lr: float
     augment: Augment | None
     job_key: tuple[int, int]
@@ -42,7 +42,7 @@ class StepRange:
     @property
     def fingerprint(self) -> tuple[float, ...]:
         """What a replay is checked against."""
-        return (*self.job_key, self.first_step, self.stop_step, self.lr, len(self.recipe.frozen))
+        return (*self.job_key, self.first_step, self.stop_step, self.lr, len(self.spec.frozen))
 
     def result(
         self, graph: Graph, start: Weights, state: TrainingState | None, references: Mapping[str, Weights]
@@ -54,7 +54,7 @@ class StepRange:
 
     def each_batch(self, samples: Samples) -> Iterator[tuple[int, Batch]]:
         """Each step's number and batch."""
-        seed, size, extras = self.setup.seed, self.batches.batch_size, self.recipe.extras
+        seed, size, extras = self.setup.seed, self.batches.batch_size, self.spec.extras
         pools = {extra.name: extra.value.samples for extra in extras if isinstance(extra.value, DrawnFrom)}
         constants = {extra.name: extra.constant(samples.device) for extra in extras if extra.name not in pools}
         for step in range(self.first_step, self.stop_step):
@@ -78,37 +78,35 @@ class Trained(TypedDict):
 
 
 def train(
-    workspace: Workspace,
+    cache: ProcessCache,
     steps: StepRange,
     start: Tensors,
     state: dict[str, Tensors],
     references: dict[str, Tensors],
 ) -> Trained:
-    model = workspace.model(steps.setup)
+    model = cache.model(steps.setup)
     optimiser_state = {name: tensor.clone() for name, tensor in state.get("optimiser", {}).items()}
     dropout_seed = torch_seed(steps.setup.seed, "dropout", *steps.job_key)
     with model.holding(start | state.get("buffers", {})):
-        stepper = Stepper(model, steps.recipe, references, optimiser_state)
-        for step, batch in steps.each_batch(workspace.samples(steps.setup)):
+        stepper = Stepper(model, steps.spec, references, optimiser_state)
+        for step, batch in steps.each_batch(cache.samples(steps.setup)):
             seed_globals(dropout_seed + step, batch.inputs.is_cuda)
             stepper.step(batch, steps.lr)
         buffers = model.changed_buffers(start)
         return {"model": model.export(start), "state": {"optimiser": stepper.state, "buffers": buffers}}
 
 
-def probe(workspace: Workspace, setup: Setup, spec: ProbeSpec, batch: Indices, *arguments: Any) -> list[float]:
-    samples = workspace.samples(setup)
+def probe(cache: ProcessCache, setup: Setup, spec: ProbeSpec, batch: Indices, *arguments: Any) -> list[float]:
+    samples = cache.samples(setup)
     rows = torch.from_numpy(batch).to(samples.device)
     seed_globals(torch_seed(setup.seed, "probe"), rows.is_cuda)
-    with (model := workspace.model(setup)).holding({}):
+    with (model := cache.model(setup)).holding({}):
         on_batch = Probe(model, spec, samples.as_inputs(samples.x_train[rows]), samples.y_train[rows])
         return [float(value.detach()) for value in spec.function(on_batch, *arguments)]
 
 
-def embed(
-    workspace: Workspace, setup: Setup, embedding: Embedding, tensors: Tensors, batches: list[Indices]
-) -> Tensors:
-    samples, model = workspace.samples(setup), workspace.model(setup)
+def embed(cache: ProcessCache, setup: Setup, embedding: Embedding, tensors: Tensors, batches: list[Indices]) -> Tensors:
+    samples, model = cache.samples(setup), cache.model(setup)
     seed_globals(torch_seed(setup.seed, "probe"), samples.x_train.is_cuda)
     with model.holding(tensors):
         rows = [embedding.run(model.module, samples.as_inputs(samples.x_train[batch])) for batch in batches]

@@ -7,8 +7,8 @@ from typing import Any
 
 import torch
 
+from simfl.devices.counts import OperatorCounts
 from simfl.devices.operators import OperatorCounter
-from simfl.devices.work import Work
 from simfl.errors import describe
 from simfl.models.seeding import seeded_globals
 from simfl.scenario.settings import Settings
@@ -23,10 +23,10 @@ _NUMBER = 0.5
 
 class ArithmeticCounter:
     def __init__(self) -> None:
-        self._counted: dict[Hashable, tuple[Work, Form | None]] = {}
+        self._counted: dict[Hashable, tuple[OperatorCounts, Form | None]] = {}
         self.warnings: list[str] = []
 
-    def count(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> tuple[Work, Form | None]:
+    def count(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> tuple[OperatorCounts, Form | None]:
         """What the call executes, and the form of its result."""
         key = tuple(map(_kind, [function, *leaves(arguments)]))
         if key not in self._counted:
@@ -35,11 +35,11 @@ class ArithmeticCounter:
                 self._counted[key] = self._run(call.value[0], map_leaves(call.value[1], _stand_in))
         return self._counted[key]
 
-    def _run(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> tuple[Work, Form | None]:
+    def _run(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> tuple[OperatorCounts, Form | None]:
         try:
             with OperatorCounter(torch.nn.Module()) as counter:
                 result = function(*arguments)
-            return Work(tuple(counter.operators)), Form(map_leaves(result, _outline))
+            return OperatorCounts(tuple(counter.operators)), Form(map_leaves(result, _outline))
         except Exception as error:  # If it fails on the real values too, the run reports that.
             self.warnings.append(
                 f"Arithmetic on a client fails on stand-in values ({describe(error)}), "

@@ -8,20 +8,20 @@ from pathlib import Path
 from torch import nn
 
 from simfl.data.sources import DataSpec
-from simfl.devices.work import Work
+from simfl.devices.counts import OperatorCounts
 from simfl.files import Inputs
 from simfl.models.hub.classifier import Classifier
 from simfl.models.layers import Layers
 from simfl.models.zoo import Adaptation, ModelSpec
 from simfl.scenario.schema import Scenario
 from simfl.training.arithmetic import Tensors
+from simfl.training.cache import ProcessCache, Setup
 from simfl.training.counting import Countable
 from simfl.training.lazy import Graph
 from simfl.training.resident import ResidentModel
 from simfl.training.specimen import Specimen
-from simfl.training.steps import Recipe
+from simfl.training.steps import StepSpec
 from simfl.training.weights import Layout, Weights
-from simfl.training.workspace import Setup, Workspace
 from simfl.usercode import OBJECT_PREFIX, split_reference
 
 
@@ -29,10 +29,10 @@ class ClientModels:
     """All clients have the scenario's model, unless an algorithm adapts it in several ways."""
 
     def __init__(
-        self, scenario: Scenario, inputs: Inputs, workspace: Workspace, adaptations: Sequence[Adaptation]
+        self, scenario: Scenario, inputs: Inputs, cache: ProcessCache, adaptations: Sequence[Adaptation]
     ) -> None:
         data = DataSpec.of(scenario, inputs)
-        dataset, chosen, code = workspace.dataset(data), scenario.model, split_reference(scenario.model.name)
+        dataset, chosen, code = cache.dataset(data), scenario.model, split_reference(scenario.model.name)
         is_object = chosen.name.startswith(OBJECT_PREFIX)
         model = ModelSpec(
             chosen.name,
@@ -57,10 +57,10 @@ class ClientModels:
         """One for each architecture. They are dealt to the clients in turn."""
         self.setup = self.setups[0]
         self.class_count = dataset.num_classes
-        self.recipes: dict[Recipe, None] = {}
+        self.specs: dict[StepSpec, None] = {}
         """Every kind of step that a job has asked for so far."""
         self._pretrained = inputs.source(Path(chosen.pretrained)) if chosen.pretrained else None
-        self._workspace = workspace
+        self._cache = cache
         self._specimens: dict[ModelSpec, Specimen] = {}
 
     def setup_of(self, client: int) -> Setup:
@@ -70,15 +70,15 @@ class ClientModels:
         """By default, that of the first client's model."""
         model = model or self.setup.model
         if model not in self._specimens:
-            self._specimens[model] = Specimen.of(self._workspace, replace(self.setup, model=model), self._pretrained)
+            self._specimens[model] = Specimen.of(self._cache, replace(self.setup, model=model), self._pretrained)
         return self._specimens[model]
 
-    def plain_step(self, model: ModelSpec) -> Recipe:
+    def plain_step(self, model: ModelSpec) -> StepSpec:
         """A step of plain SGD, which no algorithm's settings can change."""
-        return Recipe(model, problem=self.setup.problem)
+        return StepSpec(model, problem=self.setup.problem)
 
-    def work(self, recipe: Countable, batch_size: int) -> Work:
-        return self.specimen(recipe.model).work(recipe, batch_size)
+    def counts(self, spec: Countable, batch_size: int) -> OperatorCounts:
+        return self.specimen(spec.model).counts(spec, batch_size)
 
     @property
     def layers(self) -> Layers:
@@ -99,10 +99,10 @@ class ClientModels:
         return [Weights(graph.compute(self._initial, each, layouts[each]), layouts[each]) for each in self.setups]
 
     def trained_module(self, client: int, tensors: Tensors) -> nn.Module:
-        model = ResidentModel(self._workspace.new_module(self.setup_of(client)))
+        model = ResidentModel(self._cache.new_module(self.setup_of(client)))
         model.load(tensors)
         return model.module
 
     def _initial(self, setup: Setup, layout: Layout) -> Tensors:
-        module = self.specimen(setup.model).with_pretrained(self._workspace.new_module(setup))
+        module = self.specimen(setup.model).with_pretrained(self._cache.new_module(setup))
         return ResidentModel(module).export(layout.entries, setup.accelerator)

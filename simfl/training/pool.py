@@ -6,8 +6,8 @@ from multiprocessing.connection import wait
 from typing import Any, Protocol
 
 from simfl.errors import RunError
+from simfl.training.cache import ProcessCache
 from simfl.training.worker import MOST_TASKS, Worker, perform
-from simfl.training.workspace import Workspace
 
 
 class WorkerDied(RunError):
@@ -43,11 +43,11 @@ class Pool(Protocol):
 
 
 @contextmanager
-def open_pool(size: int, workspace: Workspace) -> Iterator[Pool]:
+def open_pool(size: int, cache: ProcessCache) -> Iterator[Pool]:
     if size == 1:
-        yield InProcess(workspace)
+        yield InProcess(cache)
         return
-    pool = Processes(size, workspace)
+    pool = Processes(size, cache)
     try:
         yield pool
     finally:
@@ -59,8 +59,8 @@ class InProcess:
 
     size = 1
 
-    def __init__(self, workspace: Workspace) -> None:
-        self._workspace = workspace
+    def __init__(self, cache: ProcessCache) -> None:
+        self._cache = cache
         self._task: tuple[Any, Callable[..., Any], tuple[Any, ...]] | None = None
 
     @property
@@ -81,7 +81,7 @@ class InProcess:
         assert self._task
         ticket, function, arguments = self._task
         self._task = None
-        return ticket, perform(function, self._workspace, arguments)
+        return ticket, perform(function, self._cache, arguments)
 
     def reset(self) -> None:
         self._task = None
@@ -90,9 +90,9 @@ class InProcess:
 class Processes:
     """Worker processes, started when they are first needed and kept from run to run."""
 
-    def __init__(self, size: int, workspace: Workspace) -> None:
+    def __init__(self, size: int, cache: ProcessCache) -> None:
         self.size = size
-        self._workspace = workspace
+        self._cache = cache
         self._workers: list[Worker] = []
 
     @property
@@ -105,7 +105,7 @@ class Processes:
 
     def submit(self, ticket: Any, function: Callable[..., Any], arguments: tuple[Any, ...]) -> None:
         while len(self._workers) < self.size:
-            self._workers.append(Worker(self._workspace))
+            self._workers.append(Worker(self._cache))
         min(self._workers, key=lambda worker: len(worker.tasks)).give(ticket, (function, arguments))
 
     def can_collect(self, within_s: float) -> bool:

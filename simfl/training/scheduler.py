@@ -71,7 +71,7 @@ class Scheduler:
         """Keep the value, and return the nodes that waited for nothing else."""
         dependents = node.dependents or []
         self._values[node] = value
-        node.drop_recipe()
+        node.drop_inputs()
         ready = []
         for dependent in dependents:
             dependent.missing -= 1

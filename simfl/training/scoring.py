@@ -13,12 +13,12 @@ from simfl.data.partition import Indices
 from simfl.models.seeding import seed_globals
 from simfl.randomness import torch_seed
 from simfl.training.arithmetic import Tensors
+from simfl.training.cache import ProcessCache, Setup
 from simfl.training.lazy import Graph, Lazy
 from simfl.training.models import ClientModels
 from simfl.training.problem import Metrics, Tallies
 from simfl.training.resident import ResidentModel
 from simfl.training.weights import Weights
-from simfl.training.workspace import Setup, Workspace
 
 _TEST_SLICES = 4  # Fixed, so that sums are taken in the same order whatever the worker count.
 _LEAST_SLICE_SAMPLES = 500
@@ -63,16 +63,16 @@ def _mean_of_tallies(models: list[list[Tallies]]) -> Metrics:
     return {name: fmean(mean(slices, name) for slices in models) for name in models[0][0]}
 
 
-def _tally(workspace: Workspace, setup: Setup, tensors: Tensors, first: int, stop: int) -> Tallies:
-    return setup.problem.tally(*_scores(workspace, setup, tensors, slice(first, stop), first))
+def _tally(cache: ProcessCache, setup: Setup, tensors: Tensors, first: int, stop: int) -> Tallies:
+    return setup.problem.tally(*_scores(cache, setup, tensors, slice(first, stop), first))
 
 
 def _score_tasks(
-    workspace: Workspace, setup: Setup, tensors: Tensors, classes: list[tuple[int, ...]], tests: list[Indices]
+    cache: ProcessCache, setup: Setup, tensors: Tensors, classes: list[tuple[int, ...]], tests: list[Indices]
 ) -> list[Metrics]:
     rows = []
     for own, test in zip(classes, tests, strict=True):
-        scores, labels = _scores(workspace, setup, tensors, test, 0)
+        scores, labels = _scores(cache, setup, tensors, test, 0)
         among = {"accuracy_known": _among(scores, own), "accuracy": _among(scores, sum(classes, ()))}
         row = {name: setup.problem.tally(each, labels)["accuracy"][0] / len(labels) for name, each in among.items()}
         rows.append(row | {"loss": float(setup.problem.loss(among["accuracy"], labels))})
@@ -80,9 +80,9 @@ def _score_tasks(
 
 
 def _scores(
-    workspace: Workspace, setup: Setup, tensors: Tensors, chosen: slice | Indices, key: int
+    cache: ProcessCache, setup: Setup, tensors: Tensors, chosen: slice | Indices, key: int
 ) -> tuple[Tensor, Tensor]:
-    samples, model = workspace.samples(setup), workspace.model(setup)
+    samples, model = cache.samples(setup), cache.model(setup)
     seed_globals(torch_seed(setup.seed, "evaluation", key), samples.x_test.is_cuda)
     rows = samples.x_test[chosen]
     size = 32 if setup.model.hub else max(32, _TEST_BATCH_VALUES // rows[0].numel() // 32 * 32)

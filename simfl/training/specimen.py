@@ -6,17 +6,17 @@ from typing import Self
 
 from torch import Tensor, nn
 
-from simfl.devices.work import Work
+from simfl.devices.counts import OperatorCounts
 from simfl.models.layers import Layers, find_layers
 from simfl.models.pretrained import load_pretrained
 from simfl.models.state import leaving_no_trace
+from simfl.training.cache import ProcessCache, Setup
 from simfl.training.counting import Countable, count_step
 from simfl.training.examination import Findings, examine
 from simfl.training.probes import Embedding
 from simfl.training.resident import ResidentModel
-from simfl.training.steps import Recipe
+from simfl.training.steps import StepSpec
 from simfl.training.weights import Entry, Layout
-from simfl.training.workspace import Setup, Workspace
 
 _PRICED_BATCHES = 8
 """Of a model whose work depends on its samples."""
@@ -26,14 +26,14 @@ _PRICED_BATCHES = 8
 class Specimen:
     """It has the initial weights of seed 0 and sees fixed samples, so what it shows holds for every run alike."""
 
-    _workspace: Workspace = field(compare=False)
+    _cache: ProcessCache = field(compare=False)
     _setup: Setup
     _pretrained: bytes | None = field(repr=False)
 
     @classmethod
-    def of(cls, workspace: Workspace, setup: Setup, pretrained: bytes | None) -> Self:
-        specimen = cls(workspace, Setup(setup.data, setup.model, seed=0, problem=setup.problem), pretrained)
-        return workspace.keep("specimen", specimen, lambda: specimen)
+    def of(cls, cache: ProcessCache, setup: Setup, pretrained: bytes | None) -> Self:
+        specimen = cls(cache, Setup(setup.data, setup.model, seed=0, problem=setup.problem), pretrained)
+        return cache.keep("specimen", specimen, lambda: specimen)
 
     @cached_property
     def module(self) -> nn.Module:
@@ -55,13 +55,13 @@ class Specimen:
         )
         return [*self._findings.warnings, *([varies] if self._has_varying_work else [])]
 
-    def work(self, recipe: Countable, batch_size: int) -> Work:
-        def count() -> Work:
+    def counts(self, spec: Countable, batch_size: int) -> OperatorCounts:
+        def count() -> OperatorCounts:
             if not self._has_varying_work:
-                return self._count(recipe, batch_size, draw=0)
-            return Work.mean([self._count(recipe, batch_size, draw) for draw in range(_PRICED_BATCHES)])
+                return self._count(spec, batch_size, draw=0)
+            return OperatorCounts.mean([self._count(spec, batch_size, draw) for draw in range(_PRICED_BATCHES)])
 
-        return self._workspace.keep("work", (self._setup, hash(self), recipe, batch_size), count)
+        return self._cache.keep("counts", (self._setup, hash(self), spec, batch_size), count)
 
     def row(self, embedding: Embedding) -> Entry:
         """The form of what it makes of one sample."""
@@ -70,7 +70,7 @@ class Specimen:
             with leaving_no_trace(self.module):
                 return Entry.of(embedding.run(self.module, self._example(1)[0])[0])
 
-        return self._workspace.keep("work", embedding, measure)
+        return self._cache.keep("counts", embedding, measure)
 
     def with_pretrained(self, module: nn.Module) -> nn.Module:
         if self._pretrained:
@@ -86,15 +86,15 @@ class Specimen:
     def _has_varying_work(self) -> bool:
         if not self._setup.model.source:
             return False
-        plain = Recipe(self._setup.model, problem=self._setup.problem)
+        plain = StepSpec(self._setup.model, problem=self._setup.problem)
         first, *others = (self._count(plain, 2, draw).amounts for draw in range(_PRICED_BATCHES))
         return any(amounts != first for amounts in others)
 
-    def _count(self, recipe: Countable, batch_size: int, draw: int) -> Work:
-        return count_step(self.module, recipe, batch_size, self._example(batch_size, draw), self._build, seed=draw)
+    def _count(self, spec: Countable, batch_size: int, draw: int) -> OperatorCounts:
+        return count_step(self.module, spec, batch_size, self._example(batch_size, draw), self._build, seed=draw)
 
     def _build(self) -> nn.Module:
-        return self.with_pretrained(self._workspace.new_module(self._setup))
+        return self.with_pretrained(self._cache.new_module(self._setup))
 
     def _example(self, count: int, draw: int = 0) -> tuple[Tensor, Tensor]:
-        return self._workspace.samples(self._setup).example(count, draw)
+        return self._cache.samples(self._setup).example(count, draw)

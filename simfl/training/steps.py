@@ -73,7 +73,7 @@ class StepObjective(Protocol):
 
 
 @dataclass(frozen=True)
-class Recipe:
+class StepSpec:
     """All that decides which operators a step runs, but for the size of its batch."""
 
     model: ModelSpec
@@ -104,29 +104,29 @@ class Recipe:
 class Stepper:
     """Trains a resident model. The optimiser's `state` is updated in place."""
 
-    def __init__(self, model: ResidentModel, recipe: Recipe, references: Mapping[str, Tensors], state: Tensors) -> None:
-        self._recipe = recipe
-        # Copies, since what they cache must reach neither the recipe nor other jobs.
-        self._objectives = [objective.settings_alone() for objective in recipe.objectives]
+    def __init__(self, model: ResidentModel, spec: StepSpec, references: Mapping[str, Tensors], state: Tensors) -> None:
+        self._spec = spec
+        # Copies, since what they cache must reach neither the spec nor other jobs.
+        self._objectives = [objective.settings_alone() for objective in spec.objectives]
         self._references = references
-        self._parameters = model.prepare(recipe.frozen)
+        self._parameters = model.prepare(spec.frozen)
         self.state = state
         self._models: dict[str | None, ResidentModel] = {None: model}
-        for name in (name for each in self._objectives for name in each.references_to_run(recipe.references)):
+        for name in (name for each in self._objectives for name in each.references_to_run(spec.references)):
             self._models[name] = model.copy(name)
             self._models[name].load(references[name])
             self._models[name].module.eval()
 
     def step(self, batch: Batch, lr: float) -> None:
-        if self._recipe.accumulate == 1:
+        if self._spec.accumulate == 1:
             self._loss(batch).backward()
         else:
-            for piece in batch.pieces(self._recipe.accumulate):
+            for piece in batch.pieces(self._spec.accumulate):
                 (self._loss(piece) * (len(piece.labels) / len(batch.labels))).backward()
         with torch.no_grad():
             for objective in self._objectives:
                 objective.adjust_gradients(self._view(batch))
-            self._recipe.optimiser.descend(self._parameters, self.state, lr)
+            self._spec.optimiser.descend(self._parameters, self.state, lr)
         for parameter in self._parameters.values():
             parameter.grad = None
 
@@ -139,7 +139,7 @@ class Stepper:
             labels=batch.labels,
             extras=batch.constants | batch.drawn,
             _models=self._models,
-            _problem=self._recipe.problem,
+            _problem=self._spec.problem,
         )
 
     def _loss(self, batch: Batch) -> Tensor:

@@ -33,7 +33,7 @@ class Checkpoint:
 
     node_count: int = 0
     trail: int = 0
-    """A checksum of those nodes' recipes, which shows whether a replay made the same ones."""
+    """A checksum of those nodes' functions and arguments, which shows whether a replay made the same ones."""
     computed: list[int] = field(default_factory=list)
     pending: list[int] = field(default_factory=list)
     """Nodes that were alive but not computed. Any node in neither list is never needed again."""

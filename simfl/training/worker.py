@@ -19,9 +19,9 @@ import torch
 
 from simfl.errors import RunError, describe, is_full_disk
 from simfl.models.seeding import seeded_globals
+from simfl.training.cache import ProcessCache
 from simfl.training.host import keep_freed_memory, repeatable_torch
 from simfl.training.messages import Channel
-from simfl.training.workspace import Workspace
 
 MOST_TASKS = 2
 """One running and one waiting, so that a worker need not pause while the parent takes its result."""
@@ -32,13 +32,13 @@ _PARENT_CHECK_INTERVAL_S = 0.2
 class Worker:
     """Tasks take its channels in turn, and are done in the order given."""
 
-    def __init__(self, workspace: Workspace) -> None:
+    def __init__(self, cache: ProcessCache) -> None:
         # A forked worker starts at once, and shares PyTorch and the data with its parent. But neither other
         # threads nor autograd's threads for a GPU survive a fork.
         can_fork = sys.platform == "linux" and threading.active_count() == 1 and not torch.accelerator.is_available()
         context: Any = multiprocessing.get_context("fork") if can_fork else _fresh_context()
         ours, theirs = zip(*(Channel.pair() for _ in range(MOST_TASKS)), strict=True)
-        arguments = (theirs, os.getpid(), workspace if can_fork else None)
+        arguments = (theirs, os.getpid(), cache if can_fork else None)
         self._process = context.Process(target=_serve, args=arguments, daemon=True)
         with _interrupts_blocked():
             self._process.start()
@@ -66,10 +66,10 @@ class Worker:
         return code
 
 
-def perform(function: Callable[..., Any], workspace: Workspace, arguments: tuple[Any, ...]) -> Any:
+def perform(function: Callable[..., Any], cache: ProcessCache, arguments: tuple[Any, ...]) -> Any:
     """A task neither sees nor moves the global generators of its process, which with one core are the rule's too."""
     with seeded_globals(0):
-        return function(workspace, *arguments)
+        return function(cache, *arguments)
 
 
 def _fresh_context() -> Any:
@@ -92,17 +92,17 @@ def _interrupts_blocked() -> Iterator[None]:
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 
-def _serve(channels: tuple[Channel, ...], parent_id: int, inherited: Workspace | None) -> None:
+def _serve(channels: tuple[Channel, ...], parent_id: int, inherited: ProcessCache | None) -> None:
     gc.freeze()  # A collection would touch, and so copy, every page that is shared with the parent.
     keep_freed_memory()
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_exit_with_parent, args=(parent_id,), daemon=True).start()
-    workspace = inherited or Workspace()
+    cache = inherited or ProcessCache()
     with repeatable_torch(), suppress(EOFError, ConnectionError):
         for channel in cycle(channels):
             try:
                 function, arguments = channel.receive()
-                value = perform(function, workspace, arguments)
+                value = perform(function, cache, arguments)
             except Exception as error:
                 value = OSError(*error.args) if is_full_disk(error) else RunError(describe(error))
                 value.add_note(traceback.format_exc())

@@ -15,7 +15,7 @@ from simfl.training.batches import Batch, DrawnFrom, Extra
 from simfl.training.counting import count_step
 from simfl.training.optimisers import Optimiser
 from simfl.training.resident import ResidentModel
-from simfl.training.steps import Recipe, Step, Stepper
+from simfl.training.steps import Step, Stepper, StepSpec
 from tests.support import InterruptAfter, clients, tiny
 
 LORA = PeftLora(rank=2, alpha=0.5, blocks=2, targets=None)
@@ -128,7 +128,7 @@ def test_the_transformer_never_changes_and_all_else_trains(vit):
     model = spec(vit, WithGenerator(NamedModel("lenet5"), LORA))
     module = model.build()
     before = deepcopy(dict(module.named_parameters()))
-    stepper = Stepper(ResidentModel(module), Recipe(model, optimiser=Optimiser(True, weight_decay=0.1)), {}, {})
+    stepper = Stepper(ResidentModel(module), StepSpec(model, optimiser=Optimiser(True, weight_decay=0.1)), {}, {})
     for _ in range(2):
         stepper.step(Batch(random(4, 3, 16, 16), torch.arange(4)), lr=0.01)
     for name, parameter in module.named_parameters():
@@ -138,8 +138,8 @@ def test_the_transformer_never_changes_and_all_else_trains(vit):
 def test_replay_and_teacher_are_priced(vit):
     model = spec(vit, WithGenerator(NamedModel(tiny("linear")), LORA))
     in_task, replay = Extra.of("in_task", [True] * 8, 4), Extra.of("replay", DrawnFrom([0, 1, 2]), 4)
-    first = Recipe(model, (Consistency(),), extras=(in_task,))
-    later = Recipe(model, (Consistency(),), ("teacher",), extras=(in_task, replay))
+    first = StepSpec(model, (Consistency(),), extras=(in_task,))
+    later = StepSpec(model, (Consistency(),), ("teacher",), extras=(in_task, replay))
     encoder, generator = 2 * 3 * 768 * 128, 2 * 3 * 128 * GENERATED
     # The teacher's forward pass, the student's, its weights' gradients, and the features' gradient.
     extra = count_step(model.build(), later, 4).flops - count_step(model.build(), first, 4).flops

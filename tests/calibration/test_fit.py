@@ -10,11 +10,11 @@ from typer.testing import CliRunner
 
 from simfl.calibration import measure, timing_script
 from simfl.calibration.fit import Fit
-from simfl.calibration.steps import ModelWork, Timing
+from simfl.calibration.steps import ModelCounts, Timing
 from simfl.cli import app
+from simfl.devices.counts import TERMS, Operator, OperatorCounts
 from simfl.devices.pricing import Pricing
 from simfl.devices.profiles import DataSheet, load_data_sheet, load_profile, shipped_profiles
-from simfl.devices.work import TERMS, Operator, Work
 from simfl.models.zoo import ModelSpec
 from tests.release.support import DATA
 
@@ -32,11 +32,11 @@ def made_up_timings(count, seed, source="", times_slower=1, overlaps=False):
         amounts = [
             {term: int(s * rate) for (term, rate), s in zip(rates.items(), row, strict=True)} for row in shares_s
         ]
-        work = Work((Operator("", False, amounts[0]), Operator("", True, amounts[1])))
+        counts = OperatorCounts((Operator("", False, amounts[0]), Operator("", True, amounts[1])))
         *kernels_s, launches_s = shares_s[0] + 2 * shares_s[1]
         seconds = np.hypot(sum(kernels_s), launches_s) if overlaps else sum(kernels_s) + launches_s
         name = f"{seed}-{number}"
-        timings.append(Timing(f"model {name}", f"family {name}", work, times_slower * seconds, source=source))
+        timings.append(Timing(f"model {name}", f"family {name}", counts, times_slower * seconds, source=source))
     return timings
 
 
@@ -50,7 +50,7 @@ def ratios(profile, **options):
 
 
 def spread(profile):
-    return Pricing(profile, ()).spread(made_up_timings(1, seed=99)[0].work)
+    return Pricing(profile, ()).spread(made_up_timings(1, seed=99)[0].counts)
 
 
 @pytest.mark.parametrize("processor", ["cpu", "gpu"])
@@ -73,8 +73,8 @@ def test_no_rate_is_fitted_above_the_peak():
 
 
 def test_a_profile_says_what_was_timed():
-    work = Work((Operator("", False, {"matmul_flops": 10**10, "operators": 1}),))
-    profile = fitted([Timing("a", "a", work, 0.9, source="here"), Timing("b", "b", work, 1.1, source="there")])
+    counts = OperatorCounts((Operator("", False, {"matmul_flops": 10**10, "operators": 1}),))
+    profile = fitted([Timing("a", "a", counts, 0.9, source="here"), Timing("b", "b", counts, 1.1, source="there")])
     assert profile.evidence == "fitted to few models"
     timed = {"sources": 2, "steps": 2, "shortest": "0.9 s", "longest": "1.1 s", "kinds": ["matrix products"]}
     assert profile.timed.model_dump() == timed
@@ -135,10 +135,10 @@ def test_a_board_without_timings_is_its_sibling_scaled_by_the_data_sheets():
 
 @pytest.mark.parametrize("sibling", ["raspberry-pi-4", str(DATA / "profile/board.yaml")], ids=["today", "release"])
 def test_a_known_ratio_scales_the_sibling(sibling):
-    sibling, work = load_profile(sibling), ModelWork(LENET).step(32)
+    sibling, counts = load_profile(sibling), ModelCounts(LENET).step(32)
     profile = fitted([], sibling=sibling, times_slower=3)
     assert profile.evidence == "scaled from a sibling"
-    own_s, siblings_s = (Pricing(each, LENET.input_shape).seconds(work) for each in (profile, sibling))
+    own_s, siblings_s = (Pricing(each, LENET.input_shape).seconds(counts) for each in (profile, sibling))
     assert own_s == approx(3 * siblings_s, rel=0.01)
 
 
@@ -166,7 +166,7 @@ def test_fit_writes_a_profile_that_a_scenario_can_name(simulate, tmp_path):
     table, out = tmp_path / "times.csv", tmp_path / "mine.yaml"
     table.write_text("Device;Model;Input;Classes;Batch;Seconds\nmine;lenet5;1x28x28;10;32;0,5\n")
     assert CliRunner().invoke(app, ["fit", str(table), "-o", str(out)]).exit_code == 0
-    assert Pricing(load_profile(str(out)), LENET.input_shape).seconds(ModelWork(LENET).step(32)) == approx(
+    assert Pricing(load_profile(str(out)), LENET.input_shape).seconds(ModelCounts(LENET).step(32)) == approx(
         0.5, rel=0.05
     )
     assert set(simulate(plan=True, fleet=[{"device": str(out)}]).updates.device) == {"mine"}
@@ -187,7 +187,7 @@ def test_calibration_fits_what_it_is_told(monkeypatch):
 def test_new_rows_refine_a_shipped_board_and_no_rows_are_refused(tmp_path):
     table, out = tmp_path / "times.csv", tmp_path / "mine.yaml"
     shipped = load_profile("raspberry-pi-4")
-    step_s = Pricing(shipped, LENET.input_shape).seconds(ModelWork(LENET).step(32))
+    step_s = Pricing(shipped, LENET.input_shape).seconds(ModelCounts(LENET).step(32))
     table.write_text(f"device,model,input,classes,batch,seconds\nraspberry-pi-4,lenet5,1x28x28,10,32,{step_s}")
     assert "no row" in str(
         CliRunner().invoke(app, ["fit", str(table), "--device", "jetson-nano", "-o", str(out)]).exception

@@ -57,7 +57,7 @@ def test_a_row_gives_its_setup_however_it_is_spelt(write):
 
 def test_the_optimizer_and_its_settings_are_counted(write):
     path = write({}, {"weight_decay": "1e-4"}, {"momentum": "0.9"}, {"optimizer": "Adam"})
-    plain, decayed, momentum, adam = (timing.work for timing in TimingTable(path).timings("mine"))
+    plain, decayed, momentum, adam = (timing.counts for timing in TimingTable(path).timings("mine"))
     assert decayed.amounts["other_bytes", False] - plain.amounts["other_bytes", False] == 3 * WEIGHTS_BYTES
     assert momentum.peak_bytes == plain.peak_bytes + WEIGHTS_BYTES
     assert adam.peak_bytes >= plain.peak_bytes + 2 * WEIGHTS_BYTES
@@ -66,14 +66,14 @@ def test_the_optimizer_and_its_settings_are_counted(write):
 def test_a_vocabulary_sizes_the_model(write, tmp_path):
     (tmp_path / "words.py").write_text(WORDS)
     path = write(*({"model": "words.py:make", "vocabulary": size} for size in ("100", "300")))
-    updates = [timing.work.by_layer()["(optimiser)"] for timing in TimingTable(path).timings("mine")]
+    updates = [timing.counts.by_layer()["(optimiser)"] for timing in TimingTable(path).timings("mine")]
     assert [each.amounts["other_bytes", False] for each in updates] == [3 * 4 * 410, 3 * 4 * 1210]
 
 
 def test_a_row_may_also_time_the_forward_pass_and_the_launches(write):
     timings = TimingTable(write({"forward_seconds": "0.2", "launch_seconds": "0.1"})).timings("mine")
     assert [(each.part, each.seconds) for each in timings] == [("full", 0.5), ("forward", 0.2), ("launches", 0.1)]
-    full, forward, launches = (timing.work for timing in timings)
+    full, forward, launches = (timing.counts for timing in timings)
     assert (full.flops, forward.flops) == (2 * FORWARD_FLOPS, FORWARD_FLOPS)
     assert not any(is_backward for _, is_backward in forward.amounts)
     assert launches.amounts == {key: full.amounts[key] for key in [("operators", False), ("operators", True)]}
@@ -84,7 +84,7 @@ def test_the_profile_takes_the_boards_facts_from_its_rows(write):
     profile = fit(path)
     assert (profile.processor, profile.launches_overlap, profile.memory_bytes) == ("gpu", True, 2**32)
     assert (profile.software, profile.loading) == ("torch-1", "decode")
-    assert Pricing(profile, (4,)).seconds(TimingTable(path).timings("mine")[0].work) == approx(0.5, rel=0.05)
+    assert Pricing(profile, (4,)).seconds(TimingTable(path).timings("mine")[0].counts) == approx(0.5, rel=0.05)
 
 
 @pytest.mark.parametrize(

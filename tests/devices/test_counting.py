@@ -10,7 +10,7 @@ from simfl.cli import app
 from simfl.models.zoo import ModelSpec
 from simfl.training.counting import count_step
 from simfl.training.optimisers import Optimiser
-from simfl.training.steps import Recipe
+from simfl.training.steps import StepSpec
 from tests.support import tiny
 
 LENET = ModelSpec("lenet5", (1, 28, 28), 10)
@@ -27,13 +27,13 @@ CONV1, CONV2, DENSE = 6 * 28 * 28 * 25, 16 * 10 * 10 * 150, 400 * 120 + 120 * 84
 )
 def test_lenet_flops(frozen, multiply_adds):
     names = frozenset(f"{layer}.{part}" for layer in frozen for part in ("weight", "bias"))
-    assert count_step(LENET.build(), Recipe(LENET, frozen=names), 32).flops == 2 * 32 * multiply_adds
+    assert count_step(LENET.build(), StepSpec(LENET, frozen=names), 32).flops == 2 * 32 * multiply_adds
 
 
 def test_a_depthwise_backward_pass_is_not_overcounted():
     module = nn.Sequential(nn.BatchNorm2d(64), nn.Conv2d(64, 64, 3, groups=64), nn.Flatten())
-    work = count_step(module, Recipe(ModelSpec("", (64, 5, 5), 576)), 2)
-    assert work.flops == 3 * 2 * (2 * 64 * 3 * 3) * 9
+    counts = count_step(module, StepSpec(ModelSpec("", (64, 5, 5), 576)), 2)
+    assert counts.flops == 3 * 2 * (2 * 64 * 3 * 3) * 9
 
 
 def test_a_model_that_looks_at_its_values_is_counted_all_the_same():
@@ -41,7 +41,7 @@ def test_a_model_that_looks_at_its_values_is_counted_all_the_same():
         def forward(self, inputs):
             return super().forward(inputs if inputs.sum().item() > 0 else -inputs)
 
-    assert count_step(Branching(4, 2), Recipe(ModelSpec("", (4,), 2)), 8).flops == 2 * 2 * 8 * 4 * 2
+    assert count_step(Branching(4, 2), StepSpec(ModelSpec("", (4,), 2)), 8).flops == 2 * 2 * 8 * 4 * 2
 
 
 def test_compute_time_follows_the_device_and_the_model(simulate):
@@ -61,13 +61,13 @@ def test_fused_kernels_do_not_hide_their_arithmetic():
     def flops(scale):
         module = Recurrent(3, 16, batch_first=True)
         module.scale = scale  # A tensor here cannot go to the meta device.
-        return count_step(module, Recipe(ModelSpec("", (5, 3), 16)), 8).flops
+        return count_step(module, StepSpec(ModelSpec("", (5, 3), 16)), 8).flops
 
     assert flops(torch.ones(3)) == flops(1.0) > 2 * 8 * 5 * 4 * 16 * (3 + 16)
 
 
 def test_work_is_attributed_to_layers_in_both_passes():
-    layers = count_step(LENET.build(), Recipe(LENET), 32).by_layer()
+    layers = count_step(LENET.build(), StepSpec(LENET), 32).by_layer()
     assert layers["conv2"].amounts["conv_flops", False] == 2 * 32 * CONV2
     assert layers["conv2"].amounts["conv_flops", True] == 2 * 2 * 32 * CONV2
     assert layers["(optimiser)"].amounts["other_bytes", False] == 3 * 4 * 61_706  # Read w and g, write w.
@@ -77,7 +77,7 @@ def test_peak_memory_holds_weights_gradients_and_saved_activations():
     def peak_bytes(batch_size, **optimiser):
         module = nn.Sequential(*(layer for _ in range(10) for layer in (nn.Linear(500, 500, False), nn.ReLU())))
         return count_step(
-            module, Recipe(ModelSpec("", (500,), 500), optimiser=Optimiser(**optimiser)), batch_size
+            module, StepSpec(ModelSpec("", (500,), 500), optimiser=Optimiser(**optimiser)), batch_size
         ).peak_bytes
 
     weights_bytes, activation_bytes = 10 * 500 * 500 * 4, 100_000 * 500 * 4
@@ -113,8 +113,8 @@ def test_cost_prints_one_json_object():
 @pytest.mark.parametrize("name", ["lenet5", "resnet20", tiny("noisy")])
 def test_running_a_small_step_counts_what_the_meta_device_does(name):
     spec = ModelSpec(name, (1, 28, 28), 10)
-    recipe = Recipe(spec, optimiser=Optimiser(momentum=0.9))
-    real, meta = (count_step(spec.build().to(device), recipe, 8) for device in ("cpu", "meta"))
+    step = StepSpec(spec, optimiser=Optimiser(momentum=0.9))
+    real, meta = (count_step(spec.build().to(device), step, 8) for device in ("cpu", "meta"))
     assert real.amounts == meta.amounts
 
 
@@ -131,7 +131,7 @@ def test_a_frozen_weight_that_is_broadcast_over_a_batch_counts_once():
 
     def forward_bytes(layer):
         module = nn.Sequential(layer.requires_grad_(False), nn.Flatten(), nn.Linear(5 * 256, 2))
-        return count_step(module, Recipe(ModelSpec("", (5, 256), 2)), 32).amounts["matmul_bytes", False]
+        return count_step(module, StepSpec(ModelSpec("", (5, 256), 2)), 32).amounts["matmul_bytes", False]
 
     SIDES = [(256, 768), (256, 256), (256, 512), (512, 256)]
     shipped = nn.TransformerEncoderLayer(256, 4, 512, batch_first=True)

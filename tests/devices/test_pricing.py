@@ -12,13 +12,13 @@ from torch import nn
 from typer.testing import CliRunner
 
 from simfl.cli import app
+from simfl.devices.counts import TERMS, Operator, OperatorCounts
 from simfl.devices.pricing import Pricing
 from simfl.devices.profiles import load_profile, save_profile
-from simfl.devices.work import TERMS, Operator, Work
 from simfl.errors import InputError
 from simfl.models.zoo import ModelSpec
 from simfl.training.counting import count_step
-from simfl.training.steps import Recipe
+from simfl.training.steps import StepSpec
 from tests.release.support import DATA
 from tests.support import tiny
 
@@ -48,9 +48,9 @@ OTHER = {
 INPUT = Operator("(input)", False, {"samples": 10, "input_bytes": 1000})
 FORWARD = Operator("dense", False, {"matmul_flops": 10_000_000, "operators": 10})
 BACKWARD = Operator("dense", True, {"matmul_flops": 15_000_000, "operators": 10})
-STEP = Work((INPUT, FORWARD, BACKWARD))
+STEP = OperatorCounts((INPUT, FORWARD, BACKWARD))
 """On BOARD, its kernels take 10 + 30 ms, and its launches 10 + 20 ms."""
-RECURRENT = Work((*STEP.operators, Operator("cells", False, {"recurrent_operators": 100})))
+RECURRENT = OperatorCounts((*STEP.operators, Operator("cells", False, {"recurrent_operators": 100})))
 
 
 @pytest.fixture
@@ -78,7 +78,7 @@ def test_a_gpu_joins_them_as_the_root_of_their_squares_and_adds_loading(pricing)
     gpu = pricing(launches_overlap=True, loading_seconds_per=LOADING)
     assert gpu.seconds(STEP) == approx(0.050 + 0.002)
     assert gpu.seconds(RECURRENT) == approx(0.040 * math.sqrt(2) + 0.002)
-    parts = [gpu.seconds(Work((operator,)), within=STEP) for operator in STEP.operators]
+    parts = [gpu.seconds(OperatorCounts((operator,)), within=STEP) for operator in STEP.operators]
     assert parts == approx([0.002, 0.8 * 0.010 + 0.6 * 0.010, 0.8 * 0.030 + 0.6 * 0.020])
 
 
@@ -148,9 +148,9 @@ def test_software_chooses_the_prices_and_their_spread(written):
 
 
 def test_memory_adds_the_runtime_and_the_workspace_to_the_tensors(written):
-    work, facts = Work((), 1000, largest_bytes=100, relu6_bytes=30), {"runtime_memory": "5000 B"}
-    assert load_profile(written(**facts)).needed_bytes(work) == 6000
-    assert load_profile(written(**facts, workspace_factor=3, copies_relu6_inputs=False)).needed_bytes(work) == 6270
+    counts, facts = OperatorCounts((), 1000, largest_bytes=100, relu6_bytes=30), {"runtime_memory": "5000 B"}
+    assert load_profile(written(**facts)).needed_bytes(counts) == 6000
+    assert load_profile(written(**facts, workspace_factor=3, copies_relu6_inputs=False)).needed_bytes(counts) == 6270
 
 
 @pytest.mark.parametrize("loading_s", [LOADING, None])
@@ -178,7 +178,7 @@ def test_a_faulty_profile_is_refused_with_its_line(written, changes, message):
 
 
 @pytest.mark.parametrize(
-    ("changes", "work", "expected"),
+    ("changes", "counts", "expected"),
     [
         ({}, STEP, []),
         ({"timed": BOARD["timed"] | {"shortest": "200 ms"}}, STEP, []),
@@ -196,8 +196,8 @@ def test_a_faulty_profile_is_refused_with_its_line(written, changes, message):
         ({"timed": TIMED | {"kinds": [*BOARD["timed"]["kinds"], "recurrent layers"]}}, RECURRENT, []),
     ],
 )
-def test_caveats_say_what_is_extrapolated_borrowed_or_assumed(pricing, changes, work, expected):
-    caveats = list(pricing(**changes).caveats(work))
+def test_caveats_say_what_is_extrapolated_borrowed_or_assumed(pricing, changes, counts, expected):
+    caveats = list(pricing(**changes).caveats(counts))
     assert len(caveats) == len(expected)
     assert all(part in caveat for part, caveat in zip(expected, caveats, strict=True))
 
@@ -209,14 +209,14 @@ def test_a_profile_of_the_release_prices_a_recurrent_layers_calls_like_any_other
         def forward(self, inputs):
             return super().forward(inputs)[0][:, -1]
 
-    work = count_step(nn.Sequential(Last(3, 4, batch_first=True)), Recipe(ModelSpec("", (5, 3), 4)), 8)
+    counts = count_step(nn.Sequential(Last(3, 4, batch_first=True)), StepSpec(ModelSpec("", (5, 3), 4)), 8)
     amounts = Counter()
-    for (term, is_backward), amount in work.amounts.items():
+    for (term, is_backward), amount in counts.amounts.items():
         amounts[term.removeprefix("recurrent_"), is_backward] += amount
     costs = YAML().load(RELEASED)["seconds_per"]
     expected_s = sum(pair[second] * amounts[term, second] for term, pair in costs.items() for second in (False, True))
-    assert work.amounts["recurrent_operators", True] > 0
-    assert Pricing(load_profile(str(RELEASED)), (5, 3)).seconds(work) == approx(expected_s, rel=1e-12)
+    assert counts.amounts["recurrent_operators", True] > 0
+    assert Pricing(load_profile(str(RELEASED)), (5, 3)).seconds(counts) == approx(expected_s, rel=1e-12)
 
 
 def test_a_profile_of_the_release_has_no_overlap_and_no_price_for_later_terms(written):
@@ -227,17 +227,17 @@ def test_a_profile_of_the_release_has_no_overlap_and_no_price_for_later_terms(wr
     )
     later = Operator("", False, dict.fromkeys({*TERMS} - {*costs, "recurrent_operators"}, 10**9))
     board = Pricing(profile, IMAGE)
-    assert (board.loading, board.seconds(Work((*STEP.operators, later)))) == (None, approx(0.070))
+    assert (board.loading, board.seconds(OperatorCounts((*STEP.operators, later)))) == (None, approx(0.070))
     with pytest.raises(InputError, match=r"no prices for torch-2\. Leave 'software' out"):
         Pricing(profile, IMAGE, "torch-2")
 
 
 @pytest.mark.parametrize("loading", LOADING)
 def test_a_profile_of_the_release_borrows_its_loading_from_the_pi_4(loading):
-    profile, pi4, inputs = load_profile(str(RELEASED)), load_profile("raspberry-pi-4"), Work((INPUT,))
+    profile, pi4, inputs = load_profile(str(RELEASED)), load_profile("raspberry-pi-4"), OperatorCounts((INPUT,))
     board, times_slower = Pricing(profile, IMAGE, loading=loading), 4.59e-05 / pi4.seconds_per["operators"][0]
     assert board.seconds(inputs) == approx(times_slower * Pricing(pi4, IMAGE, loading=loading).seconds(inputs))
-    assert board.seconds(Work((FORWARD,))) == approx(1e7 * 1.01e-11 + 10 * 4.59e-05)
+    assert board.seconds(OperatorCounts((FORWARD,))) == approx(1e7 * 1.01e-11 + 10 * 4.59e-05)
     assert "The cost of loading is assumed, from that of raspberry-pi-4." in board.caveats(STEP)
 
 

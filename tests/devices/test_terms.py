@@ -4,11 +4,11 @@ import pytest
 import torch
 from torch import nn
 
+from simfl.devices.counts import OperatorCounts
 from simfl.devices.operators import OperatorCounter
-from simfl.devices.work import Work
 from simfl.models.zoo import ModelSpec
 from simfl.training.counting import count_step
-from simfl.training.steps import Recipe
+from simfl.training.steps import StepSpec
 
 MIB = 2**20
 
@@ -18,7 +18,7 @@ def amounts(layer, *shape, needs_input_gradient=True):
     module = nn.Sequential(layer)
     with OperatorCounter(module) as counter:
         module(torch.ones(shape, requires_grad=needs_input_gradient)).sum().backward()
-    found = Work(tuple(counter.operators)).by_layer()["0"].amounts
+    found = OperatorCounts(tuple(counter.operators)).by_layer()["0"].amounts
     return {term: (found[term, False], found[term, True]) for (term, _), amount in found.items() if amount}
 
 
@@ -87,7 +87,7 @@ def test_only_a_recurrent_layer_has_recurrent_operators():
             return self.head(self.cells(inputs)[0][:, -1])
 
     def layers(length):
-        return count_step(Last(), Recipe(ModelSpec("", (length, 3), 2)), 8).by_layer()
+        return count_step(Last(), StepSpec(ModelSpec("", (length, 3), 2)), 8).by_layer()
 
     short, long = layers(5), layers(6)
     # One more time step is two products, their sum and a tanh.
@@ -105,14 +105,14 @@ def test_a_model_that_is_itself_a_recurrent_layer_has_recurrent_operators():
         def forward(self, inputs):
             return super().forward(inputs)[0][:, -1]
 
-    short, long = (count_step(Last(3, 2, batch_first=True), Recipe(ModelSpec("", (n, 3), 2)), 8) for n in (5, 6))
+    short, long = (count_step(Last(3, 2, batch_first=True), StepSpec(ModelSpec("", (n, 3), 2)), 8) for n in (5, 6))
     assert long.amounts["recurrent_operators", False] - short.amounts["recurrent_operators", False] == 4
 
 
 def test_a_step_knows_its_samples_its_largest_tensor_and_its_copies_for_relu6():
     def step(activation):
         module = nn.Sequential(nn.Linear(2, 100), activation, nn.Linear(100, 100), nn.Linear(100, 2))
-        return count_step(module, Recipe(ModelSpec("", (2,), 2)), 1000)
+        return count_step(module, StepSpec(ModelSpec("", (2,), 2)), 1000)
 
     plain, clipped = step(nn.ReLU(inplace=True)), step(nn.ReLU6(inplace=True))
     assert (plain.amounts["samples", False], plain.amounts["input_bytes", False]) == (1000, 1000 * 2 * 4)

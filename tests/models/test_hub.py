@@ -17,9 +17,9 @@ from simfl.models.hub.loading import HubModel, Preprocessing
 from simfl.models.zoo import ModelSpec
 from simfl.runner.expand import expand
 from simfl.scenario.document import Document
+from simfl.training.cache import ProcessCache
 from simfl.training.counting import count_step
-from simfl.training.steps import Recipe
-from simfl.training.workspace import Workspace
+from simfl.training.steps import StepSpec
 
 LORA = PeftLora(rank=2, alpha=4.0, blocks=2, targets=None)
 
@@ -80,9 +80,9 @@ def test_lora_is_identical_across_workers(simulate, tuning, workers):
 def test_a_worker_holds_the_base_once_and_full_training_leaves_it_alone(scenario, tuning):
     changes = tuning("fedavg")
     changes["algorithms"] += ["fedasync", {"name": "fedbuff", "freezing": "head"}]
-    workspace = Workspace()
+    cache = ProcessCache()
     lora, full, head = (
-        workspace.model(run.experiment(workspace).models.setup) for run in expand(Document.of(scenario(**changes)))
+        cache.model(run.experiment(cache).models.setup) for run in expand(Document.of(scenario(**changes)))
     )
 
     def address(model):
@@ -94,7 +94,7 @@ def test_a_worker_holds_the_base_once_and_full_training_leaves_it_alone(scenario
 def test_the_backward_pass_starts_at_the_first_adapted_block(vit):
     def blocks_with(is_backward, adaptation):
         model = spec(vit, adaptation)
-        operators = count_step(model.build(), Recipe(model), 4).operators
+        operators = count_step(model.build(), StepSpec(model), 4).operators
         layers = [each.layer for each in operators if each.is_backward == is_backward]
         return {block for block in range(3) if any(f".{block}." in layer for layer in layers)}
 

@@ -9,6 +9,7 @@ import torch
 from pytest import approx
 
 from simfl.algorithms import Codec, FedAsync, FedAvg, Objective, Payload, Preset, Routine
+from simfl.devices.counts import TERMS
 from tests.support import InterruptAfter, clients, tiny
 
 MODEL_BYTES = 4 * (4 * 2 + 2)  # Of the linear model, which has two tensors.
@@ -19,12 +20,11 @@ STEPS = 12
 def board(tmp_path_factory):
     """It takes a second for each operator, whatever its size, and draws 3 W."""
     path = tmp_path_factory.mktemp("board") / "board.yaml"
-    costs = {"operators": {"forward": 1.0, "backward": 1.0}}
-    path.write_text(json.dumps(BOARD | {"seconds_per": costs}))
+    costs = {term: [int(term == "operators")] * 2 for term in TERMS}
+    path.write_text(
+        json.dumps({"name": "counter", "evidence": "fitted", "load_w": 3, "idle_w": 1, "seconds_per": costs})
+    )
     return [{"device": str(path)}]
-
-
-BOARD = {"name": "counter", "evidence": "measured", "load_w": 3, "idle_w": 1, "sources": {"seconds_per": "made up"}}
 
 
 @pytest.fixture(scope="module")

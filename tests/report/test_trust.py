@@ -9,7 +9,7 @@ import pytest
 from pytest import approx
 
 import simfl
-from simfl.devices.work import TERMS
+from simfl.devices.counts import TERMS
 from simfl.errors import InputError
 from tests.release.support import DATA, output_of
 

@@ -251,13 +251,13 @@ def test_textcnn_learns_which_word_decides(simulate, reviews):
 def test_a_text_encoder_with_lora_and_moon_on_its_class_token(simulate, scenario, reviews, bert):
     from transformers import AutoModel, AutoTokenizer
 
-    from simfl.training.workspace import Workspace
+    from simfl.training.cache import ProcessCache
 
     changes = reviews | {"model": f"hf:{bert}", "algorithms": [{"name": "moon", "mu": 0.1, "freezing": "lora"}]}
     run = simulate(**changes)
     assert run.curve["loss"].iloc[-1] < run.curve["loss"].iloc[0]
     assert set(run.arrived["bytes_up"]) == {4 * (2 * 2 * 2 * 4 * 16 + 17 * 16 + 17 * 2)}
-    models = expand(Document.of(scenario(**changes)))[0].experiment(workspace := Workspace()).models
+    models = expand(Document.of(scenario(**changes)))[0].experiment(cache := ProcessCache()).models
     unpadded = AutoTokenizer.from_pretrained(bert)("film good", return_tensors="pt")["input_ids"]
-    _, z = workspace.model(models.setup).forward_with_features(models.head_layer, nn.functional.pad(unpadded, (0, 4)))
+    _, z = cache.model(models.setup).forward_with_features(models.head_layer, nn.functional.pad(unpadded, (0, 4)))
     torch.testing.assert_close(z, AutoModel.from_pretrained(bert)(unpadded).last_hidden_state[:, 0])

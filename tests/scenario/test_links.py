@@ -18,7 +18,7 @@ from simfl.runner import preflight
 from simfl.runner.expand import expand
 from simfl.scenario.document import Document
 from simfl.scenario.finding import open_scenario
-from simfl.training.workspace import Workspace
+from simfl.training.cache import ProcessCache
 from tests.support import clients
 
 MBIT = 125_000
@@ -126,5 +126,5 @@ def test_a_runs_own_scenario_gives_the_same_bytes(simulate):
 
 def test_a_network_that_nobody_uses_gets_a_warning(scenario):
     [run], progress = expand(Document.of(scenario(networks={"lba": "1 MB/s"}))), Mock()
-    preflight.check(run, Workspace(), False, progress)
+    preflight.check(run, ProcessCache(), False, progress)
     progress.warn.assert_called_once_with("networks.lba has no effect, since no group's link has 'network: lba'.")

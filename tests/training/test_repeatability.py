@@ -51,9 +51,9 @@ def trained(monkeypatch):
     """The ranges of steps that are really trained."""
     ranges, train = [], local.train
 
-    def counting(workspace, steps, *arguments):
+    def counting(cache, steps, *arguments):
         ranges.append(steps)
-        return train(workspace, steps, *arguments)
+        return train(cache, steps, *arguments)
 
     monkeypatch.setattr(local, "train", counting)
     return ranges

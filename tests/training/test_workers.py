@@ -9,8 +9,8 @@ import torch
 
 from simfl.models.seeding import seed_globals, seeded_globals
 from simfl.reading.yaml import format_yaml
+from simfl.training.cache import ProcessCache
 from simfl.training.pool import InProcess
-from simfl.training.workspace import Workspace
 from tests.support import files_of, tiny
 
 GRID = torch.arange(24.0).reshape(2, 3, 2, 2) - 7
@@ -54,7 +54,7 @@ def test_a_task_draws_alike_anywhere_and_leaves_the_callers_generators_alone(wor
     def draw(_=None):
         return float(torch.rand(())), np.random.rand(), random.random()  # noqa: NPY002
 
-    here = InProcess(Workspace())
+    here = InProcess(ProcessCache())
     with seeded_globals(5):
         undisturbed = draw()
         seed_globals(5)

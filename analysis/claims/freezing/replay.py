@@ -31,7 +31,7 @@ class Replay(Freezer):
     def on_dispatch(self, server: Server, job: Job) -> None:
         # Another order of arrival draws other clients, who then take over the round's jobs.
         jobs = self._rounds[server.version]
-        logged = jobs.pop(job.client.number if job.client.number in jobs else next(iter(jobs)))
+        logged = jobs.pop(job.client if job.client in jobs else next(iter(jobs)))
         job.notes["frozen_after"] = self._by_parameter(logged)
 
     def review(self, job: Job) -> int | None:

@@ -23,7 +23,7 @@ _KEPT_OF_EACH_KIND = {
     "samples": 2,
     "model": 16,
     "specimen": 16,
-    "work": 1024,
+    "counts": 1024,
     "pretrained": 2,
     "memory": 2,
 }
@@ -44,7 +44,7 @@ class Setup:
     problem: Problem = CLASSIFICATION
 
 
-class Workspace:
+class ProcessCache:
     def __init__(self) -> None:
         self._kept: dict[str, dict[Hashable, Any]] = {kind: {} for kind in _KEPT_OF_EACH_KIND}
 

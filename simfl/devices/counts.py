@@ -1,4 +1,4 @@
-"""Work as the clock sees it: operators with physical amounts, and how their costs make a step's time.
+"""A computation as the clock sees it: operators with physical amounts, and how their costs make a step's time.
 
 Profiles and their fit share this one formula.
 """
@@ -52,7 +52,7 @@ class Operator:
 
 
 @dataclass(frozen=True, eq=False)
-class Work:
+class OperatorCounts:
     """What one training step executes."""
 
     operators: tuple[Operator, ...]
@@ -77,32 +77,32 @@ class Work:
         return sum(amount for (term, _), amount in self.amounts.items() if term in FLOP_TERMS)
 
     @classmethod
-    def mean(cls, works: Sequence[Self]) -> Self:
+    def mean(cls, counts: Sequence[Self]) -> Self:
         """The typical step of a model whose work depends on its samples, with the memory of the largest."""
         totals: defaultdict[tuple[str, bool], Counter[str]] = defaultdict(Counter)
-        for operator in (operator for work in works for operator in work.operators):
+        for operator in (operator for counts in counts for operator in counts.operators):
             totals[operator.layer, operator.is_backward].update(operator.amounts)
         operators = (
-            Operator(*place, {term: round(total / len(works)) for term, total in amounts.items()})
+            Operator(*place, {term: round(total / len(counts)) for term, total in amounts.items()})
             for place, amounts in totals.items()
         )
-        return replace(max(works, key=lambda work: work.peak_bytes), operators=tuple(operators))
+        return replace(max(counts, key=lambda counts: counts.peak_bytes), operators=tuple(operators))
 
-    def by_layer(self) -> dict[str, "Work"]:
+    def by_layer(self) -> dict[str, "OperatorCounts"]:
         layers: dict[str, list[Operator]] = {}
         for operator in self.operators:
             layers.setdefault(operator.layer, []).append(operator)
-        return {layer: Work(tuple(operators)) for layer, operators in layers.items()}
+        return {layer: OperatorCounts(tuple(operators)) for layer, operators in layers.items()}
 
 
-def amounts_in(work: Work, loading: Loading | None) -> Array:
+def amounts_in(counts: OperatorCounts, loading: Loading | None) -> Array:
     """Each way of loading does all that the lighter ways do, and more."""
     stages = LOADINGS[: LOADINGS.index(loading) + 1] if loading else ()
-    sizes = work.amounts["samples", False], work.amounts["input_bytes", False]
+    sizes = counts.amounts["samples", False], counts.amounts["input_bytes", False]
     loaded: dict[tuple[str, bool], int] = {
         (stage, by_byte): sizes[by_byte] for stage in stages for by_byte in (False, True)
     }
-    return np.array([loaded.get(column, work.amounts[column]) for column in COLUMNS], float)
+    return np.array([loaded.get(column, counts.amounts[column]) for column in COLUMNS], float)
 
 
 def felt_shares(seconds: Array, overlaps: bool | NDArray[np.bool_]) -> Array:
