@@ -1,9 +1,9 @@
 """What a group's device charges for a job."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from simfl.devices.counts import OperatorCounts
 from simfl.devices.pricing import Pricing
@@ -20,6 +20,11 @@ _USUAL_BATCH = 32
 """A plain step of this size sets the spread of an uncertain clock, and a given device's time for each FLOP."""
 
 
+class Price(NamedTuple):
+    seconds: float
+    power_w: float
+
+
 class Board:
     """Prices steps on one kind of device, in seconds and in joules."""
 
@@ -33,9 +38,7 @@ class Board:
         self._pricing = profile and Pricing(profile, model.input_shape, device.software, group.loading)
         self._group = group
         self._models = models
-        self._prices_s: dict[tuple[Countable, int], float] = {}
-        self._powers_w: dict[tuple[Countable, int], float | None] = {}
-        self._arithmetic_prices: dict[OperatorCounts, tuple[float, float | None]] = {}
+        self._prices: dict[Hashable, Price] = {}
         self.idle_w = _given_or(device.idle_w, profile.idle_w if profile else None)
         self._load_w = _given_or(device.load_w, profile.load_w if profile else None)
         self.overhead_s = _given_or(group.overhead_s, profile.overhead_s if profile else None) or 0.0
@@ -46,27 +49,17 @@ class Board:
             spread = self._pricing.spread(self._plain_counts(_USUAL_BATCH))
             self._drawn_factor = math.exp(stream(models.setup.seed, f"clock: {self.name}").normal(0, spread))
 
-    def step_s(self, spec: Countable, batch_size: int) -> float:
-        key = (spec, batch_size)
-        if key not in self._prices_s:
-            self._prices_s[key] = self._seconds(self._models.counts(spec, batch_size), batch_size)
-        return self._prices_s[key]
+    def step_price(self, spec: Countable, batch_size: int) -> Price:
+        if (key := (spec, batch_size)) not in self._prices:
+            self._prices[key] = self._price(self._models.counts(spec, batch_size), batch_size)
+        return self._prices[key]
 
-    def power_w(self, spec: Countable, batch_size: int) -> float | None:
-        """What the board draws during such steps, if that is known."""
-        key = (spec, batch_size)
-        if key not in self._powers_w:
-            self._powers_w[key] = self._power_w(self._models.counts(spec, batch_size))
-        return self._powers_w[key]
-
-    def arithmetic_price(self, counts: OperatorCounts) -> tuple[float, float | None]:
-        """The seconds that some operators outside a step take, and the power meanwhile."""
-        if counts not in self._arithmetic_prices:
-            self._arithmetic_prices[counts] = (
-                self._seconds(counts, _USUAL_BATCH) if self._pricing or counts.flops else 0.0,
-                self._power_w(counts),
-            )
-        return self._arithmetic_prices[counts]
+    def arithmetic_price(self, counts: OperatorCounts) -> Price:
+        """The price of operators outside a step. A device whose time is given charges for FLOPs alone."""
+        if counts not in self._prices:
+            is_free = not (self._pricing or counts.flops)
+            self._prices[counts] = Price(0.0, 0.0) if is_free else self._price(counts, _USUAL_BATCH)
+        return self._prices[counts]
 
     def energy_j(self, compute_j: float, other_s: float) -> float | None:
         """Of a job that spent `compute_j` on computing. None if a power that it needs is unknown."""
@@ -95,16 +88,13 @@ class Board:
             "drawn_factor": self._drawn_factor,
         }
 
-    def _seconds(self, counts: OperatorCounts, batch_size: int) -> float:
+    def _price(self, counts: OperatorCounts, batch_size: int) -> Price:
         if self._pricing:
-            return self._pricing.seconds(counts) * (self._drawn_factor or 1.0)
-        if not (plain_flops := self._plain_counts(batch_size).flops):
-            return self._seconds_per_sample * batch_size
-        return self._seconds_per_sample * batch_size * (counts.flops / plain_flops)
-
-    def _power_w(self, counts: OperatorCounts) -> float | None:
-        is_priced = self._group.device.load_w is None
-        return self._pricing.power_w(counts) if self._pricing and is_priced else self._load_w
+            power_w = _given_or(self._group.device.load_w, self._pricing.power_w(counts))
+            return Price(self._pricing.seconds(counts) * (self._drawn_factor or 1.0), power_w or 0.0)
+        plain_flops = self._plain_counts(batch_size).flops
+        share = counts.flops / plain_flops if plain_flops else 1
+        return Price(self._seconds_per_sample * batch_size * share, self._load_w or 0.0)
 
     def _plain_counts(self, batch_size: int) -> OperatorCounts:
         """A step of the scenario's own model, whatever the algorithm makes of it."""

@@ -16,14 +16,15 @@ from simfl.data.client_data import Task
 from simfl.data.partition import Indices
 from simfl.engine.serving import LocalParameters
 from simfl.errors import InputError
-from simfl.parts.base import Algorithm, Codec
+from simfl.parts.base import Algorithm, Codec, Part
 from simfl.parts.messages import Payload, Reply, Update
 from simfl.parts.views import Job
 from simfl.scenario.schema import Train
+from simfl.training.counting import ArithmeticCounter
 from simfl.training.lazy import Graph
-from simfl.training.metering import ArithmeticCounter
 from simfl.training.models import ClientModels
 from simfl.training.weights import Weights
+from simfl.usercode.reach import is_users
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -92,7 +93,11 @@ def cargo(notes: object) -> dict[int, tuple[object, int]]:
             waiting += item.values()
         elif isinstance(item, list | tuple | set | deque):
             waiting += item
-        elif is_dataclass(item) or isinstance(item, SimpleNamespace):
+        elif (
+            is_dataclass(item)
+            or isinstance(item, SimpleNamespace)
+            or (is_users(type(item)) and not isinstance(item, Part))
+        ):
             waiting += getattr(item, "__dict__", {}).values()
     return found
 

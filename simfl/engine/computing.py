@@ -13,12 +13,7 @@ class Computation:
     """Consecutive steps. `cost_s(n)` is what the first n steps take at a speed of 1."""
 
     def __init__(
-        self,
-        env: Environment,
-        speed: Rate,
-        steps: int,
-        cost_s: Callable[[int], float],
-        done: Callable[[int], None],
+        self, env: Environment, speed: Rate, steps: int, cost_s: Callable[[int], float], done: Callable[[int], None]
     ) -> None:
         self._env = env
         self._speed = speed
@@ -68,10 +63,10 @@ class Processor:
         """Whether it must catch up on arithmetic before the job's next action. Steps under way are not held up."""
         return bool(self._waiting or (self._owed_s and not self.running))
 
-    def owe(self, cost_s: float, power_w: float | None) -> None:
+    def owe(self, cost_s: float, power_w: float) -> None:
         """Parts get the results of arithmetic at once, and its time passes before the job's next action."""
         self._owed_s += cost_s
-        self._owed_j += cost_s * (power_w or 0.0)
+        self._owed_j += cost_s * power_w
 
     def forgive(self) -> None:
         self._owed_s = self._owed_j = 0.0
@@ -85,11 +80,9 @@ class Processor:
             owed_s, owed_j, self._owed_s, self._owed_j = self._owed_s, self._owed_j, 0.0, 0.0
             self.run(1, lambda steps: steps * owed_s, owed_j / owed_s, self._go_on)
 
-    def run(
-        self, steps: int, cost_s: Callable[[int], float], power_w: float | None, done: Callable[[int], None]
-    ) -> None:
+    def run(self, steps: int, cost_s: Callable[[int], float], power_w: float, done: Callable[[int], None]) -> None:
         """`cost_s(n)` is the board's time for the first n steps, and `done` gets the number that were finished."""
-        self._power_w = power_w or 0.0
+        self._power_w = power_w
 
         def finish(count: int) -> None:
             self._charge()

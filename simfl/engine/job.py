@@ -1,5 +1,6 @@
 """A client's side of a run: one job, from its download to its upload."""
 
+import math
 from collections.abc import Callable, Collection, Generator, Sequence
 from contextlib import closing
 from functools import partial
@@ -19,10 +20,11 @@ from simfl.errors import InputError, RunError
 from simfl.parts.messages import Cell, Payload, Reply, Update
 from simfl.parts.views import Course, Job, Numerics, Outcome, narrowed
 from simfl.randomness import stream
-from simfl.training.probes import ProbeFunction
+from simfl.training.steps import ProbeFunction
 from simfl.training.weights import Weights, as_model, as_reply, is_from_reply
 
 _SPARE_WAITS = 1000
+"""An interrupted routine that waits so many more times than its job had steps is taken to have no end."""
 
 
 class _ClientNumber(int):
@@ -58,11 +60,8 @@ class ClientJob(Job):
         self.tasks = assignment.tasks
         self.lr = assignment.lr
         self.epochs = run.train.at_version(assignment.schedule_version).epochs
-        if assignment.steps is not None:
-            self._epochs, self.total_steps = (
-                -(-assignment.steps // self.trainer.batches.steps_per_epoch),
-                assignment.steps,
-            )
+        if (steps := assignment.steps) is not None:
+            self._epochs, self.total_steps = math.ceil(steps / self.trainer.batches.steps_per_epoch), steps
         self.frozen = assignment.frozen
         self.state = dict(device.state)
         self.notes = {}
@@ -71,6 +70,7 @@ class ClientJob(Job):
         self.outcome: Outcome | None = None
         self.graph = narrowed(run.graph, Numerics)
 
+        self.start_model = assignment.model  # What a download codec sees.
         self._download = self._as_downloaded(assignment.model, without=device.holds_frozen)
         self.start_model = run.local.whole(device.number, self._download.weights)
         self.trainer.model = self._origin = self.start_model
@@ -175,7 +175,6 @@ class ClientJob(Job):
         self._life.close()
         self.trainer.halt()
         self._traffic.cancel()
-        self.trainer.state = None  # An ended job lingers until the collector comes, and this holds a whole model.
         record, board, processor = self.record, self._device.board, self.trainer.processor
         self.outcome = record.outcome = outcome
         record.failure, record.end_s, record.compute_s = failure, self._env.now, processor.spent_s

@@ -15,8 +15,7 @@ from simfl.engine.events import JobRecord, Observer
 from simfl.engine.fleet import Fleet
 from simfl.engine.job import ClientJob
 from simfl.engine.serving import Downloads, LocalParameters
-from simfl.engine.slots import Slots
-from simfl.engine.staleness import StalenessBound
+from simfl.engine.slots import Slots, StalenessBound
 from simfl.errors import InputError
 from simfl.parts.base import Algorithm
 from simfl.parts.messages import Reply, Update
@@ -24,8 +23,8 @@ from simfl.parts.views import Job, Network, Numerics, Outcome, Policy, Server, n
 from simfl.randomness import stream
 from simfl.scenario.schema import Scenario
 from simfl.training.arithmetic import is_finite
+from simfl.training.counting import ArithmeticCounter
 from simfl.training.lazy import Lazy
-from simfl.training.metering import ArithmeticCounter
 from simfl.training.scoring import Scorer
 from simfl.training.weights import UNSET, Weights, as_next_model
 
@@ -62,7 +61,7 @@ class Coordinator(Server):
         self.last_failure = ""
         self.warnings: dict[str, None] = {}
         self.arithmetic = ArithmeticCounter()
-        self._owes_notices = False
+        self._has_begun = self._owes_notices = False
         self._buffered: dict[Update, JobRecord] = {}
 
         initial = scorer.models.initial_weights(graph)
@@ -108,6 +107,8 @@ class Coordinator(Server):
         return list(self.slots.held_by_part)
 
     def start(self, client: int, steps: int | None = None) -> Job:
+        if not self._has_begun:
+            raise InputError("no job can start before every part has had on_start. Use server.call_at(0, ...).")
         if not self.is_free(client):
             raise InputError(f"client {client} cannot start a job: it is busy, held or offline. See server.is_free.")
         check_steps(steps, "server.start")
@@ -140,7 +141,7 @@ class Coordinator(Server):
 
     def cancel(self, job: Job, cause: str = "cancelled") -> None:
         if not job.outcome:
-            self._end(self.slots.jobs[job.client], "failed", cause)
+            self._end(self.slots.jobs[job.client], "failed", str(cause) or "cancelled")
 
     def hold(self, client: int) -> None:
         self.slots.hold(client, self.is_free(client))
@@ -174,7 +175,8 @@ class Coordinator(Server):
     def step_s(self, client: int) -> float:
         device, models = self._fleet[client], self.scorer.models
         batch_size = min(self.train.batch_size, self.scorer.data.largest_shard_size)
-        return device.board.step_s(models.plain_step(models.setup_of(client).model), batch_size) * device.slowdown
+        price = device.board.step_price(models.plain_step(models.setup_of(client).model), batch_size)
+        return price.seconds * device.slowdown
 
     def staleness_bound(self) -> tuple[int | None, Policy]:
         self.bound.has_acted = True  # The part may act on it, so no other bound is sure to give the same run.
@@ -210,6 +212,7 @@ class Coordinator(Server):
         for part in self.algorithm.parts:
             part.on_start(self.view)
         self._downloads.add_version(self.model)
+        self._has_begun = True
         self.refill()
 
     def refill(self) -> None:
@@ -255,8 +258,6 @@ class Coordinator(Server):
         self.publish_if_ready()
 
     def fail(self, job: ClientJob, cause: str) -> None:
-        self.failures_in_a_row += 1
-        self.last_failure = cause
         self._end(job, "failed", cause)
         self.publish_if_ready()
 
@@ -301,6 +302,8 @@ class Coordinator(Server):
 
     def _end(self, job: ClientJob, outcome: Outcome, failure: str | None = None) -> None:
         job.end(outcome, failure)
+        if failure:
+            self.failures_in_a_row, self.last_failure = self.failures_in_a_row + 1, failure
         client = job.record.client
         if outcome == "applied" and self._is_blocked() and client not in self.slots.held_by_part:
             self.slots.held_by_bound.append(client)

@@ -1,6 +1,7 @@
-"""The clients that take up the server's slots: those with a job in flight, and those that are held."""
+"""Who takes up the server's slots, and the staleness bound, which may hold them."""
 
 from collections import OrderedDict, deque
+from dataclasses import dataclass
 from itertools import takewhile
 
 from simpy import Environment
@@ -8,7 +9,40 @@ from simpy import Environment
 from simfl.engine.events import JobRecord, Observer
 from simfl.engine.job import ClientJob
 from simfl.engine.roster import Roster
-from simfl.parts.views import Job
+from simfl.parts.views import Job, Policy
+
+
+@dataclass
+class StalenessBound:
+    limit: int | None
+    policy: Policy
+    has_acted: bool = False
+    _stalest_arrival: int = 0
+    _stalest_in_flight: int = -1
+
+    def would_drop(self, staleness: int) -> bool:
+        return self.policy == "drop" and self.limit is not None and staleness > self.limit
+
+    def drops(self, staleness: int) -> bool:
+        """Judge an arrival."""
+        self._stalest_arrival = max(self._stalest_arrival, staleness)
+        self.has_acted |= self.would_drop(staleness)
+        return self.would_drop(staleness)
+
+    def is_reached_by(self, staleness: int) -> bool:
+        """Whether a job in flight that is this stale holds back the next version."""
+        self._stalest_in_flight = max(self._stalest_in_flight, staleness)
+        is_reached = self.policy != "drop" and self.limit is not None and staleness >= self.limit
+        self.has_acted |= is_reached
+        return is_reached
+
+    @property
+    def idle_limits(self) -> dict[Policy, int] | None:
+        """For each policy, the least limit that gives this very run. None if this bound has shaped it."""
+        if self.has_acted:
+            return None
+        holding = self._stalest_in_flight + 1
+        return {"drop": self._stalest_arrival, "wait": holding, "interrupt": holding}
 
 
 class Slots:

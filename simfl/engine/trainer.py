@@ -19,8 +19,7 @@ from simfl.training import local
 from simfl.training.batches import Batches, Extra
 from simfl.training.lazy import Form
 from simfl.training.local import StepRange, TrainingState
-from simfl.training.probes import Embedding, ProbeFunction, ProbeSpec
-from simfl.training.steps import StepSpec
+from simfl.training.steps import Embedding, ProbeFunction, ProbeSpec, StepSpec
 from simfl.training.weights import Layout, Weights
 
 
@@ -49,7 +48,7 @@ class Trainer:
         self.batches = Batches(len(assignment.shard), run.train.batch_size)
         self.objectives = tuple(each.at_version(assignment.schedule_version) for each in run.algorithm.objectives)
         self.model = assignment.model
-        self.state: TrainingState | None = None
+        self._state: TrainingState | None = None
         self.steps_done = self.samples = 0
         self._review_at: int | None = None
         self._references: dict[str, Weights] | None = None
@@ -116,11 +115,12 @@ class Trainer:
         self._job.total_steps = self.steps_done
 
     def halt(self) -> None:
-        """Stop computing, and keep the steps that are finished."""
+        """Stop computing for good, and count the steps that are finished."""
         steps = self.processor.stop()
         if self._training and self._training.under_way:
             self._count_steps(self._training, steps)
         self._training, self._is_probing = None, False
+        self._state = None  # An ended job lingers until the collector comes, and this holds a whole model.
 
     def metered(self, is_charged: bool = True) -> AbstractContextManager[None]:
         """Count the arithmetic on weights that parts ask for in this block, and charge it to the client."""
@@ -151,8 +151,8 @@ class Trainer:
             self._is_probing = False
             done.succeed(result)
 
-        cost_s = sum(board.step_s(spec, len(batch)) for batch in batches)
-        power_w = board.power_w(spec, len(batches[0])) if batches else None
+        cost_s = sum(board.step_price(spec, len(batch)).seconds for batch in batches)
+        power_w = board.step_price(spec, len(batches[0])).power_w if batches else 0.0
         self.processor.after_catching_up(partial(self.processor.run, 1, lambda steps: steps * cost_s, power_w, finish))
         return done
 
@@ -174,14 +174,14 @@ class Trainer:
 
         def cost_s(count: int) -> float:
             counts = self.batches.count_by_size(first, first + count)
-            return sum(times * board.step_s(steps.spec, size) for size, times in counts)
+            return sum(times * board.step_price(steps.spec, size).seconds for size, times in counts)
 
         def finish(count: int) -> None:
             self._count_steps(training, count)
             self.review()
             self._train_on(training)
 
-        power_w = board.power_w(steps.spec, min(self.batches.batch_size, len(self._shard)))
+        power_w = board.step_price(steps.spec, min(self.batches.batch_size, len(self._shard))).power_w
         self.processor.run(count, cost_s, power_w, finish)
         training.under_way = steps, self._result(steps)
 
@@ -223,7 +223,7 @@ class Trainer:
 
     def _result(self, steps: StepRange) -> tuple[Weights, TrainingState]:
         with self._run.graph.metered(None):
-            return steps.result(self._run.graph, self.model, self.state, self._references or {})
+            return steps.result(self._run.graph, self.model, self._state, self._references or {})
 
     def _count_steps(self, training: _Training, count: int) -> None:
         assert training.under_way
@@ -232,6 +232,6 @@ class Trainer:
         self._job.total_steps = max(self._job.total_steps, self.steps_done)
         self.samples += self.batches.samples(steps.first_step, self.steps_done)
         if self.steps_done == steps.stop_step:
-            self.model, self.state = result
+            self.model, self._state = result
         elif count:
-            self.model, self.state = self._result(replace(steps, stop_step=self.steps_done))
+            self.model, self._state = self._result(replace(steps, stop_step=self.steps_done))

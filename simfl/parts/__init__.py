@@ -18,8 +18,7 @@ from simfl.training.arithmetic import Tensors, as_real
 from simfl.training.arithmetic import blend as blend_tensors
 from simfl.training.batches import DrawnFrom
 from simfl.training.lazy import Lazy
-from simfl.training.probes import Probe
-from simfl.training.steps import Step
+from simfl.training.steps import Probe, Step
 from simfl.training.weights import Weights
 
 # fmt: off

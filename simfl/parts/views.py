@@ -16,7 +16,7 @@ from simfl.models.layers import Layers
 from simfl.parts.messages import Cell, Update
 from simfl.scenario.schema import Stop, Train
 from simfl.training.lazy import Lazy
-from simfl.training.probes import ProbeFunction
+from simfl.training.steps import ProbeFunction
 from simfl.training.weights import Weights
 
 T = TypeVar("T")

@@ -18,8 +18,8 @@ from simfl.algorithms.fedsa import FedSa
 from simfl.algorithms.freezing.alf import Alf
 from simfl.algorithms.freezing.autofreeze import AutoFreeze
 from simfl.algorithms.freezing.fedfreeze import FedFreeze
+from simfl.algorithms.freezing.layerwise import Prefix
 from simfl.algorithms.freezing.lora import Head, Lora
-from simfl.algorithms.freezing.prefix import Prefix
 from simfl.algorithms.local import Local, TaskHeads
 from simfl.algorithms.moon import Moon
 from simfl.algorithms.port import Port

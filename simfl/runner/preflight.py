@@ -66,7 +66,7 @@ def check(run: Run, cache: ProcessCache, will_train: bool, progress: Progress) -
         board = Board(group, run.profiles, experiment.models)
         least_slowdown = group.slowdown.factor or min(group.slowdown.uniform or [1])
         with document.blame("fleet", str(index)):
-            if board.step_s(plain, batch_size) * least_slowdown <= INSTANT_S:
+            if board.step_price(plain, batch_size).seconds * least_slowdown <= INSTANT_S:
                 raise InputError("a job here would take no time. Raise seconds_per_sample or slowdown.")
             for message in _link_hints(group, index, experiment):
                 progress.warn(message)

@@ -13,9 +13,9 @@ from simfl.kernels import PYTORCH
 from simfl.models.hub.classifier import Classifier, Memory, remember_fixed_blocks
 from simfl.models.zoo import ModelSpec, unshared
 from simfl.randomness import torch_seed
+from simfl.training.batches import Samples
 from simfl.training.problem import CLASSIFICATION, Problem
 from simfl.training.resident import ResidentModel
-from simfl.training.samples import Samples
 
 T = TypeVar("T")
 _KEPT_OF_EACH_KIND = {

@@ -12,12 +12,10 @@ from simfl.models.seeding import seed_globals
 from simfl.randomness import stream, torch_seed
 from simfl.scenario.schema import Augment
 from simfl.training.arithmetic import Tensors
-from simfl.training.batches import Batch, Batches, DrawnFrom
+from simfl.training.batches import Batch, Batches, DrawnFrom, Samples, augmented
 from simfl.training.cache import ProcessCache, Setup
 from simfl.training.lazy import Graph, Lazy
-from simfl.training.probes import Embedding, Probe, ProbeSpec
-from simfl.training.samples import Samples, augmented
-from simfl.training.steps import Stepper, StepSpec
+from simfl.training.steps import Embedding, Probe, ProbeSpec, Stepper, StepSpec
 from simfl.training.weights import Weights
 
 TrainingState = Lazy[dict[str, Tensors]]
@@ -78,11 +76,7 @@ class Trained(TypedDict):
 
 
 def train(
-    cache: ProcessCache,
-    steps: StepRange,
-    start: Tensors,
-    state: dict[str, Tensors],
-    references: dict[str, Tensors],
+    cache: ProcessCache, steps: StepRange, start: Tensors, state: dict[str, Tensors], references: dict[str, Tensors]
 ) -> Trained:
     model = cache.model(steps.setup)
     optimiser_state = {name: tensor.clone() for name, tensor in state.get("optimiser", {}).items()}

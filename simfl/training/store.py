@@ -131,7 +131,7 @@ class ValueStore:
         if number in self._on_disk:
             return
         tensors: dict[str, torch.Tensor] = {}
-        structure = json.dumps(_encode(value, tensors))
+        structure = json.dumps(to_json(value, tensors))
         write_bytes(self._path(number), content := save(tensors, {"structure": structure}))
         self._checksums[number] = crc32(content)
         self._on_disk.add(number)
@@ -141,7 +141,7 @@ class ValueStore:
             if crc32(self._path(number).read_bytes()) != self._checksums[number]:
                 raise OSError("its checksum is wrong")
             with safe_open(self._path(number), framework="pt", device=self._device) as file:
-                return _decode(json.loads(file.metadata()["structure"]), file)
+                return from_json(json.loads(file.metadata()["structure"]), file)
         except (OSError, SafetensorError) as error:
             raise DamagedCheckpoint(f"{self._path(number).name} is damaged ({error})") from None
 
@@ -176,43 +176,35 @@ def discard_checkpoint(folder: Path) -> None:
         shutil.rmtree(folder)
 
 
-def to_json(value: Any) -> Any:
-    """A small value as JSON data from which `from_json` restores it, tuples included."""
-    return _encode(value, None)
-
-
-def from_json(encoded: Any) -> Any:
-    return _decode(encoded, None)
-
-
-def _encode(value: Any, tensors: dict[str, torch.Tensor] | None) -> Any:
+def to_json(value: Any, tensors: dict[str, torch.Tensor] | None = None) -> Any:
+    """As JSON data from which `from_json` restores it, tuples included. Any tensors are added to `tensors`."""
     if isinstance(value, torch.Tensor) and tensors is not None:
         if value.is_complex():  # safetensors knows few such types.
-            return {"complex": _encode(torch.view_as_real(value.resolve_conj()), tensors)}
+            return {"complex": to_json(torch.view_as_real(value.resolve_conj()), tensors)}
         key = str(len(tensors))
         tensors[key] = value.clone(memory_format=torch.contiguous_format)  # safetensors refuses tied ones.
         return {"tensor": key}
     if isinstance(value, dict):
-        return {"dict": [_encode([key, item], tensors) for key, item in value.items()]}
+        return {"dict": [to_json([key, item], tensors) for key, item in value.items()]}
     if isinstance(value, tuple):
-        return {"tuple": _encode(list(value), tensors)}
+        return {"tuple": to_json(list(value), tensors)}
     if isinstance(value, list):
-        return [_encode(item, tensors) for item in value]
+        return [to_json(item, tensors) for item in value]
     if value is None or isinstance(value, int | float | str):
         return value
     raise RunError(f"a {type(value).__name__} cannot be read or checkpointed. Use plain numbers, text and lists.")
 
 
-def _decode(encoded: Any, file: Any) -> Any:
+def from_json(encoded: Any, file: Any = None) -> Any:
     match encoded:
         case {"tensor": key}:
             return file.get_tensor(key).clone()
         case {"complex": pairs}:
-            return torch.view_as_complex(_decode(pairs, file))
+            return torch.view_as_complex(from_json(pairs, file))
         case {"dict": items}:
-            return dict(_decode(items, file))
+            return dict(from_json(items, file))
         case {"tuple": items}:
-            return tuple(_decode(items, file))
+            return tuple(from_json(items, file))
         case list():
-            return [_decode(item, file) for item in encoded]
+            return [from_json(item, file) for item in encoded]
     return encoded

@@ -14,8 +14,8 @@ from simfl.algorithms.fedasmu.pretraining import pretrain
 from simfl.algorithms.fedasmu.routine import _judge_merge
 from simfl.algorithms.fedasmu.rule import FedAsmu
 from simfl.cli import app
-from simfl.training.probes import Probe, ProbeSpec
 from simfl.training.resident import ResidentModel
+from simfl.training.steps import Probe, ProbeSpec
 from tests import tiny_models
 from tests.algorithms.bench import Bench
 from tests.support import InterruptAfter, clients, tiny, toy

@@ -17,7 +17,7 @@ from simfl.data.dataset import dataset_from_arrays
 from simfl.data.sources import load_dataset
 from simfl.errors import InputError
 from simfl.scenario.data import Data
-from simfl.training.samples import Samples
+from simfl.training.batches import Samples
 
 IMAGES = np.random.default_rng(0).integers(256, size=(6, 28, 28), dtype=np.uint8)
 LABELS = np.array([0, 1, 2, 0, 1, 2], np.uint8)

@@ -15,8 +15,8 @@ from simpy import Environment
 
 from simfl.devices.traces.rates import Looped, Trace
 from simfl.engine.clock import Timer
-from simfl.engine.fairness import joint_levels
 from simfl.engine.network import Routes, Transfer
+from simfl.engine.sharing import joint_levels
 from tests.support import clients, tiny
 
 TICK_S = Fraction(3, 10)  # No float holds it, so every edge is rounded.

@@ -14,9 +14,8 @@ from simpy import Environment
 
 from simfl.devices.traces.rates import Constant, Looped, Trace
 from simfl.engine.clock import Timer
-from simfl.engine.fairness import fair_level
 from simfl.engine.network import Transfer
-from simfl.engine.sharing import Route, SharedLink
+from simfl.engine.sharing import Route, SharedLink, fair_level
 
 TICK_S = Fraction(3, 10)  # No float holds it, so every edge is rounded.
 UNLIMITED = 10**6

@@ -22,7 +22,9 @@ def board(tmp_path_factory):
     path = tmp_path_factory.mktemp("board") / "board.yaml"
     costs = {term: [int(term == "operators")] * 2 for term in TERMS}
     path.write_text(
-        json.dumps({"name": "counter", "evidence": "fitted", "load_w": 3, "idle_w": 1, "seconds_per": costs})
+        json.dumps(
+            {"name": "counter", "evidence": "fitted", "load_power": "3 W", "idle_power": "1 W", "seconds_per": costs}
+        )
     )
     return [{"device": str(path)}]
 

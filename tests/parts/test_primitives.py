@@ -45,6 +45,11 @@ def test_a_round_closes_at_its_last_wanted_arrival_or_its_deadline(simulate, dea
     assert list(cancelled["compute_s"]) == approx([round_s] * 2 * (5 - arrivals))
 
 
+def test_a_deadline_that_no_job_meets_stalls_the_run(simulate):
+    run = simulate(algorithms=[{"name": OverSelection, "deadline": 1}], fleet=jobs_of(2, 3), plan=True)
+    assert (run.outcome["status"], run.outcome["versions"]) == ("stalled", 0) and "cancelled" in run.outcome["cause"]
+
+
 class EqualTimes(FedAsync):
     """Gives each client that returns as many steps as it can do in 6 s."""
 
@@ -152,6 +157,14 @@ def test_a_wrong_pick_is_explained(simulate, picks, message):
             return picks
 
     assert message in simulate(algorithms=[{"name": "fedavg", "selection": Wrong}], ok=False).outcome["cause"]
+
+
+def test_no_job_starts_before_the_other_parts_are_ready(simulate):
+    class Hasty(FedAsync):
+        def on_start(self, server):
+            server.start(0)
+
+    assert "call_at(0" in simulate(algorithms=[Hasty], ok=False).outcome["cause"]
 
 
 def test_a_switch_that_the_engine_no_longer_reads_is_refused(scenario, tmp_path):

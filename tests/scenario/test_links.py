@@ -11,7 +11,7 @@ from pytest import approx
 from simfl.devices import links
 from simfl.devices.profiles import load_profile, save_profile
 from simfl.devices.traces.library import TraceLibrary
-from simfl.engine.conditions import Conditions
+from simfl.engine.fleet import Conditions
 from simfl.errors import InputError
 from simfl.reading.yaml import parse_yaml
 from simfl.runner import preflight

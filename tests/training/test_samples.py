@@ -6,7 +6,7 @@ import torch
 
 import simfl
 from simfl.scenario.schema import Augment
-from simfl.training.samples import augmented
+from simfl.training.batches import augmented
 
 
 def test_each_image_gets_its_own_crop_and_flip():

@@ -1,4 +1,4 @@
-"""What the freezers share: the model's layers, rounds under any server rule, and the log."""
+"""What the freezers share (the model's layers, rounds under any rule, and the log), and the simplest of them."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 from pydantic import PrivateAttr
 
 from simfl.algorithms.dispatch import Rounds
-from simfl.parts import Freezer, Heatmap, InputError, Job, Numerics, Server, Tensors, Update, Weights
+from simfl.parts import Freezer, Heatmap, InputError, Job, Natural, Numerics, Server, Tensors, Update, Weights
 
 TINY = 1e-12
 _FROZEN_LAYERS = Heatmap(
@@ -82,3 +82,13 @@ def _mean_sizes(tensors: Tensors, layers: list[tuple[str, ...]]) -> list[float]:
         sum(float(tensors[name].abs().sum()) for name in names) / sum(tensors[name].numel() for name in names)
         for names in layers
     ]
+
+
+class Prefix(LayerFreezer):
+    layers: Natural
+
+    def on_start(self, server: Server) -> None:
+        super().on_start(server)
+        if self.layers >= (count := len(server.workload.layers)):
+            raise InputError(f"the model has {count} layers and the last must train, so freeze at most {count - 1}.")
+        self.freeze_for_good(server, range(self.layers))
