@@ -40,7 +40,11 @@ def scenario_schema() -> dict[str, Any]:
                 }
             )
         bare = {"type": ["string", "object"], "examples": list(choices), "required": ["name"]}
-        return bare | {"properties": {"name": {"type": "string", "examples": list(choices)}} | common, "allOf": cases}
+        return (
+            bare
+            | {"properties": {"name": {"type": "string", "examples": list(choices)}} | common}
+            | ({"allOf": cases} if cases else {})
+        )
 
     common = {key: choice(choices, {}) for key, choices in added.items()}
     known["AlgorithmEntry"] = choice(
