@@ -2,6 +2,7 @@
 
 import codecs
 import json
+import logging
 import re
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,11 @@ from typing import Any
 from simfl import limits
 from simfl.errors import InputError
 
+_UNMARKED = ["utf-8", "windows-1252"]
+_UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 _UTF8_ACCENT_OR_QUOTE = re.compile(rb"\xc3[\x80-\xbf]|\xe2\x80[\x80-\xbf]")
+
+logging.getLogger("bs4.dammit").addHandler(logging.NullHandler())  # It would print a warning above our refusal.
 
 
 def read_text(path: Path, limit_bytes: int = limits.TRACE_BYTES) -> str:
@@ -21,21 +26,23 @@ def read_text(path: Path, limit_bytes: int = limits.TRACE_BYTES) -> str:
 
 
 def decode_text(content: bytes, path: Path) -> str:
-    """UTF-16 if it is marked so, or else UTF-8 if it is valid, or else Windows-1252, with any line ends.
+    """UTF-16 if it is marked so, or else UTF-8 or Windows-1252, with any line ends.
 
-    The rule is fixed, since libraries that detect an encoding misread short files, and say nothing.
+    The library never gives up: it reads damaged bytes as some other encoding. So its answer is checked.
     """
-    is_utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    for encoding in ["utf-16"] if is_utf16 else ["utf-8-sig", "cp1252"]:
-        try:
-            if "\0" not in (text := content.decode(encoding)):
-                return text.replace("\r\n", "\n").replace("\r", "\n")
-        except UnicodeDecodeError as error:
-            if encoding == "utf-8-sig" and _UTF8_ACCENT_OR_QUOTE.search(content):
-                line = error.object.count(b"\n", 0, error.start) + 1
-                message = f"{path}, line {line}: this is not UTF-8, but other lines are. Type it again."
-                raise InputError(message) from None
-    raise InputError(f"{path} is not a text file. Save it as UTF-8.")
+    from bs4 import UnicodeDammit  # Slow to import, and most workers read no text.
+
+    if content in (b"", codecs.BOM_UTF8, *_UTF16_MARKS):  # The library takes an empty text for a failure.
+        return ""
+    decoded = UnicodeDammit(content, user_encodings=_UNMARKED)
+    text, is_utf16 = decoded.unicode_markup, content.startswith(_UTF16_MARKS)
+    used = None if decoded.contains_replacement_characters else decoded.original_encoding
+    if not is_utf16 and used != "utf-8" and _UTF8_ACCENT_OR_QUOTE.search(content):
+        line = next(n for n, row in enumerate(content.split(b"\n"), 1) if row.decode(errors="ignore").encode() != row)
+        raise InputError(f"{path}, line {line}: this is not UTF-8, but other lines are. Type it again.")
+    if used not in (["utf-16le", "utf-16be"] if is_utf16 else _UNMARKED) or text is None or "\0" in text:
+        raise InputError(f"{path} is not a text file. Save it as UTF-8.")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def parse_json(text: str, origin: str) -> Any:

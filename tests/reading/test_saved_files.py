@@ -39,7 +39,11 @@ def test_a_short_file_gives_its_text(save, encoding, line_end):
         ("café\n".encode("utf-8-sig") + "été\n".encode("cp1252"), "line 2: this is not UTF-8, but other lines are"),
         ("a,b\n".encode("utf-16-le"), "not a text file"),
         ("a,b\n".encode("utf-16")[:-1], "not a text file"),
+        ("猫猫".encode("utf-16")[:-1], "not a text file"),
+        ("a,b\n".encode("utf-32"), "not a text file"),
         (b"a\x81b", "not a text file"),
+        (b'<?xml version="1.0" encoding="koi8-r"?>\x81', "not a text file"),
+        ("café\n\n".encode() + b"\x81", "line 3: this is not UTF-8, but other lines are"),
     ],
 )
 def test_bytes_in_no_one_encoding_are_refused(save, content, message):
