@@ -3,14 +3,16 @@
 import hashlib
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 from simfl import limits
 from simfl.errors import InputError
 from simfl.usercode.source import Source
+
+T = TypeVar("T")
 
 
 def subfolders(folder: Path) -> dict[str, Path]:
@@ -43,32 +45,30 @@ def content_digest(path: Path) -> str:
         raise InputError(f"cannot read {path}: {error.strerror}.") from None
 
 
+class ReadOnce(Generic[T]):
+    """Reads each file once. Unlike `functools.cache`, it takes what it has read along when it is sent to a worker."""
+
+    def __init__(self, read: Callable[[Path], T]) -> None:
+        self._read = read
+        self.contents: dict[Path, T] = {}
+
+    def __call__(self, path: Path) -> T:
+        if path not in self.contents:
+            self.contents[path] = self._read(path)
+        return self.contents[path]
+
+
 class Inputs:
     """A study's input files as they were when it began, so that a later edit cannot slip into a run."""
 
     def __init__(self) -> None:
-        self._digests: dict[Path, str] = {}
-        self._sources: dict[Path, bytes] = {}
-        self._code: dict[Path, Source] = {}
-
-    def digest(self, path: Path) -> str:
-        if path not in self._digests:
-            self._digests[path] = content_digest(path)
-        return self._digests[path]
-
-    def code(self, path: Path) -> Source:
-        if path not in self._code:
-            self._code[path] = Source.read(path)
-        return self._code[path]
+        self.digest = ReadOnce(content_digest)
+        self.code = ReadOnce(Source.read)
+        self.source = ReadOnce(Path.read_bytes)
 
     def hold(self, name: str, content: bytes) -> None:
         """Keep something that has no file, as the source of that name."""
-        self._sources[Path(name)] = content
-
-    def source(self, path: Path) -> bytes:
-        if path not in self._sources:
-            self._sources[path] = path.read_bytes()
-        return self._sources[path]
+        self.source.contents[Path(name)] = content
 
 
 @contextmanager
