@@ -7,7 +7,7 @@ from textwrap import indent
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
+from pydantic import Field, NonNegativeFloat, PositiveFloat
 
 from simfl.devices.counts import COLUMNS, KINDS, LOADINGS, TERMS, Array, OperatorCounts
 from simfl.errors import InputError, unknown_name
@@ -98,15 +98,13 @@ class Prices(Settings):
         pairs |= self.seconds_per | (self.loading_seconds_per or {})
         return np.array([pairs[name][second] if name in pairs else 0.0 for name, second in COLUMNS])
 
-    @model_validator(mode="after")
-    def _prices_every_term(self) -> Self:
+    def model_post_init(self, context: Any) -> None:
         for key, noun, known in [("seconds_per", "term", TERMS), ("spread", "kind of work", [ALL_KINDS, *KINDS])]:
             for name in getattr(self, key) or ():
                 if name not in known:
                     raise SettingError(f"{key}.{name}", unknown_name(noun, name, known))
         if missing := [term for term in TERMS if term not in (*self.seconds_per, *_LATER_TERMS)]:
             raise SettingError("seconds_per", f"it lacks {', '.join(missing)}. Write [0, 0] if one is free.")
-        return self
 
 
 class Profile(Prices, DataSheet):
@@ -123,11 +121,10 @@ class Profile(Prices, DataSheet):
             raise InputError(f"the profile {self.name} has no prices for {software}. Leave 'software' out.")
         return self.other_software
 
-    @model_validator(mode="after")
-    def _names_its_software(self) -> Self:
+    def model_post_init(self, context: Any) -> None:
+        super().model_post_init(context)
         if self.other_software and not self.software:
             raise SettingError("other_software", "say in 'software' which PyTorch the main prices are for.")
-        return self
 
 
 def profile_file_name(board: str) -> str:

@@ -1,7 +1,7 @@
 """The `data`, `partition` and `tasks` keys."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal
 
 from pydantic import (
     BeforeValidator,
@@ -70,14 +70,12 @@ class Data(Settings):
             return {"name" if key == "path" else key: value for key, value in given.items()}
         return given
 
-    @model_validator(mode="after")
-    def _one_source(self) -> Self:
+    def model_post_init(self, context: Any) -> None:
         self._require_one_of("name", "path")
         if len({path.is_dir() for path in self.paths}) > 1:
             raise SettingError("test_path", "this must be a file if 'path' is one, and otherwise a folder.")
         if self.test_path and not self.path:
             raise SettingError("test_path", "this goes with a 'path'.")
-        return self
 
 
 class Partition(Settings):
@@ -94,8 +92,7 @@ class Partition(Settings):
     def key_of_bare(cls, value: Any) -> str:
         return "path" if _is_like_a_path(value) else "kind"
 
-    @model_validator(mode="after")
-    def _settings_of_its_kind(self) -> Self:
+    def model_post_init(self, context: Any) -> None:
         if self.path and "kind" not in self.model_fields_set:
             vars(self)["kind"] = "file"
         if self.kind == "file" and not self.path:
@@ -109,7 +106,6 @@ class Partition(Settings):
                 vars(self)[key] = default
             elif self.kind != kind and getattr(self, key) is not None:
                 raise SettingError(key, f"this goes with 'kind: {kind}', and the kind here is {self.kind}.")
-        return self
 
 
 class Tasks(Settings):
@@ -122,14 +118,12 @@ class Tasks(Settings):
     samples_per_class: Count | None = None
     test_samples_per_class: Count | None = None
 
-    @model_validator(mode="after")
-    def _classes_fill_the_tasks(self) -> Self:
+    def model_post_init(self, context: Any) -> None:
         classes = self.private_classes + self.shared_classes
         if classes % self.count or classes < 2 * self.count:
             raise InputError(
                 f"a client's {classes} private and shared classes must make {self.count} equal tasks of at least two."
             )
-        return self
 
 
 def _is_like_a_path(value: Any) -> bool:

@@ -1,8 +1,8 @@
 """The schema of a scenario's `fleet`."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, PlainSerializer, PositiveFloat, WithJsonSchema, model_validator
+from pydantic import BeforeValidator, Field, PlainSerializer, PositiveFloat, WithJsonSchema
 
 from simfl.scenario.links import Link
 from simfl.scenario.settings import Count, InputFile, NameOrProfile, SettingError, Settings
@@ -42,12 +42,10 @@ class Device(Settings):
     idle_w: Annotated[Watts, Field(ge=0)] | None = Field(None, alias="idle_power")
     load_w: Annotated[Watts, Field(ge=0)] | None = Field(None, alias="load_power")
 
-    @model_validator(mode="after")
-    def _one_source(self) -> Self:
+    def model_post_init(self, context: Any) -> None:
         self._require_one_of("name", "seconds_per_sample", "fedscale")
         if self.software and not self.name:
             raise SettingError("software", "this chooses among a named board's prices, and there is no name here.")
-        return self
 
 
 class Slowdown(Settings):
@@ -58,12 +56,10 @@ class Slowdown(Settings):
     factor: PositiveFloat | None = None
     uniform: Annotated[list[PositiveFloat], Field(min_length=2, max_length=2)] | None = None
 
-    @model_validator(mode="after")
-    def _one_rule(self) -> Self:
+    def model_post_init(self, context: Any) -> None:
         self._require_one_of("factor", "uniform")
         if self.uniform and self.uniform[0] > self.uniform[1]:
             raise SettingError("uniform", "write the smaller bound first.")
-        return self
 
 
 class Group(Settings):
@@ -80,10 +76,8 @@ class Group(Settings):
     jitter: float | None = Field(None, ge=0, le=1)
     availability: Availability | None = None
 
-    @model_validator(mode="after")
-    def _is_consistent(self) -> Self:
+    def model_post_init(self, context: Any) -> None:
         if self.name is not None and not self.name[:1].isalpha():  # A number is a position, and "=1+1" a formula.
             raise SettingError("name", "a group's name begins with a letter.")
         if self.loading and not self.device.name:
             raise SettingError("loading", "a time for each sample includes loading. Leave this out, or name a board.")
-        return self

@@ -1,8 +1,8 @@
 """The schema of a client's link, and of the networks that links share."""
 
-from typing import Annotated, Any, Self
+from typing import Annotated, Any
 
-from pydantic import Field, PlainSerializer, PlainValidator, field_validator, model_validator
+from pydantic import Field, PlainSerializer, PlainValidator, field_validator
 
 from simfl.errors import InputError
 from simfl.scenario.settings import Name, Settings
@@ -72,8 +72,6 @@ class Network(Settings):
     def key_of_bare(cls, value: Any) -> str:
         return "rate" if is_like_a_rate(value) else "preset"
 
-    @model_validator(mode="after")
-    def _has_a_rate(self) -> Self:
+    def model_post_init(self, context: Any) -> None:
         if not (self.preset or self.bytes_per_s):
             raise InputError("give a rate, like '16 Mbit/s', or a preset from `simfl list networks`.")
-        return self

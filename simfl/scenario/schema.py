@@ -10,7 +10,6 @@ from pydantic import (
     SerializerFunctionWrapHandler,
     field_validator,
     model_serializer,
-    model_validator,
 )
 
 from simfl import limits
@@ -51,13 +50,11 @@ class Model(Settings):
     image_size: Count | None = Field(None, le=4096)
     checksum: str | None = None
 
-    @model_validator(mode="after")
-    def _settings_of_its_kind(self) -> Self:
+    def model_post_init(self, context: Any) -> None:
         is_hub = self.name.startswith(HUB_PREFIX)
         for key in ("pretrained", "head", "activation") if is_hub else ("image_size", "checksum"):
             if getattr(self, key) is not None:
                 raise SettingError(key, f"this {'does not go' if is_hub else 'goes only'} with an hf: model.")
-        return self
 
     @model_serializer(mode="wrap")
     def _bare_name_if_enough(self, write: SerializerFunctionWrapHandler) -> Any:
@@ -89,14 +86,12 @@ class Train(Settings):
     label_smoothing: float | None = Field(None, ge=0, lt=1)
     augment: Augment | None = None
 
-    @model_validator(mode="after")
-    def _suits_its_optimizer(self) -> Self:
+    def model_post_init(self, context: Any) -> None:
         if self.optimizer == "adam":
             if self.momentum:
                 raise SettingError("momentum", "this is SGD's, and the optimizer here is adam.")
             if "lr" not in self.model_fields_set:
                 vars(self)["lr"] = 1e-3
-        return self
 
 
 class InjectedStaleness(Settings):
@@ -111,12 +106,10 @@ class InjectedStaleness(Settings):
     def bounds(self) -> list[int]:
         return self.uniform or [self.versions or 0] * 2
 
-    @model_validator(mode="after")
-    def _one_rule(self) -> Self:
+    def model_post_init(self, context: Any) -> None:
         self._require_one_of("versions", "uniform")
         if self.bounds != sorted(self.bounds):
             raise SettingError("uniform", "write the smaller bound first.")
-        return self
 
 
 class Server(Settings):
@@ -127,14 +120,12 @@ class Server(Settings):
     ingress_bytes_per_s: Annotated[BytesPerSecond, Field(gt=0)] | None = Field(None, alias="ingress")
     egress_bytes_per_s: Annotated[BytesPerSecond, Field(gt=0)] | None = Field(None, alias="egress")
 
-    @model_validator(mode="after")
-    def _can_keep_its_bound(self) -> Self:
+    def model_post_init(self, context: Any) -> None:
         if self.injected_staleness and self.max_staleness is not None:
             if self.on_stale != "drop":
                 raise SettingError("injected_staleness", "a job could start past the bound. Use 'on_stale: drop'.")
             if self.injected_staleness.bounds[0] > self.max_staleness:
                 raise SettingError("injected_staleness", "every update would be dropped. Raise max_staleness.")
-        return self
 
 
 class AlgorithmEntry(Settings):
@@ -151,10 +142,8 @@ class AlgorithmEntry(Settings):
     def _number_as_text(cls, label: Any) -> Any:
         return str(label) if type(label) in (int, float) else label
 
-    @model_validator(mode="after")
-    def _label_by_name(self) -> Self:
+    def model_post_init(self, context: Any) -> None:
         vars(self)["label"] = self.label or short_name(self.name)
-        return self
 
 
 class Evaluate(Settings):
@@ -162,11 +151,9 @@ class Evaluate(Settings):
     versions: Count | None = None
     uploads: Count | None = None
 
-    @model_validator(mode="after")
-    def _has_a_grid(self) -> Self:
+    def model_post_init(self, context: Any) -> None:
         if not (self.every_s or self.versions or self.uploads):
             raise InputError("give every, versions or uploads.")
-        return self
 
 
 class Stop(Settings):
@@ -175,11 +162,9 @@ class Stop(Settings):
     uploads: Count | None = None
     at_target: bool = False
 
-    @model_validator(mode="after")
-    def _is_bounded(self) -> Self:
+    def model_post_init(self, context: Any) -> None:
         if not (self.time_s or self.versions or self.uploads):
             raise InputError("give a time, versions or uploads; a target alone may never be reached.")
-        return self
 
 
 class Scenario(Settings):
@@ -241,8 +226,7 @@ class Scenario(Settings):
         with_keys(networks or {}, map(plain_key, networks or {}))
         return networks or None
 
-    @model_validator(mode="after")
-    def _finds_its_networks(self) -> Self:
+    def _find_networks(self) -> None:
         networks, fleet = self.networks or {}, list(self.fleet)
         for index, group in enumerate(fleet):
             if (written := group.link.network) is None:
@@ -253,10 +237,9 @@ class Scenario(Settings):
                 raise SettingError(f"fleet.{index}.link.network", message)
             fleet[index] = group.model_copy(update={"link": group.link.model_copy(update={"network": name})})
         vars(self)["fleet"] = fleet
-        return self
 
-    @model_validator(mode="after")
-    def _is_consistent(self) -> Self:
+    def model_post_init(self, context: Any) -> None:
+        self._find_networks()
         limits.check("fleet: too many clients", self.client_count, limits.CLIENTS)
         if self.concurrency > self.client_count:
             message = f"{self.concurrency} is more than the fleet's {self.client_count} clients. Lower it."
@@ -279,4 +262,3 @@ class Scenario(Settings):
             if label in labels[:index]:
                 message = f"duplicate label {label!r}. Give each entry a 'label' of its own."
                 raise SettingError(f"algorithms.{index}", message)
-        return self

@@ -2,7 +2,7 @@
 
 import re
 from itertools import pairwise
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
 import numpy as np
 from pydantic import (
@@ -14,7 +14,6 @@ from pydantic import (
     SerializerFunctionWrapHandler,
     WithJsonSchema,
     model_serializer,
-    model_validator,
 )
 
 from simfl.errors import InputError
@@ -72,11 +71,9 @@ class Markov(Settings):
     states: list[NonNegativeFloat] = Field(min_length=2)
     dwell_s: Span = Field(alias="dwell")
 
-    @model_validator(mode="after")
-    def _can_progress(self) -> Self:
+    def model_post_init(self, context: Any) -> None:
         if not any(self.states):
             raise SettingError("states", "all are zero, so no job could ever finish.")
-        return self
 
 
 class BandwidthMarkov(Markov):
@@ -107,11 +104,9 @@ class Bandwidth(Traced):
     def key_of_bare(cls, value: Any) -> str:
         return "rate" if is_like_a_rate(value) else "trace"
 
-    @model_validator(mode="after")
-    def _one_source(self) -> Self:
+    def model_post_init(self, context: Any) -> None:
         self._require_one_of("bytes_per_s", "trace", "markov", "percentiles")
         self._check_start(self.trace is not None)
-        return self
 
     @model_serializer(mode="wrap")
     def _constant_as_bare_value(self, dump: SerializerFunctionWrapHandler) -> Any:
@@ -123,11 +118,9 @@ class Speed(Traced):
 
     markov: Markov | None = None
 
-    @model_validator(mode="after")
-    def _one_source(self) -> Self:
+    def model_post_init(self, context: Any) -> None:
         self._require_one_of("trace", "markov")
         self._check_start(self.trace is not None)
-        return self
 
 
 class Availability(Traced):
@@ -135,10 +128,8 @@ class Availability(Traced):
     mean_on_s: Span | None = Field(None, alias="mean_on")
     mean_off_s: Span | None = Field(None, alias="mean_off")
 
-    @model_validator(mode="after")
-    def _one_source(self) -> Self:
+    def model_post_init(self, context: Any) -> None:
         if (self.mean_on_s is None) != (self.mean_off_s is None):
             raise InputError("give both mean_on and mean_off.")
         self._require_one_of("trace", "fedscale", "mean_on_s")
         self._check_start(self.mean_on_s is None)
-        return self

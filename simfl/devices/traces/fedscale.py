@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, NonNegativeFloat, PositiveFloat, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, NonNegativeFloat, PositiveFloat, ValidationError
 
 from simfl.devices.traces.rates import Trace
 from simfl.errors import InputError, describe
@@ -50,13 +50,11 @@ class Behaviour(_Entry):
     inactive: list[NonNegativeFloat]
     finish_time: PositiveFloat
 
-    @model_validator(mode="after")
-    def _windows_are_paired(self) -> Self:
+    def model_post_init(self, context: Any) -> None:
         if len(self.active) != len(self.inactive):
             raise InputError("active and inactive differ in length")
         if any(end_s < start_s for start_s, end_s in zip(self.active, self.inactive, strict=True)):
             raise InputError("a window ends before it starts")
-        return self
 
     def trace(self) -> Trace:
         steps = []
