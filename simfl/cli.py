@@ -63,7 +63,7 @@ def run_or_plan(
     accelerator: TrainingAccelerator = None,
     cluster: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Send the runs to a Dask scheduler.")] = None,
 ) -> None:
-    from simfl.scenario.finding import default_folder
+    from simfl.scenario.opening import default_folder
 
     kind: Literal["run", "plan"] = "plan" if context.command.name == "plan" else "run"
     options = Options(cores=jobs, checkpoint_every_s=checkpoint_every, memory_budget=memory_budget, cluster=cluster)
@@ -217,7 +217,7 @@ def pretrain(
     import pandas as pd
 
     from simfl.algorithms.fedasmu import pretraining
-    from simfl.destinations import check_file_destination
+    from simfl.files import check_file_destination
     from simfl.results.reading import load_results
     from simfl.training.host import repeatable_torch
     from simfl.training.store import save_tensors
@@ -276,8 +276,7 @@ def list_names(
 
 
 def _open(scenario: str, assignments: list[str] | None) -> "Document":
-    from simfl.scenario.finding import open_scenario
-    from simfl.scenario.overrides import parse_assignment
+    from simfl.scenario.opening import open_scenario, parse_assignment
 
     return open_scenario(scenario, dict(map(parse_assignment, assignments or [])))
 

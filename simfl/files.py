@@ -1,4 +1,4 @@
-"""Listing and identifying the files that people give, and writing ours so that a kill never leaves half of one."""
+"""Listing and identifying the files that people give, checking where ours go, and writing those whole."""
 
 import hashlib
 import json
@@ -73,7 +73,7 @@ class Inputs:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Yield a scratch path, which takes the place of `path` once it is wholly on disk."""
+    """Yield a scratch path, which takes the place of `path` once it is wholly on disk, so a kill never leaves half."""
     scratch = path.with_name(f".{path.name}.part")
     try:
         yield scratch
@@ -95,3 +95,27 @@ def write_text(path: Path, text: str) -> None:
 
 def write_json(path: Path, content: Any) -> None:
     write_text(path, json.dumps(content, indent=1, ensure_ascii=False) + "\n")
+
+
+def check_folder_destination(folder: Path) -> None:
+    """Refuse a folder that cannot be made, because something else has its name or a parent's."""
+    nearest = next(path for path in (folder, *folder.parents) if path.is_symlink() or path.exists() or not path.name)
+    if not nearest.is_dir():
+        kind = "a file" if nearest.exists() else "a link that leads nowhere"
+        raise InputError(f"cannot write into {folder}: {nearest} is {kind}, not a folder. Choose another path.")
+
+
+def check_file_destination(file: Path, force: bool, another: str = "another with -o") -> None:
+    if file.is_dir():
+        raise InputError(f"{file} is a folder, and this command writes one file. Name a file inside it.")
+    check_folder_destination(file.parent)
+    if file.exists() and not force:
+        raise InputError(f"{file} exists. Choose {another}, or replace it with --force.")
+
+
+def write_new(path: Path, text: str, force: bool) -> Path:
+    path = path.expanduser()
+    check_file_destination(path, force, "another name")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    write_text(path, text)
+    return path

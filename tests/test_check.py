@@ -11,7 +11,7 @@ from simfl.errors import InputError
 from simfl.reading.yaml import parse_yaml
 from simfl.runner.expand import expand
 from simfl.scenario.document import Document
-from simfl.scenario.finding import open_scenario
+from simfl.scenario.opening import open_scenario
 from simfl.scenario.units import RATE, TIME
 from tests.support import HERE, clients
 

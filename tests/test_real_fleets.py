@@ -5,7 +5,7 @@ import pytest
 from simfl.console.starting import copy_scenario
 from simfl.errors import InputError
 from simfl.runner.expand import expand
-from simfl.scenario.finding import open_scenario
+from simfl.scenario.opening import open_scenario
 from simfl.training.batches import Batches
 from simfl.training.cache import ProcessCache
 

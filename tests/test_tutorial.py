@@ -6,7 +6,7 @@ import sys
 
 import pandas as pd
 
-from simfl.scenario.finding import open_scenario
+from simfl.scenario.opening import open_scenario
 from tests.support import HERE
 
 DOCS = HERE.parent / "docs"

@@ -8,10 +8,8 @@ from statistics import fmean, median
 from typing import Any
 
 from simfl.checking.log import Target
-from simfl.scenario.fleet import Group, Slowdown
-from simfl.scenario.links import DrawnLatency
+from simfl.scenario.fleet import Bandwidth, BandwidthMarkov, DrawnLatency, Group, Slowdown
 from simfl.scenario.schema import Scenario
-from simfl.scenario.timelines import Bandwidth, BandwidthMarkov
 from simfl.scenario.units import RATE, TIME
 
 FASTEST_S_PER_BYTE = 1 / RATE.parse("1000 Gbit/s")

@@ -19,7 +19,7 @@ from simfl.runner.isolation import isolated
 from simfl.runner.progress import Progress
 from simfl.scenario.document import Document
 from simfl.scenario.fleet import Group
-from simfl.scenario.overrides import override
+from simfl.scenario.opening import override
 from simfl.scenario.schedules import Schedule
 from simfl.scenario.schema import Evaluate, Scenario, Stop
 from simfl.training.cache import ProcessCache

@@ -12,7 +12,6 @@ from simfl.calibration import timing_script
 from simfl.calibration.measure import calibrate
 from simfl.calibration.steps import Timing
 from simfl.calibration.timing_table import TimingTable
-from simfl.destinations import check_file_destination, write_new
 from simfl.devices.profiles import (
     DataSheet,
     Profile,
@@ -23,6 +22,7 @@ from simfl.devices.profiles import (
     with_assumptions,
 )
 from simfl.errors import InputError
+from simfl.files import check_file_destination, write_new
 from simfl.report.escaping import one_line
 from simfl.training.host import find_device
 

@@ -3,16 +3,15 @@
 from statistics import fmean
 
 from simfl.console.printing import duration, print_table
-from simfl.data.named import DATASETS
+from simfl.data.sources import DATASETS
 from simfl.devices.links import load_link, load_network, load_radio, shipped_links, shipped_networks, shipped_radios
 from simfl.devices.profiles import load_profile, shipped_profiles
 from simfl.errors import InputError, unknown_name
 from simfl.models.zoo import MODELS
 from simfl.reading.text import read_text
 from simfl.registry import ADDED_PARTS, ALGORITHMS, plugins
-from simfl.scenario.finding import shipped_scenarios
-from simfl.scenario.links import DrawnLatency
-from simfl.scenario.timelines import Bandwidth
+from simfl.scenario.fleet import Bandwidth, DrawnLatency
+from simfl.scenario.opening import shipped_scenarios
 from simfl.scenario.units import POWER, RATE, approximate_size
 
 Rows = tuple[list[str], list[list[str]]]

@@ -8,8 +8,8 @@ from simfl.checking.check import Check
 from simfl.checking.planner import Comparison, Comparisons
 from simfl.checking.writing import scenario_text
 from simfl.console.printing import duration, print_table
-from simfl.destinations import check_file_destination, write_new
 from simfl.errors import InputError
+from simfl.files import check_file_destination, write_new
 from simfl.report.escaping import one_line
 from simfl.scenario.document import Document
 

@@ -3,16 +3,15 @@
 import json
 from pathlib import Path
 
+from simfl.data.partition import format_split
 from simfl.data.sources import DataSpec
-from simfl.data.split_files import format_split
-from simfl.destinations import check_file_destination, write_new
 from simfl.errors import InputError, unknown_name
-from simfl.files import write_text
+from simfl.files import check_file_destination, write_new, write_text
 from simfl.reading.text import read_text
 from simfl.registry.json_schema import scenario_schema
 from simfl.runner.expand import expand
 from simfl.scenario.document import Document
-from simfl.scenario.finding import shipped_code, shipped_scenarios
+from simfl.scenario.opening import shipped_code, shipped_scenarios
 from simfl.training.cache import ProcessCache
 
 SCHEMA_FILE = "simfl.schema.json"

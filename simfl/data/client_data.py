@@ -6,8 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from simfl.data.dataset import Dataset
-from simfl.data.partition import Indices, by_owner, split
-from simfl.data.split_files import parse_split
+from simfl.data.partition import Indices, by_owner, parse_split, split
 from simfl.errors import InputError
 from simfl.files import Inputs
 from simfl.randomness import stream

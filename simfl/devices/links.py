@@ -7,9 +7,8 @@ from pydantic import Field
 
 from simfl.devices.profiles import open_shipped, shipped_files
 from simfl.errors import InputError
-from simfl.scenario.links import Latency, Link, Network, Radio
+from simfl.scenario.fleet import Bandwidth, Latency, Link, Network, Radio, Rate
 from simfl.scenario.settings import SettingError, Settings
-from simfl.scenario.timelines import Bandwidth, Rate
 
 Given = TypeVar("Given", bound=Settings)
 

@@ -4,7 +4,7 @@ import math
 
 from simfl.engine.clock import INSTANT_S
 from simfl.engine.events import JobRecord
-from simfl.scenario.links import Radio
+from simfl.scenario.fleet import Radio
 
 _MBIT_PER_BYTE = 8e-6
 

@@ -12,18 +12,15 @@ from simpy import Environment
 
 from simfl.devices.profiles import Profile
 from simfl.devices.traces.fedscale import Capacity
-from simfl.devices.traces.generators import MarkovRate, OnOff, Streams
-from simfl.devices.traces.library import TraceLibrary
-from simfl.devices.traces.rates import Constant, Looped, Rate, Signal, Trace
+from simfl.devices.traces.formats import TraceLibrary
+from simfl.devices.traces.rates import Constant, Looped, MarkovRate, OnOff, Rate, Signal, Streams, Trace
 from simfl.engine.board import Board
 from simfl.engine.energy import GroupMeter, RadioMeter
 from simfl.engine.network import Direction, Routes, Window
 from simfl.engine.roster import Roster
 from simfl.randomness import stream
-from simfl.scenario.fleet import Group
-from simfl.scenario.links import DrawnLatency
+from simfl.scenario.fleet import Bandwidth, DrawnLatency, Group, Traced, at_rank
 from simfl.scenario.schema import Scenario
-from simfl.scenario.timelines import Bandwidth, Traced, at_rank
 from simfl.training.models import ClientModels
 
 _STEADY = Constant(1.0)

@@ -11,7 +11,7 @@ from simpy import Environment
 from simfl.data.client_data import DataSource, TaskStreams
 from simfl.data.dataset import Dataset
 from simfl.devices.profiles import Profile
-from simfl.devices.traces.library import TraceLibrary
+from simfl.devices.traces.formats import TraceLibrary
 from simfl.engine.clock import INSTANT_S, run_instant
 from simfl.engine.evaluation import Curriculum, Evaluator
 from simfl.engine.events import Ending, Observer

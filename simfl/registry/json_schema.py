@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic.json_schema import models_json_schema
 
-from simfl.data.named import DATASETS
+from simfl.data.sources import DATASETS
 from simfl.devices.links import shipped_links
 from simfl.devices.profiles import shipped_profiles
 from simfl.models.zoo import MODELS

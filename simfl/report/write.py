@@ -8,9 +8,8 @@ from typing import TYPE_CHECKING
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined, select_autoescape
 
-from simfl.destinations import check_folder_destination
 from simfl.errors import InputError
-from simfl.files import write_json, write_text
+from simfl.files import check_folder_destination, write_json, write_text
 from simfl.report.escaping import csv_text, latex, markdown
 from simfl.report.samples import TRACE_FILE, sample_runs, trace_note, trace_text
 from simfl.report.sheets import summary_sheets, trust_sheet

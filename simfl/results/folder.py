@@ -12,9 +12,8 @@ from typing import Any, Literal, Self
 from filelock import FileLock, Timeout
 from pydantic import TypeAdapter
 
-from simfl.destinations import check_folder_destination
 from simfl.errors import InputError
-from simfl.files import write_json
+from simfl.files import check_folder_destination, write_json
 
 FORMAT_VERSION = 2
 

@@ -6,15 +6,15 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from simfl.destinations import check_folder_destination
 from simfl.errors import RunError
+from simfl.files import check_folder_destination
 from simfl.results.folder import Kind
 from simfl.results.reading import Results
 from simfl.runner.objects import open_with_objects
 from simfl.runner.options import DEFAULT_CHECKPOINT_EVERY_S, DEFAULT_MEMORY_BUDGET, Options
 from simfl.runner.progress import Progress
 from simfl.runner.study import conduct
-from simfl.scenario.finding import ScenarioSource, default_folder
+from simfl.scenario.opening import ScenarioSource, default_folder
 
 
 def run(

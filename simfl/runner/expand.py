@@ -13,7 +13,7 @@ from simfl import limits
 from simfl.algorithms import Quorum
 from simfl.data.client_data import divide
 from simfl.devices.profiles import Profile, load_profile
-from simfl.devices.traces.library import TraceLibrary
+from simfl.devices.traces.formats import TraceLibrary
 from simfl.engine.timeline import Experiment
 from simfl.errors import InputError
 from simfl.files import Inputs
@@ -22,7 +22,7 @@ from simfl.registry.resolving import resolve
 from simfl.results.folder import RunEntry
 from simfl.runner.identity import Identity, Lookups
 from simfl.scenario.document import Document
-from simfl.scenario.overrides import override
+from simfl.scenario.opening import override
 from simfl.scenario.schema import Scenario
 from simfl.scenario.spelling import plain_key, respelt, with_keys
 from simfl.training.cache import ProcessCache

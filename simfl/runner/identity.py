@@ -24,8 +24,7 @@ from simfl.models.pretrained import download
 from simfl.models.seeding import seeded_globals
 from simfl.registry.resolving import Resolved
 from simfl.scenario.document import Document
-from simfl.scenario.fleet import Group
-from simfl.scenario.links import Link
+from simfl.scenario.fleet import Group, Link
 from simfl.scenario.schema import Scenario
 from simfl.scenario.settings import HUB_PREFIX
 from simfl.training.lazy import leaves, map_leaves

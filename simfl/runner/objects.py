@@ -13,7 +13,7 @@ from simfl.files import replacing
 from simfl.models.seeding import seeded_globals
 from simfl.parts import Preset
 from simfl.scenario.document import Document
-from simfl.scenario.finding import ScenarioSource, open_scenario
+from simfl.scenario.opening import ScenarioSource, open_scenario
 from simfl.usercode import OBJECT_PREFIX
 from simfl.usercode.fingerprint import fingerprint
 

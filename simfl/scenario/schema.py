@@ -15,8 +15,7 @@ from pydantic import (
 from simfl import limits
 from simfl.errors import InputError, unknown_name
 from simfl.scenario.data import Data, Partition, Tasks
-from simfl.scenario.fleet import Group
-from simfl.scenario.links import Network
+from simfl.scenario.fleet import Group, Network
 from simfl.scenario.schedules import Scheduled
 from simfl.scenario.settings import (
     HUB_PREFIX,

@@ -10,8 +10,8 @@ import pytest
 from pytest import approx
 
 import simfl
+from simfl.data.partition import format_split, parse_split
 from simfl.data.sources import load_dataset
-from simfl.data.split_files import format_split, parse_split
 from simfl.errors import InputError
 from simfl.results.keys import input_keys
 from simfl.scenario.data import Data

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pytest import approx
 
-from simfl.devices.traces.generators import MarkovRate, OnOff
+from simfl.devices.traces.rates import MarkovRate, OnOff
 from simfl.randomness import stream
 
 

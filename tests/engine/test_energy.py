@@ -9,7 +9,7 @@ from pytest import approx
 import simfl
 from simfl.engine.energy import GroupMeter, RadioMeter
 from simfl.report.sheets import summary_sheets
-from simfl.scenario.links import Radio
+from simfl.scenario.fleet import Radio
 from tests.support import clients, tiny
 
 LINK = {"up": "4 Mbit/s", "down": "8 Mbit/s"}

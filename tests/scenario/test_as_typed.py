@@ -12,7 +12,7 @@ from simfl.errors import InputError
 from simfl.reading.yaml import parse_yaml
 from simfl.registry.json_schema import scenario_schema
 from simfl.runner.expand import expand
-from simfl.scenario.finding import open_scenario, shipped_scenarios
+from simfl.scenario.opening import open_scenario, shipped_scenarios
 
 CLEAN = """\
 data: {name: fashion-mnist-small}

@@ -9,7 +9,7 @@ from simfl.errors import InputError
 from simfl.reading.yaml import format_yaml
 from simfl.runner.expand import expand
 from simfl.scenario.document import Document
-from simfl.scenario.finding import open_scenario
+from simfl.scenario.opening import open_scenario
 
 STUDY = """\
 data: fashion-mnist-small

@@ -10,14 +10,14 @@ from pytest import approx
 
 from simfl.devices import links
 from simfl.devices.profiles import load_profile, save_profile
-from simfl.devices.traces.library import TraceLibrary
+from simfl.devices.traces.formats import TraceLibrary
 from simfl.engine.fleet import Conditions
 from simfl.errors import InputError
 from simfl.reading.yaml import parse_yaml
 from simfl.runner import preflight
 from simfl.runner.expand import expand
 from simfl.scenario.document import Document
-from simfl.scenario.finding import open_scenario
+from simfl.scenario.opening import open_scenario
 from simfl.training.cache import ProcessCache
 from tests.support import clients
 

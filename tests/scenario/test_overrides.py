@@ -4,7 +4,7 @@ import pytest
 
 import simfl
 from simfl.runner.expand import expand
-from simfl.scenario.finding import open_scenario
+from simfl.scenario.opening import open_scenario
 
 RULE = """
 from simfl.algorithms import ServerRule

@@ -6,7 +6,7 @@ import simfl
 from simfl.reading.yaml import format_yaml
 from simfl.runner.expand import expand
 from simfl.scenario.document import Document
-from simfl.scenario.finding import open_scenario, shipped_scenarios
+from simfl.scenario.opening import open_scenario, shipped_scenarios
 
 GOOD = """\
 data: {name: fashion-mnist-small}

@@ -15,7 +15,7 @@ from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
 from simfl import limits
-from simfl.data.labelled import Labelled, Parts, as_texts
+from simfl.data.dataset import Labelled, Parts, as_texts
 from simfl.errors import InputError
 
 NPZ_KEYS = ("x_train", "y_train", "x_test", "y_test")

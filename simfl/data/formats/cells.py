@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from simfl import limits
-from simfl.data.labelled import as_texts
+from simfl.data.dataset import as_texts
 from simfl.errors import InputError, unknown_name
 from simfl.reading.delimited import Row, Table, column_name, refuse_thousands, require_table
 from simfl.reading.text import read_text

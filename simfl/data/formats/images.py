@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
 from simfl import limits
-from simfl.data.labelled import Labelled, Parts, as_texts
+from simfl.data.dataset import Labelled, Parts, as_texts
 from simfl.errors import InputError, describe
 from simfl.files import subfolders, visible_files
 from simfl.reading.text import read_text

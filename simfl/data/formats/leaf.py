@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from simfl import limits
-from simfl.data.labelled import Labelled, Parts, as_texts
+from simfl.data.dataset import Labelled, Parts, as_texts
 from simfl.errors import InputError
 from simfl.files import subfolders
 from simfl.reading.text import parse_json, read_text

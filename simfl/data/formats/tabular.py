@@ -7,11 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from simfl import limits
-from simfl.data.dataset import Dataset
+from simfl.data.dataset import Dataset, Labelled, assemble, hold_out, numbered
 from simfl.data.formats.cells import Cells, read_cells
-from simfl.data.formats.gaps import fill_values, signs_of_gaps, usable_rows
-from simfl.data.formats.names import names_of
-from simfl.data.labelled import Labelled, assemble, hold_out, numbered
+from simfl.data.formats.cleaning import fill_values, names_of, signs_of_gaps, usable_rows
 from simfl.errors import InputError, naming, some_of
 from simfl.scenario.data import Data
 

@@ -3,17 +3,21 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import datetime
 from itertools import accumulate, pairwise
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+from simfl.devices.traces.fedscale import Behaviour, Capacity
 from simfl.devices.traces.rates import Bursts, Trace
 from simfl.errors import InputError
+from simfl.files import ReadOnce
 from simfl.reading.delimited import Row, Table, find_table, is_comment, refuse_thousands, require_table
 from simfl.reading.text import parse_json, read_text
+from simfl.scenario.document import Document
+from simfl.scenario.fleet import Group
 
 _BYTES_PER_KBIT = 125
 _BYTES_PER_MBIT = 125_000
@@ -205,3 +209,30 @@ def _usable(rows: Sequence[Row], steps: Iterable[tuple[float, float]]) -> Trace:
     if not trace.total:
         raise rows[0].error("the trace is zero from here to its end, so no job could ever finish.")
     return trace
+
+
+class TraceLibrary:
+    """Reads each file once, so that all clients share it and a later edit cannot slip into a run."""
+
+    def __init__(self) -> None:
+        self.bandwidth = ReadOnce(read_bandwidth)
+        self.speed = ReadOnce(read_speed)
+        self.availability = ReadOnce(read_availability)
+        self.capacities = ReadOnce(Capacity.read_all)
+        self.behaviours = ReadOnce(Behaviour.read_all)
+
+    def load(self, group: Group, document: Document, *keys: str) -> None:
+        """Read all that a group names. `keys` lead to it in `document`."""
+        up, down, speed, availability = group.link.up, group.link.down, group.speed, group.availability
+        named: list[tuple[str, Callable[[Path], object], Path | None]] = [
+            ("device.fedscale", self.capacities, group.device.fedscale),
+            ("link.up.trace", self.bandwidth, up.trace if up else None),
+            ("link.down.trace", self.bandwidth, down.trace if down else None),
+            ("speed.trace", self.speed, speed.trace if speed else None),
+            ("availability.trace", self.availability, availability.trace if availability else None),
+            ("availability.fedscale", self.behaviours, availability.fedscale if availability else None),
+        ]
+        for key, read, path in named:
+            if path:
+                with document.blame(*keys, *key.split(".")):
+                    read(path)

@@ -1,15 +1,22 @@
-"""A table's missing cells: refused, left out with their rows, or filled in, as `data.missing` says."""
+"""What the cells of a table stand for: which are missing, and which spellings mean the same name.
+
+Missing cells are refused, left out with their rows, or filled in, as `data.missing` says. No choice is made in silence.
+"""
 
 import re
+import unicodedata
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from simfl import limits
+from simfl.data.dataset import as_texts
 from simfl.data.formats.cells import NO_VALUE, Cells, missing_cell
 from simfl.errors import InputError, some_of
-from simfl.scenario.data import Data, Missing
+from simfl.scenario.data import Data, Missing, Spelling
 from simfl.scenario.spelling import NUMBER
 
 _MISSING_CATEGORY = "(missing)"
@@ -107,3 +114,97 @@ def _is_among(written: NDArray[Any], signs: set[str]) -> NDArray[np.bool_]:
 def _counts(gaps: dict[str, NDArray[np.bool_]]) -> str:
     counts = sorted(((int(is_gap.sum()), name) for name, is_gap in gaps.items()), key=lambda pair: -pair[0])
     return some_of([f"{count:,} in {name}" for count, name in counts if count])
+
+
+def names_of(files: list[Cells], column: str, spelling: Spelling | None) -> tuple[NDArray[Any], list[str]]:
+    """The name that each cell of the column stands for, through all the files, and any warnings."""
+    cells = np.concatenate([file.words[column] for file in files]).tolist()
+    tidy = {cell: unicodedata.normalize("NFC", " ".join(cell.split())) for cell in dict.fromkeys(cells)}
+    is_label = column == files[0].roles.label
+    if is_label:
+        limits.check(f"{files[0].path}: {column} is no column of classes. Its values", len(tidy), limits.CLASSES)
+    names = _chosen_names(list(dict.fromkeys(tidy.values())), is_label, spelling)
+    by_cell = {cell: names[written] for cell, written in tidy.items()}
+    if is_label and spelling != "exact":
+        _check_labels(files, by_cell)
+    return as_texts(list(map(by_cell.__getitem__, cells))), _warnings(column, names, spelling)
+
+
+def _chosen_names(spellings: list[str], is_label: bool, spelling: Spelling | None) -> dict[str, str]:
+    if spelling == "exact":
+        return {each: each for each in spellings}
+    if spelling == "loose":
+        return {each: _loose(each) for each in spellings}
+    groups = _grouped(spellings, _folded)
+    is_joined = is_label and len(groups) > 1  # A single class would leave nothing to learn.
+    return {
+        each: name if is_joined or len(group) == 1 else _whole(each) for name, group in groups.items() for each in group
+    }
+
+
+def _warnings(column: str, names: dict[str, str], spelling: Spelling | None) -> list[str]:
+    if spelling == "exact":
+        return []
+    warnings, by_name = [], _grouped(names, names.__getitem__)
+    if not spelling and (joined := _listed(by_name.values())):
+        warnings.append(
+            f"In the column {column}, these spellings are taken as the same: {joined}. "
+            "If they differ, set data.spelling to exact."
+        )
+    alike = _grouped((group[0] for group in by_name.values()), _without_padding).values()
+    for can_join, other_way in [(True, ", or set data.spelling to loose"), (False, "")]:
+        if parted := _listed(group for group in alike if (len(set(map(_loose, group))) == 1) == can_join):
+            warnings.append(
+                f"In the column {column}, these spellings are kept apart: {parted}. If they are the same, spell them "
+                f"alike{other_way}. If they differ, set data.spelling to exact, which ends this warning."
+            )
+    return warnings
+
+
+def _check_labels(files: list[Cells], by_cell: dict[str, str]) -> None:
+    """Refuse what is far more likely a quantity or a slip than a class."""
+    column, written = files[0].roles.label, {name: cell for cell, name in reversed(by_cell.items())}
+    for cell, name in by_cell.items():
+        if re.fullmatch(r"[-+]?\d*[.,]\d*[1-9]\d*", name):
+            fault = f"{column} is {cell!r}. simfl classifies, so a label is a name or a whole number."
+        elif name.endswith(".") and name[:-1] in written:
+            fault = (
+                f"the labels have both {written[name[:-1]]!r} and {cell!r}. "
+                "If they are the same, set data.spelling to loose, which ignores a final full stop."
+            )
+        else:
+            continue
+        file = next(file for file in files if cell in file.words[column])
+        way_out = "If it is a class of its own, set data.spelling to exact."
+        raise file.error(file.words[column].tolist().index(cell), f"{fault} {way_out}")
+
+
+def _without_padding(written: str) -> str:
+    """01 and +1 look like 1, but may be codes of their own, so no spelling joins them."""
+    return re.sub(r"^\+?0*(?=\d)", "", _loose(written))
+
+
+def _loose(written: str) -> str:
+    return _folded(re.sub(r"(?<=[^.])\.$", "", written))
+
+
+def _folded(written: str) -> str:
+    """Without case, but for single letters, which are often classes in both."""
+    plain = unicodedata.normalize("NFKC", written)
+    return _whole(plain.casefold() if len(plain) > 1 else plain)
+
+
+def _whole(written: str) -> str:
+    """1.0 is 1: pandas writes whole numbers so in a column that has a gap."""
+    return match[1] if (match := re.fullmatch(r"(-?\d+)[.,]0{1,2}", written)) else written
+
+
+def _grouped(spellings: Iterable[str], key: Callable[[str], str]) -> dict[str, list[str]]:
+    groups: dict[str, list[str]] = {}
+    for each in spellings:
+        groups.setdefault(key(each), []).append(each)
+    return groups
+
+
+def _listed(groups: Iterable[list[str]]) -> str:
+    return some_of([" and ".join(map(repr, group)) for group in groups if len(group) > 1])
