@@ -8,7 +8,7 @@ from scipy.linalg import solve
 
 from simfl.calibration import prior
 from simfl.calibration.steps import Timing
-from simfl.devices.counts import COLUMNS, IN_KIND, KINDS, LOADINGS, TERMS, Array, amounts_in, felt_shares
+from simfl.devices.counts import COLUMNS, IN_KIND, KINDS, LOADINGS, TERMS, Array, felt_shares
 from simfl.devices.pricing import large_parts
 from simfl.devices.profiles import ALL_KINDS, DataSheet, Evidence, Profile, Timed
 from simfl.errors import InputError
@@ -121,7 +121,7 @@ class Fit:
     def _predict(self, rows: Sequence[_Row], log_factors: Array | None = None) -> tuple[Array, Array]:
         """Each row's seconds by column, and the slopes of the logarithm of their sum in the deviations."""
         places = [self._place(board, timing.software) for board, timing in rows]
-        amounts = np.array([amounts_in(timing.counts, timing.loading) for _, timing in rows])
+        amounts = np.array([timing.counts.amounts_in(timing.loading) for _, timing in rows])
         if log_factors is not None:
             amounts *= np.exp(log_factors @ IN_KIND.T)
         free_s = amounts * (self._guesses * np.exp(self._deviations))[places]

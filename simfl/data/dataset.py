@@ -276,8 +276,6 @@ def _rare_classes(dataset: Dataset, lines: NDArray[np.int64] | None) -> tuple[st
 
 def _unseen_classes(unseen_labels: NDArray[Any], test_count: int) -> tuple[str, ...]:
     """`unseen_labels` has the name or number of each test sample whose class the training set lacks."""
-    if not len(unseen_labels):
-        return ()
     names = some_of([repr(label) for label in dict.fromkeys(unseen_labels.tolist())])
     return (
         f"{len(unseen_labels):,} of the {test_count:,} test samples have a class that the training set lacks: {names}. "

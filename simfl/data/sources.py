@@ -96,7 +96,7 @@ def load_untokenised(data: Data) -> Dataset:
             return assemble(*_read_files(data, data.path), data.test_share)
     _refuse(data, ("image_size",), "a folder of images")
     reference = split_reference(str(data.name))
-    return assemble(*(_call(*reference) if reference else read_named(str(data.name), data.cache)), data.test_share)
+    return assemble(*(_call(*reference) if reference else _read_named(str(data.name), data.cache)), data.test_share)
 
 
 def _read_files(data: Data, path: Path) -> Parts:
@@ -148,7 +148,7 @@ def _refuse(data: Data, keys: tuple[str, ...], kind: str) -> None:
             raise InputError(f"'{key}' goes with {kind}, and would do nothing here.")
 
 
-def read_named(name: str, cache: Path | None) -> Parts:
+def _read_named(name: str, cache: Path | None) -> Parts:
     name = name.replace("cifar-", "cifar")
     if name not in DATASETS:
         raise InputError(unknown_name("data set", name, DATASETS) + " For your own, write {path: FILE or FOLDER}.")
@@ -173,11 +173,11 @@ def _from_torchvision(name: str, cache: Path) -> Parts:
 
     source = getattr(torchvision.datasets, _TORCHVISION[name])
     with suppress(Exception):  # Files that are missing, or that another process is still writing, fail in many ways.
-        return _read(source, cache, download=False)  # Without the lock, which a read-only cache would refuse.
+        return _read_torchvision(source, cache, download=False)  # No lock, which a read-only cache would refuse.
     try:
         cache.mkdir(parents=True, exist_ok=True)
         with FileLock(cache / f"{name}.lock"):
-            return _read(source, cache, download=True)
+            return _read_torchvision(source, cache, download=True)
     except (OSError, RuntimeError) as error:
         hint = " Or install Debian's package dataset-fashion-mnist." if name == "fashion-mnist" else ""
         raise InputError(
@@ -186,7 +186,7 @@ def _from_torchvision(name: str, cache: Path) -> Parts:
         ) from None
 
 
-def _read(source: Callable[..., Any], cache: Path, download: bool) -> Parts:
+def _read_torchvision(source: Callable[..., Any], cache: Path, download: bool) -> Parts:
     parts = (source(cache, train=is_train, download=download) for is_train in (True, False))
     train, test = (Labelled(np.asarray(part.data), np.asarray(part.targets)) for part in parts)
     return train, test

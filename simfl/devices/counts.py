@@ -88,21 +88,19 @@ class OperatorCounts:
         )
         return replace(max(counts, key=lambda counts: counts.peak_bytes), operators=tuple(operators))
 
+    def amounts_in(self, loading: Loading | None) -> Array:
+        """In the order of `COLUMNS`. Each way of loading does all that the lighter ways do, and more."""
+        stages = LOADINGS[: LOADINGS.index(loading) + 1] if loading else ()
+        amounts = self.amounts.copy()
+        for stage in stages:
+            amounts[stage, False], amounts[stage, True] = amounts["samples", False], amounts["input_bytes", False]
+        return np.array([amounts[column] for column in COLUMNS], float)
+
     def by_layer(self) -> dict[str, "OperatorCounts"]:
         layers: dict[str, list[Operator]] = {}
         for operator in self.operators:
             layers.setdefault(operator.layer, []).append(operator)
         return {layer: OperatorCounts(tuple(operators)) for layer, operators in layers.items()}
-
-
-def amounts_in(counts: OperatorCounts, loading: Loading | None) -> Array:
-    """Each way of loading does all that the lighter ways do, and more."""
-    stages = LOADINGS[: LOADINGS.index(loading) + 1] if loading else ()
-    sizes = counts.amounts["samples", False], counts.amounts["input_bytes", False]
-    loaded: dict[tuple[str, bool], int] = {
-        (stage, by_byte): sizes[by_byte] for stage in stages for by_byte in (False, True)
-    }
-    return np.array([loaded.get(column, counts.amounts[column]) for column in COLUMNS], float)
 
 
 def felt_shares(seconds: Array, overlaps: bool | NDArray[np.bool_]) -> Array:

@@ -136,18 +136,16 @@ def _amounts_of(name: str, args: Any, result: Any, tensors: list[Tensor]) -> dic
     """An operator's physical amounts, which follow from its shapes alone. It reads or writes `tensors`."""
     bytes_touched = sum(map(_size_bytes, tensors))
     if name in _MATMULS:
-        amounts = {"matmul_flops": _matmul_flops(args[-2], result), "matmul_bytes": sum(map(_distinct_bytes, tensors))}
-    elif name == "convolution":
+        return {"matmul_flops": _matmul_flops(args[-2], result), "matmul_bytes": sum(map(_distinct_bytes, tensors))}
+    if name == "convolution":
         inputs, weight, _, stride, _, _, transposed, _, groups = args
-        amounts = _convolution(inputs if transposed else result, weight, stride, groups, 1, bytes_touched)
-    elif name == "convolution_backward":
+        return _convolution(inputs if transposed else result, weight, stride, groups, 1, bytes_touched)
+    if name == "convolution_backward":
         output, inputs, weight, _, stride, _, _, transposed, _, groups, wanted = args
         passes = sum(wanted[:2])  # One for the input's gradient, one for the weight's.
-        amounts = _convolution(inputs if transposed else output, weight, stride, groups, passes, bytes_touched)
-    else:
-        kind = "batch_norm" if "batch_norm" in name else "pooling" if "pool" in name else "other"
-        amounts = {f"{kind}_bytes": bytes_touched}
-    return amounts
+        return _convolution(inputs if transposed else output, weight, stride, groups, passes, bytes_touched)
+    kind = "batch_norm" if "batch_norm" in name else "pooling" if "pool" in name else "other"
+    return {f"{kind}_bytes": bytes_touched}
 
 
 def _size_bytes(tensor: Tensor) -> int:

@@ -6,17 +6,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from simfl.devices.counts import (
-    COLUMNS,
-    IN_KIND,
-    IS_KERNEL,
-    KINDS,
-    LOADINGS,
-    Array,
-    OperatorCounts,
-    amounts_in,
-    felt_shares,
-)
+from simfl.devices.counts import COLUMNS, IN_KIND, IS_KERNEL, KINDS, LOADINGS, Array, OperatorCounts, felt_shares
 from simfl.devices.profiles import ALL_KINDS, Profile, load_profile
 from simfl.scenario.fleet import Loading, Software
 
@@ -103,13 +93,12 @@ class Pricing:
             yield "The GPU waits for its host in this step. Such steps have often fallen outside the interval."
         if self.loading and not prices.loading_seconds_per:
             yield f"The cost of loading is assumed, from that of {_LENDS_LOADING}."
-        if counts.amounts["recurrent_operators", False] and "recurrent layers" not in (
-            prices.timed.kinds if prices.timed else ()
-        ):
+        timed_kinds = prices.timed.kinds if prices.timed else ()
+        if counts.amounts["recurrent_operators", False] and "recurrent layers" not in timed_kinds:
             yield "The cost of calling recurrent layers is assumed."
 
     def _seconds(self, counts: OperatorCounts) -> Array:
-        return amounts_in(counts, self.loading) * self._costs
+        return counts.amounts_in(self.loading) * self._costs
 
     def _is_felt(self, counts: OperatorCounts) -> Array:
         return felt_shares(self._seconds(counts), bool(self.profile.launches_overlap))

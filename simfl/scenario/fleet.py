@@ -15,7 +15,6 @@ from pydantic import (
     PositiveFloat,
     SerializerFunctionWrapHandler,
     WithJsonSchema,
-    field_validator,
     model_serializer,
 )
 
@@ -172,6 +171,9 @@ class Radio(Settings):
     idle_w: Power | None = Field(None, alias="idle_power")
 
 
+RadioOrOff = Annotated[Radio | None, BeforeValidator(lambda radio: None if respelt(radio) in (None, False) else radio)]
+
+
 class Link(Settings):
     shorthand = "preset"
 
@@ -181,12 +183,7 @@ class Link(Settings):
     latency_s: Latency = Field(0.0, alias="latency")
     network: str | None = None
     slow_start: bool | None = None
-    radio: Radio | None = None
-
-    @field_validator("radio", mode="before")
-    @classmethod
-    def _switched_off(cls, radio: Any) -> Any:
-        return None if respelt(radio) in (None, False) else radio
+    radio: RadioOrOff = None
 
 
 class Network(Settings):
@@ -235,8 +232,8 @@ class Device(Settings):
     fedscale: InputFile | None = None
     software: Software | None = None
     memory_bytes: Annotated[Bytes, Field(gt=0)] | None = Field(None, alias="memory")
-    idle_w: Annotated[Watts, Field(ge=0)] | None = Field(None, alias="idle_power")
-    load_w: Annotated[Watts, Field(ge=0)] | None = Field(None, alias="load_power")
+    idle_w: Power | None = Field(None, alias="idle_power")
+    load_w: Power | None = Field(None, alias="load_power")
 
     def model_post_init(self, context: Any) -> None:
         self._require_one_of("name", "seconds_per_sample", "fedscale")

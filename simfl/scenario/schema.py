@@ -3,6 +3,7 @@
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
+    BeforeValidator,
     ConfigDict,
     Field,
     NonNegativeFloat,
@@ -37,6 +38,7 @@ _DEFAULT_CONCURRENCY = 10
 _DEFAULT_EVALUATIONS = 50
 
 Duration = Annotated[Seconds, Field(ge=1e-6)]
+Label = Annotated[str, BeforeValidator(lambda label: str(label) if type(label) in (int, float) else label)]
 
 
 class Model(Settings):
@@ -134,12 +136,7 @@ class AlgorithmEntry(Settings):
     shorthand = "name"
 
     name: NameOrCode
-    label: str = ""
-
-    @field_validator("label", mode="before")
-    @classmethod
-    def _number_as_text(cls, label: Any) -> Any:
-        return str(label) if type(label) in (int, float) else label
+    label: Label = ""
 
     def model_post_init(self, context: Any) -> None:
         vars(self)["label"] = self.label or short_name(self.name)

@@ -64,7 +64,8 @@ def usable_rows(
     cells: Cells, signs: dict[str, set[str]], missing: Missing | None
 ) -> tuple[Cells, NDArray[np.int64], list[str]]:
     """The rows that stay, their places among all rows, and a report. Numbers are left as NaN."""
-    roles, gaps = cells.roles, {name: _is_among(cells.words[name], signs[name]) for name in cells.roles.of_names}
+    roles = cells.roles
+    gaps = {name: np.isin(cells.words[name], list(signs[name])) for name in roles.of_names}
     needed = (roles.label, roles.client)
     if missing is None:
         for name, is_gap in gaps.items():
@@ -105,10 +106,6 @@ def fill_values(training_rows: NDArray[Any], features: list[str], missing: Missi
         raise InputError(f"{features[is_empty.argmax()]} has no value in any training row. Put it under data.ignore.")
     values = np.nanmean(training_rows, axis=0) if missing == "mean" else np.nanmedian(training_rows, axis=0)
     return dict(zip(features, values.tolist(), strict=True))
-
-
-def _is_among(written: NDArray[Any], signs: set[str]) -> NDArray[np.bool_]:
-    return np.fromiter(map(signs.__contains__, written.tolist()), bool, len(written))
 
 
 def _counts(gaps: dict[str, NDArray[np.bool_]]) -> str:

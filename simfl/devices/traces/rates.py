@@ -78,10 +78,6 @@ class Trace:
         self.lowest = min(self.values, default=0.0)
         self.highest = max(self.values, default=0.0)
 
-    @property
-    def mean(self) -> float:
-        return self.total / self.duration_s
-
     def step_at(self, time_s: float) -> int:
         return bisect_right(self.edges_s, time_s, 1, len(self.values)) - 1
 
