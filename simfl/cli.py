@@ -71,8 +71,7 @@ def run_or_plan(
     folder = out.expanduser() if out else default_folder(scenario, "-plan" if kind == "plan" else "")
 
     gc.disable()  # These imports make a million objects and no garbage; collecting only costs time.
-    from simfl.console.printing import print_results
-    from simfl.console.progress import showing_progress
+    from simfl.console.printing import print_results, showing_progress
     from simfl.runner.study import conduct
     from simfl.training.host import keep_freed_memory
 
@@ -146,7 +145,7 @@ def cost(
 ) -> None:
     """Show what one training step costs on a board, layer by layer, and how sure that is."""
     from simfl.calibration.steps import ModelCounts, named_optimiser, named_spec, parse_shape
-    from simfl.console.cost import print_cost
+    from simfl.console.boards import print_cost
     from simfl.devices.pricing import Pricing
     from simfl.devices.profiles import load_profile
 
@@ -168,7 +167,7 @@ def calibrate(
     force: Force = False,
 ) -> None:
     """Time a small suite on this machine, and write its profile."""
-    from simfl.console.calibrating import calibrate_to_file, write_script
+    from simfl.console.boards import calibrate_to_file, write_script
 
     if not script:
         calibrate_to_file(name, threads, accelerator, out, force)
@@ -188,7 +187,7 @@ def fit(
     force: Force = False,
 ) -> None:
     """Fit a board's profile to a table of step times."""
-    from simfl.console.calibrating import fit_to_file
+    from simfl.console.boards import fit_to_file
 
     fit_to_file(table, device, out, force)
 
@@ -202,7 +201,7 @@ def check(
     force: Force = False,
 ) -> None:
     """Hold a scenario against the jobs of a real fleet."""
-    from simfl.console.checking import check_scenario
+    from simfl.console.scenarios import check_scenario
 
     check_scenario(_open(scenario, assignments), log, out, force)
 
@@ -238,7 +237,7 @@ def copy(
     force: Force = False,
 ) -> None:
     """Copy a shipped scenario, to start your own from."""
-    from simfl.console.starting import copy_scenario
+    from simfl.console.scenarios import copy_scenario
 
     copy_scenario(name, path, force)
 
@@ -246,7 +245,7 @@ def copy(
 @app.command()
 def schema() -> None:
     """Print the JSON Schema of scenario files, for editors."""
-    from simfl.console.starting import schema_text
+    from simfl.console.scenarios import schema_text
 
     print(schema_text(), end="")
 
@@ -260,7 +259,7 @@ def partition(
     force: Force = False,
 ) -> None:
     """Write which client holds each training sample."""
-    from simfl.console.starting import export_partition
+    from simfl.console.scenarios import export_partition
 
     export_partition(_open(scenario, assignments), seed, out, force)
 

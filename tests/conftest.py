@@ -5,9 +5,9 @@ import pytest
 import torch
 from hypothesis import settings
 
+from simfl.runner.api import open_with_objects
 from simfl.runner.execute import Executor
 from simfl.runner.expand import expand
-from simfl.runner.objects import open_with_objects
 from simfl.runner.options import Options
 from simfl.runner.progress import Progress
 from simfl.training.cache import ProcessCache

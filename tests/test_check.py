@@ -6,7 +6,7 @@ import pytest
 
 from simfl.checking.check import Check
 from simfl.checking.writing import format_like, scenario_text
-from simfl.console.checking import check_scenario
+from simfl.console.scenarios import check_scenario
 from simfl.errors import InputError
 from simfl.reading.yaml import parse_yaml
 from simfl.runner.expand import expand

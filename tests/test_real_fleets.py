@@ -2,7 +2,7 @@
 
 import pytest
 
-from simfl.console.starting import copy_scenario
+from simfl.console.scenarios import copy_scenario
 from simfl.errors import InputError
 from simfl.runner.expand import expand
 from simfl.scenario.opening import open_scenario

@@ -13,9 +13,9 @@ from simfl.engine.events import JobRecord, Observer
 from simfl.engine.timeline import Timeline
 from simfl.errors import InputError
 from simfl.runner import preflight
+from simfl.runner.execute import isolated
 from simfl.runner.expand import Run
 from simfl.runner.identity import Lookups
-from simfl.runner.isolation import isolated
 from simfl.runner.progress import Progress
 from simfl.scenario.document import Document
 from simfl.scenario.fleet import Group

@@ -81,16 +81,8 @@ def _data() -> Rows:
     return ["name", "contents"], [list(item) for item in DATASETS.items()]
 
 
-_SECTIONS = {
-    "scenarios": _scenarios,
-    "algorithms": _algorithms,
-    "devices": _devices,
-    "links": _links,
-    "networks": _networks,
-    "radios": _radios,
-    "models": _models,
-    "data": _data,
-}
+_LISTINGS = (_scenarios, _algorithms, _devices, _links, _networks, _radios, _models, _data)
+_SECTIONS = {listing.__name__.removeprefix("_"): listing for listing in _LISTINGS}
 
 
 def print_catalogue(section: str | None) -> None:

@@ -1,18 +1,27 @@
-"""Numbers, tables and summaries, as the terminal shows them."""
+"""What the terminal shows: numbers, tables and summaries, and a study's progress."""
 
 import math
+import time
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
 
 from rich import box
 from rich.cells import cell_len
 from rich.console import Console
+from rich.live import Live
+from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from simfl.report.sheets import MISSING, Sheet, summary_sheets, trust_sheet
+from simfl.report.sheets import MISSING, Sheet, percent, summary_sheets, trust_sheet
 from simfl.results.reading import Results
+from simfl.runner.progress import Progress, Standing
 
 _PIPE_WIDTH = 200
+_LIVE_INTERVAL_S = 0.2
+_PLAIN_INTERVAL_S = 5.0
+_WAITING_INTERVAL_S = 15.0
 
 
 def duration(seconds: float) -> str:
@@ -72,3 +81,88 @@ def _parts(sheet: Sheet, keys: int) -> Iterator[list[int]]:
 def _console() -> Console:
     console = Console()
     return console if console.is_terminal else Console(width=_PIPE_WIDTH)
+
+
+class _Display(Progress):
+    """A live line on a terminal, and plain lines in a pipe or a log."""
+
+    def __init__(self, console: Console, live: Live | None) -> None:
+        self._console = console
+        self._live = live
+        self._interval_s = _LIVE_INTERVAL_S if live else _PLAIN_INTERVAL_S
+        self._to_do = self._ended = 0
+        self._latest: dict[str, Standing] = {}
+        self._began_s = self._shown_s = time.monotonic()
+        self._free = 0.0
+        """The runs, and the share of one, that were copied or replayed."""
+
+    def begin(self, runs_to_do: int, runs_in_all: int) -> None:
+        self._to_do = runs_to_do
+        self._began_s = self._shown_s = time.monotonic()
+        if runs_to_do < runs_in_all:
+            self.note(f"{runs_in_all - runs_to_do} of {runs_in_all} runs are already done")
+
+    def advance(self, standing: Standing) -> None:
+        self._latest[standing.title] = standing
+        now_s = time.monotonic()
+        if standing.is_replaying:  # It costs next to no time, and would flatter the estimate.
+            self._began_s, self._free = now_s, self._runs_done()
+        elif now_s - self._shown_s >= self._interval_s:
+            self._shown_s = now_s
+            line = f"{standing.title}: {duration(standing.time_s)} simulated, accuracy {percent(standing.accuracy)}"
+            self._show_line(line + self._time_left(now_s))
+
+    def wait_for(self, run_count: int) -> None:
+        if (now_s := time.monotonic()) - self._shown_s >= (self._interval_s if self._live else _WAITING_INTERVAL_S):
+            self._shown_s = now_s
+            self._show_line(f"Waiting for {run_count} of the runs, {duration(now_s - self._began_s)} after the start")
+
+    def end_run(self, title: str, outcome: dict[str, Any], is_copy: bool = False) -> None:
+        was_watched = self._latest.pop(title, None) is not None
+        self._ended += 1
+        self._free += is_copy
+        if is_copy:
+            result = "the same as a finished run"
+        elif outcome["status"] == "done":
+            result = f"done at {duration(outcome['end_s'])} simulated"
+            result += f", accuracy {percent(outcome['accuracy'])}" if "accuracy" in outcome else ""
+        else:
+            result = f"{outcome['status']}: {outcome['cause']}"
+        result += ", diverged" if outcome.get("diverged") else ""
+        super().end_run(title, outcome, is_copy)
+        if not was_watched and not is_copy and self._ended < self._to_do:
+            result += self._time_left(time.monotonic())
+        self.note(f"[{self._ended}/{self._to_do}] {title}: {result}")
+        if self._live:
+            self._live.update("", refresh=True)
+
+    def note(self, message: str) -> None:
+        self._console.print(Text(message), soft_wrap=True)
+
+    def _runs_done(self) -> float:
+        return self._ended + sum(min(1.0, standing.fraction) for standing in self._latest.values())
+
+    def _time_left(self, now_s: float) -> str:
+        done = self._runs_done()
+        if done <= self._free:
+            return ""
+        left_s = (now_s - self._began_s) * (self._to_do - done) / (done - self._free)
+        return f", about {duration(max(1, left_s))} left"
+
+    def _show_line(self, line: str) -> None:
+        if self._live:
+            row = Table.grid(padding=(0, 1))
+            row.add_row(ProgressBar(total=self._to_do, completed=self._runs_done(), width=12), Text(line))
+            self._live.update(row, refresh=True)
+        else:
+            self.note(line)
+
+
+@contextmanager
+def showing_progress() -> Iterator[Progress]:
+    console = Console(stderr=True)
+    if console.is_terminal and not console.is_dumb_terminal:
+        with Live(console=console, auto_refresh=False, transient=True) as live:
+            yield _Display(console, live)
+    else:
+        yield _Display(console, None)

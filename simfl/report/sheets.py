@@ -12,8 +12,8 @@ import pandas as pd
 from simfl.report.escaping import one_line
 from simfl.report.notes import clock_notes, early_stop_note, warnings
 from simfl.report.units import ENERGY, TIME, Unit, unit_for
-from simfl.results.continual import MEASURES
 from simfl.results.reading import Results
+from simfl.results.records import MEASURES
 from simfl.results.settings import setting_name, short_names
 
 _Row = Mapping[Any, Any]

@@ -1,10 +1,12 @@
-"""The layout of a result folder, its format version, and the checksums by which a changed file is noticed."""
+"""The format of a result folder: its index, each run's outcome, and the checksums by which a change is noticed."""
 
+import csv
 import hashlib
 import json
+import math
 import re
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -12,6 +14,7 @@ from typing import Any, Literal, Self
 from filelock import FileLock, Timeout
 from pydantic import TypeAdapter
 
+from simfl.charts import PartChart
 from simfl.errors import InputError
 from simfl.files import check_folder_destination, write_json
 
@@ -35,6 +38,16 @@ CHECKPOINT_FOLDER = "checkpoint"
 
 Kind = Literal["run", "plan"]
 _OWN_KEY = "checksum"
+_TABLES = [CURVE_FILE, UPDATES_FILE, LABELS_FILE, TASKS_FILE, INPUTS_FILE]
+_MODELS = ["*.safetensors", f"{MODELS_FOLDER}/*.safetensors", "**/adapter_*"]
+"""People delete these to save space, and no table needs them."""
+_KEYS_SINCE_FORMAT_2 = {"numerics_revision", "checksums", "checksum"}
+REVISION_COMMENT = "# Numerics revision "
+"""Begins a run's scenario.yaml, since an unfinished run has no run.json to say so."""
+EXPLOSION_FACTOR = 100
+"""Over-fitting raises a test loss some tenfold, and too high a learning rate by many orders of magnitude."""
+_LEAST_FIRST_LOSS = 1.0
+"""A pretrained model may start near 0, and a hundred times that is an ordinary loss."""
 
 
 class DamagedIndex(InputError):
@@ -47,6 +60,13 @@ class DamagedIndex(InputError):
         )
         advice = advice if run_folders(folder) else "The folder holds no runs, so run the scenario into another."
         super().__init__(f"{folder / INDEX_FILE} is damaged or missing. {advice}")
+
+
+class DamagedRun(InputError):
+    def __init__(self, run_folder: Path, fault: str) -> None:
+        super().__init__(f"{run_folder} is damaged: {fault}.")
+        self.run_folder = run_folder
+        self.fault = fault
 
 
 @dataclass(frozen=True)
@@ -73,7 +93,7 @@ class Index:
     numerics_revision: int = 1
 
     def write(self, folder: Path) -> None:
-        write_json(folder / INDEX_FILE, {"format_version": FORMAT_VERSION} | sealed(asdict(self)))
+        write_json(folder / INDEX_FILE, {"format_version": FORMAT_VERSION} | _sealed(asdict(self)))
 
     @classmethod
     def read(cls, folder: Path) -> Self:
@@ -86,7 +106,7 @@ class Index:
             version = content.pop("format_version")
             if version <= FORMAT_VERSION:
                 index = TypeAdapter(cls).validate_python(content)
-                if not index.runs or (version > 1 and not is_intact(content)):
+                if not index.runs or (version > 1 and not _is_intact(content)):
                     raise ValueError
                 return index
         except (FileNotFoundError, ValueError, KeyError, TypeError, AttributeError):
@@ -141,16 +161,104 @@ def check_can_write(folder: Path, kind: Kind) -> None:
         raise InputError(f"{folder} holds results, and a plan would replace their tables. Use another -o.")
 
 
-def file_checksum(path: Path) -> str:
+def write_outcome(run_folder: Path, outcome: dict[str, Any]) -> dict[str, Any]:
+    """Write it with the checksums of the run's files, and return what was written."""
+    patterns = [] if outcome["status"] == "failed" else [*_TABLES, *_MODELS]
+    paths = {path for pattern in patterns for path in run_folder.glob(pattern) if not path.name.startswith(".")}
+    checksums = {path.relative_to(run_folder).as_posix(): _file_checksum(path) for path in sorted(paths)}
+    outcome = _sealed(outcome | {"checksums": checksums})
+    write_json(run_folder / OUTCOME_FILE, outcome)
+    return outcome
+
+
+def read_outcome(run_folder: Path) -> dict[str, Any] | None:
+    """How the run ended, or None if it has not. Raises `DamagedRun` unless its files are as it left them."""
+    outcome = read_outcome_alone(run_folder)
+    if outcome is None:
+        return None
+    checksums = outcome.get("checksums", {})
+    for name in [*outcome.get("files", []), *checksums]:
+        path = run_folder / name
+        if not path.is_file():
+            if name in _TABLES:
+                raise DamagedRun(run_folder, f"{name} is missing")
+        elif name in checksums and _file_checksum(path) != checksums[name]:
+            raise DamagedRun(run_folder, f"{name} was cut or changed")
+    read_charts(run_folder)  # It carries its own checksum.
+    return outcome
+
+
+def read_outcome_alone(run_folder: Path) -> dict[str, Any] | None:
+    """As `read_outcome`, but without a look at the other files, which may be large."""
+    try:
+        outcome = json.loads((run_folder / OUTCOME_FILE).read_bytes())
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except ValueError:
+        outcome = None
+    is_outcome = isinstance(outcome, dict) and outcome.get("status") in ("done", "stalled", "failed")
+    if not is_outcome or (_KEYS_SINCE_FORMAT_2 & outcome.keys() and not _is_intact(outcome)):
+        raise DamagedRun(run_folder, f"{OUTCOME_FILE} was cut or changed")
+    return dict(outcome)
+
+
+def numerics_revision(run_folder: Path) -> int:
+    """That of a run, even an unfinished or damaged one. Format 1 does not record it."""
+    marks = {OUTCOME_FILE: '"numerics_revision": ', SCENARIO_FILE: REVISION_COMMENT}
+    for name, mark in marks.items():
+        path = run_folder / name
+        if path.is_file() and (found := re.search(rf"{mark}(\d+)", path.read_text("latin-1"))):
+            return int(found[1])
+    return 1
+
+
+def why_diverged(run_folder: Path, outcome: dict[str, Any]) -> str:
+    """The signs of divergence in words, or "" if there are none. docs/reports.md gives the rule."""
+    losses = [float(loss or math.nan) for loss in _column(run_folder / CURVE_FILE, "loss")]
+    signs = []
+    if any(map(math.isnan, losses)):
+        signs.append("the test loss became NaN")
+    elif losses and max(losses) > EXPLOSION_FACTOR * max(losses[0], _LEAST_FIRST_LOSS) and losses[-1] >= losses[0]:
+        signs.append(f"the test loss rose from {losses[0]:.3g} to {max(losses):.3g}")
+    failures = _column(run_folder / UPDATES_FILE, "failure") if outcome.get("failed") else []
+    if count := failures.count("non-finite upload"):
+        signs.append(f"{count} of the uploads were not finite")
+    return ", and ".join(signs)
+
+
+def _column(path: Path, name: str) -> list[str]:
+    # Not with pandas, which the workers that close a run's folder do not import.
+    if not path.exists():
+        return []
+    with path.open(encoding="utf-8", newline="") as file:
+        return [row[name] for row in csv.DictReader(file) if name in row]
+
+
+def write_charts(run_folder: Path, charts: Sequence[PartChart]) -> None:
+    if charts:
+        write_json(run_folder / CHARTS_FILE, _sealed({"charts": [chart.model_dump() for chart in charts]}))
+
+
+def read_charts(run_folder: Path) -> list[PartChart]:
+    path = run_folder / CHARTS_FILE
+    if not path.exists():
+        return []
+    with suppress(ValueError):
+        if isinstance(content := json.loads(path.read_bytes()), dict) and _is_intact(content):
+            return TypeAdapter(list[PartChart]).validate_python(content["charts"])
+    raise DamagedRun(run_folder, f"{CHARTS_FILE} was cut or changed")
+
+
+def _file_checksum(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def sealed(content: dict[str, Any]) -> dict[str, Any]:
+def _sealed(content: dict[str, Any]) -> dict[str, Any]:
     """The content of a JSON file, with a checksum of itself as its last key."""
     content = {key: value for key, value in content.items() if key != _OWN_KEY}
     return content | {_OWN_KEY: hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()}
 
 
-def is_intact(content: dict[str, Any]) -> bool:
-    return bool(content.get(_OWN_KEY) == sealed(content)[_OWN_KEY])
+def _is_intact(content: dict[str, Any]) -> bool:
+    return bool(content.get(_OWN_KEY) == _sealed(content)[_OWN_KEY])

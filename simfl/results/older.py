@@ -18,8 +18,7 @@ from simfl.errors import InputError
 from simfl.reading.text import read_text
 from simfl.reading.yaml import parse_yaml
 from simfl.results import folder as files
-from simfl.results.folder import INDEX_FILE, OUTCOME_FILE, SCENARIO_FILE, DamagedIndex, Index, Kind, RunEntry
-from simfl.results.outcome import DamagedRun, numerics_revision
+from simfl.results.folder import INDEX_FILE, OUTCOME_FILE, SCENARIO_FILE, DamagedRun, Index, Kind, RunEntry
 from simfl.results.settings import NOT_SWEPT
 
 _SUBFOLDERS = "numerics-[0-9]*"
@@ -75,11 +74,11 @@ def mend_index(folder: Path) -> str | None:
     """Write a damaged simfl.json anew if its runs are of simfl 0.1, as no `simfl run` can. Says what it did."""
     try:
         Index.read(folder)
-    except DamagedIndex:
+    except files.DamagedIndex:
         is_subfolder = folder.resolve().match(_SUBFOLDERS) and not files.run_folders(folder)
         home = folder.resolve().parent if is_subfolder else folder
         paths = files.run_folders(home, ("run",)) or files.run_folders(home)
-        older = [path for path in paths if numerics_revision(path) == 1]
+        older = [path for path in paths if files.numerics_revision(path) == 1]
         if older and (older == paths or home != folder):
             note = f"{folder / INDEX_FILE} was damaged or missing, and is written anew."
             if not (index := _index_from_tables(folder)):
@@ -94,7 +93,7 @@ def mend_index(folder: Path) -> str | None:
 
 
 def _index_if_sound(folder: Path) -> Index | None:
-    with suppress(DamagedIndex):
+    with suppress(files.DamagedIndex):
         return Index.read(folder) if (folder / INDEX_FILE).is_file() else None
     return None
 
@@ -117,7 +116,7 @@ def _index_from_tables(folder: Path) -> Index | None:
             return None
         labels = {written: entry.algorithm for written, entry in zip(runs["algorithm"], entries, strict=True)}
         first = folder / entries[0].path
-        return Index(_kind(first), entries, labels[summary["baseline"][0]], numerics_revision(first))
+        return Index(_kind(first), entries, labels[summary["baseline"][0]], files.numerics_revision(first))
     except (OSError, ValueError, KeyError):
         return None
 
@@ -131,7 +130,7 @@ def _index_of_each(paths: list[Path], folder: Path) -> Index:
         seed = int(ending.partition("-")[0])
         relative = Path(os.path.relpath(path.resolve(), folder.resolve())).as_posix()
         entries.append(RunEntry(label, {"folder": path.name}, seed, target, relative, {}))
-    return Index(_kind(paths[0]), entries, None, min(map(numerics_revision, paths)))
+    return Index(_kind(paths[0]), entries, None, min(map(files.numerics_revision, paths)))
 
 
 def _label_and_target(run_folder: Path) -> tuple[str, float | None] | None:

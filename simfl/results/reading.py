@@ -12,10 +12,10 @@ import pandas as pd
 
 from simfl.errors import InputError, unknown_name
 from simfl.results.folder import CURVE_FILE, TASKS_FILE, UPDATES_FILE, Index, RunEntry
-from simfl.results.records import RunRecord, job_columns, read_records
+from simfl.results.records import RunRecord, crossing_s, job_columns, read_records
 from simfl.results.settings import NOT_SWEPT, cell, setting_name
-from simfl.results.statistics import crossing_s, sustained_crossing_s
 from simfl.results.summary import ENDING, TOTALS, summarise
+from simfl.scenario.schema import SUSTAINED_EVALUATIONS
 
 _STEP_TIMES = ["step_s", "step_low_s", "step_high_s"]
 _CLOCK = ["device", "software", "loading", "batch_size", *_STEP_TIMES, "caveats", "drawn_factor"]
@@ -130,7 +130,7 @@ def _run_row(
     if curve is not None:
         final_accuracy = curve["accuracy"].iloc[-1]
         if target:
-            first_s, sustained_s = crossing_s(curve, target), sustained_crossing_s(curve, target)
+            first_s, sustained_s = crossing_s(curve, target), crossing_s(curve, target, SUSTAINED_EVALUATIONS)
     return {
         "algorithm": entry.algorithm,
         **{key: cell(entry.point.get(key, NOT_SWEPT)) for key in swept_keys},

@@ -1,4 +1,4 @@
-"""One run's files, read once and boiled down, so that a large study fits in memory."""
+"""One run's files, read once and boiled down to its measures, so that a large study fits in memory."""
 
 import math
 from collections import Counter
@@ -13,16 +13,15 @@ import pandas as pd
 from simfl.charts import PartChart
 from simfl.errors import InputError, describe
 from simfl.files import content_digest
-from simfl.results.continual import measures
-from simfl.results.folder import CURVE_FILE, OUTCOME_FILE, TASKS_FILE, UPDATES_FILE
+from simfl.results import folder as files
 from simfl.results.older import check_totals, undeclared_charts
-from simfl.results.outcome import DamagedRun, numerics_revision, read_charts, read_outcome, why_diverged
-from simfl.results.statistics import quantile_of_counts
 
 _TEXTS = ["device", "outcome", "failure"]
 _TIMES = ["start_s", "downloaded_s", "trained_s", "end_s", "held_s", "compute_s"]
 _COLUMNS = {"client", "staleness", "bytes_down", "bytes_up", "energy_j", *_TEXTS, *_TIMES}
 _MOST_CLIENTS_LISTED = 50
+MODES = ("known", "unknown")
+MEASURES = [f"{measure}_{mode}" for measure in ("final_mean", "forgetting") for mode in MODES]
 
 
 def read_jobs(path: Path, *further_columns: str) -> pd.DataFrame:
@@ -118,6 +117,33 @@ def spent_by(jobs: pd.DataFrame, times_s: "pd.Series[float]") -> dict[str, Any]:
     }
 
 
+def continual_measures(scores: pd.DataFrame, outcome: dict[str, Any]) -> dict[str, float]:
+    """Means over the clients and tasks of a tasks.csv. They are missing unless every client finished its stream."""
+    is_last = scores["after_task"] == outcome["tasks"]
+    if scores.loc[is_last, "client"].nunique() < outcome["clients"]:
+        return dict.fromkeys(MEASURES, math.nan)
+    found: dict[str, Any] = {}
+    for mode in MODES:
+        accuracy = scores.set_index(["client", "task"])[f"accuracy_{mode}"]
+        final, best_earlier = accuracy[is_last.to_numpy()], accuracy[~is_last.to_numpy()].groupby(level=[0, 1]).max()
+        found |= {f"final_mean_{mode}": final.mean(), f"forgetting_{mode}": (best_earlier - final).mean()}
+    return {name: float(found[name]) for name in MEASURES}
+
+
+def crossing_s(curve: pd.DataFrame, target: float, in_a_row: int = 1) -> float:
+    """The time of the first of `in_a_row` evaluations at or above the target, or NaN."""
+    has_held = (curve["accuracy"] >= target).rolling(in_a_row).sum() == in_a_row
+    return float(curve["time_s"].shift(in_a_row - 1)[has_held].min())
+
+
+def quantile_of_counts(counts: "pd.Series[Any]", share: float) -> float:
+    """The least value of the index that has at least `share` of the counts at or below it."""
+    running = counts.sort_index().cumsum()
+    if running.empty:
+        return math.nan
+    return float(running.index[running >= round(share * running.iloc[-1], 6)][0])
+
+
 def _share(part: float, whole: float) -> float:
     return float(part / whole) if whole else math.nan
 
@@ -140,32 +166,33 @@ class RunRecord:
 
     @classmethod
     def read(cls, run_folder: Path) -> Self:
-        outcome = read_outcome(run_folder) or {"status": "unfinished"}
+        outcome = files.read_outcome(run_folder) or {"status": "unfinished"}
         if outcome["status"] in ("failed", "unfinished"):
             return cls(outcome)
         try:
             if "checksums" not in outcome:
                 check_totals(run_folder, outcome)
-            jobs, curve = read_jobs(run_folder / UPDATES_FILE), None
-            if (run_folder / CURVE_FILE).exists():
-                curve = pd.read_csv(run_folder / CURVE_FILE, usecols=["time_s", "accuracy"], dtype="float64")
+            jobs, curve = read_jobs(run_folder / files.UPDATES_FILE), None
+            if (run_folder / files.CURVE_FILE).exists():
+                curve = pd.read_csv(run_folder / files.CURVE_FILE, usecols=["time_s", "accuracy"], dtype="float64")
                 curve = curve.assign(**spent_by(jobs, curve["time_s"]))
             statistics = JobStatistics.of(jobs)
-            continual = measures(pd.read_csv(run_folder / TASKS_FILE), outcome) if "tasks" in outcome else {}
-            divergence = why_diverged(run_folder, outcome)
-        except DamagedRun:
+            tasks_file = run_folder / files.TASKS_FILE
+            continual = continual_measures(pd.read_csv(tasks_file), outcome) if "tasks" in outcome else {}
+            divergence = files.why_diverged(run_folder, outcome)
+        except files.DamagedRun:
             raise
         except (ValueError, KeyError, TypeError) as error:
-            raise DamagedRun(run_folder, f"a table cannot be read ({describe(error)})") from None
+            raise files.DamagedRun(run_folder, f"a table cannot be read ({describe(error)})") from None
         family = outcome.get("family")
         return cls(
             outcome=outcome,
             jobs=statistics,
             curve=curve,
-            fingerprint=(family, content_digest(run_folder / UPDATES_FILE)) if family else None,
+            fingerprint=(family, content_digest(run_folder / files.UPDATES_FILE)) if family else None,
             continual=continual,
             divergence=divergence,
-            charts=read_charts(run_folder) or undeclared_charts(outcome),
+            charts=files.read_charts(run_folder) or undeclared_charts(outcome),
         )
 
 
@@ -176,13 +203,13 @@ def read_records(folder: Path, paths: Iterable[str]) -> dict[str, RunRecord]:
         try:
             # Resolved, because the paths of a comparison climb out of a folder that may not exist yet.
             records[path] = RunRecord.read((folder / path).resolve())
-        except DamagedRun as damage:
+        except files.DamagedRun as damage:
             damaged.append(damage)
     if not damaged:
         return records
-    if any(numerics_revision(damage.run_folder) == 1 for damage in damaged):
+    if any(files.numerics_revision(damage.run_folder) == 1 for damage in damaged):
         repair = "This simfl cannot repeat the runs of simfl 0.1, so restore the files from a copy."
     else:
         repair = "Repeat the command that made the folder: it does only the damaged runs again."
-    give_up = f"Or delete a damaged run's {OUTCOME_FILE}, and it counts as unfinished."
+    give_up = f"Or delete a damaged run's {files.OUTCOME_FILE}, and it counts as unfinished."
     raise InputError("\n".join([*map(str, damaged), f"{repair} {give_up}"]))

@@ -1,16 +1,16 @@
-"""From a row per run to a row per setting. No seed is ever left out of a statistic."""
+"""From a row per run to a row per setting. A time that never came is NaN, and no statistic leaves a seed out."""
 
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
+from scipy.special import stdtrit
 
-from simfl.results.continual import MEASURES
-from simfl.results.records import RunRecord, staleness_columns
+from simfl.results.records import MEASURES, RunRecord, staleness_columns
 from simfl.results.settings import NOT_SWEPT, setting_name
-from simfl.results.statistics import count_faster, mean_with_interval, median_time_s, speedup_with_interval
 
 _ENERGIES = ["energy_j", "radio_energy_j", "fleet_energy_j"]
 TOTALS = ["applied", "dropped", "failed", "unfinished", "bytes_down", "bytes_up", *_ENERGIES]
@@ -24,6 +24,7 @@ _Runs = list[dict[Any, Any]]
 def summarise(runs: pd.DataFrame, records: Mapping[str, RunRecord], keys: list[str], baseline: str) -> pd.DataFrame:
     settings: list[_Runs] = [rows.to_dict("records") for _, rows in runs.groupby(["algorithm", *keys], sort=False)]
     baselines = [setting for setting in settings if setting[0]["algorithm"] == baseline]
+    continual = [name for name in MEASURES if name in runs]
     first_with: dict[frozenset[str], str] = {}
     rows = []
     for setting in settings:
@@ -32,9 +33,9 @@ def summarise(runs: pd.DataFrame, records: Mapping[str, RunRecord], keys: list[s
         rows.append(
             {key: setting[0][key] for key in ["algorithm", *keys, "target"]}
             | {"seeds": len(setting), "reached": _count_known(setting, "time_to_target_s")}
-            | _with_interval(setting, "time_to_target", "_s", lowest=0, highest=math.inf)
-            | _with_interval(setting, "sustained_time_to_target", "_s", lowest=0, highest=math.inf)
-            | _with_interval(setting, "final_accuracy", "", lowest=0, highest=1)
+            | _with_interval(setting, "time_to_target", "_s", highest=math.inf)
+            | _with_interval(setting, "sustained_time_to_target", "_s", highest=math.inf)
+            | _with_interval(setting, "final_accuracy")
             | {key: math.fsum(_numbers(setting, key)) / len(setting) for key in _MEANS}
             | _count_columns(setting)
             | {"baseline": baseline}
@@ -42,7 +43,7 @@ def summarise(runs: pd.DataFrame, records: Mapping[str, RunRecord], keys: list[s
             | _job_columns([records[run["path"]] for run in setting])
             | {"identical_to": "" if twin == name else twin}
             | {"approximate": any(run["approximate"] for run in setting)}
-            | _continual_columns(setting)
+            | {key: value for measure in continual for key, value in _with_interval(setting, measure).items()}
             | {"offline_time_share": math.fsum(_numbers(setting, "offline_time_share")) / len(setting)}
             | {"diverged_runs": sum(run["diverged"] for run in setting)}
         )
@@ -57,16 +58,10 @@ def _count_known(runs: _Runs, column: str) -> int:
     return sum(not math.isnan(value) for value in _numbers(runs, column))
 
 
-def _with_interval(runs: _Runs, stem: str, unit: str, lowest: float, highest: float) -> dict[str, float]:
+def _with_interval(runs: _Runs, stem: str, unit: str = "", highest: float = 1) -> dict[str, float]:
+    lowest = -1 if stem.startswith("forgetting") else 0  # Later tasks may also improve an earlier one.
     names = [stem + unit, f"{stem}_low{unit}", f"{stem}_high{unit}"]
     return dict(zip(names, mean_with_interval(_numbers(runs, stem + unit), lowest, highest), strict=True))
-
-
-def _continual_columns(runs: _Runs) -> dict[str, float]:
-    row: dict[str, float] = {}
-    for name in (name for name in MEASURES if name in runs[0]):
-        row |= _with_interval(runs, name, "", lowest=-1 if name.startswith("forgetting") else 0, highest=1)
-    return row
 
 
 def _count_columns(runs: _Runs) -> dict[str, float]:
@@ -118,3 +113,36 @@ def _job_columns(records: Sequence[RunRecord]) -> dict[str, Any]:
         for device, seeds in sorted(devices.items())
     ]
     return staleness_columns(known if len(known) == len(records) else []) | {"shut_out_devices": "; ".join(names)}
+
+
+def mean_with_interval(
+    values: Sequence[float], lowest: float = -math.inf, highest: float = math.inf
+) -> tuple[float, float, float]:
+    """The mean and its 95% Student-t interval, cut to what is possible. One missing value leaves all three missing."""
+    mean = float(np.mean(values))
+    if len(values) < 2 or math.isnan(mean):
+        return mean, math.nan, math.nan
+    margin = float(stdtrit(len(values) - 1, 0.975) * np.std(values, ddof=1) / math.sqrt(len(values)))
+    return mean, max(mean - margin, lowest), min(mean + margin, highest)
+
+
+def median_time_s(times_s: Sequence[float]) -> float:
+    """The median, with a time that never came as infinitely late."""
+    return float(np.median(_late_if_never(times_s)))
+
+
+def speedup_with_interval(times_s: Sequence[float], baseline_s: Sequence[float]) -> tuple[float, float, float]:
+    """The geometric mean of baseline / time over pairs, and its interval. Each pair needs two times above 0."""
+    if not times_s or not all(each > 0 for each in [*times_s, *baseline_s]):
+        return math.nan, math.nan, math.nan
+    mean, low, high = np.exp(mean_with_interval(np.log(np.divide(baseline_s, times_s)).tolist()))
+    return float(mean), float(low), float(high)
+
+
+def count_faster(times_s: Sequence[float], baseline_s: Sequence[float]) -> int:
+    """In how many pairs the first came sooner. Any time beats never, and a tie is no win."""
+    return int(np.sum(np.less(_late_if_never(times_s), _late_if_never(baseline_s))))
+
+
+def _late_if_never(times_s: Sequence[float]) -> list[float]:
+    return [math.inf if math.isnan(each) else each for each in times_s]

@@ -1,20 +1,30 @@
-"""`simfl.run` and `simfl.plan`."""
+"""`simfl.run` and `simfl.plan`, which also take models, data and parts as objects."""
 
 import warnings
 from collections.abc import Mapping
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from simfl.errors import RunError
-from simfl.files import check_folder_destination
+import numpy as np
+
+from simfl.data.formats.arrays import CLIENTS_KEY, NPZ_KEYS, from_objects
+from simfl.errors import InputError, RunError, naming
+from simfl.files import check_folder_destination, replacing
+from simfl.models.seeding import seeded_globals
+from simfl.parts import Preset
 from simfl.results.folder import Kind
 from simfl.results.reading import Results
-from simfl.runner.objects import open_with_objects
 from simfl.runner.options import DEFAULT_CHECKPOINT_EVERY_S, DEFAULT_MEMORY_BUDGET, Options
 from simfl.runner.progress import Progress
 from simfl.runner.study import conduct
-from simfl.scenario.opening import ScenarioSource, default_folder
+from simfl.scenario.document import Document
+from simfl.scenario.opening import ScenarioSource, default_folder, open_scenario
+from simfl.usercode import OBJECT_PREFIX
+from simfl.usercode.fingerprint import fingerprint
+
+_INPUTS_FOLDER = "inputs"
 
 
 def run(
@@ -67,16 +77,64 @@ def _conduct(
 class _Warner(Progress):
     """Shows nothing but the warnings, each once, in Python's own way."""
 
-    def __init__(self) -> None:
-        self._given: set[str] = set()
-
     def warn(self, message: str) -> None:
-        if message not in self._given:
-            self._given.add(message)
+        if self._is_news(message):
             warnings.warn(message, stacklevel=1)
 
     def end_run(self, title: str, outcome: dict[str, Any], is_copy: bool = False) -> None:
-        for message in outcome.get("warnings", ()):
-            self.warn(message)
+        super().end_run(title, outcome, is_copy)
         if outcome.get("diverged"):
             self.warn(f"{title} diverged.")
+
+
+def open_with_objects(source: ScenarioSource, overrides: Mapping[str, Any], folder: Path) -> Document:
+    """Each object becomes a name, so that all else stays the same."""
+    objects: dict[str, Any] = {}
+
+    def named(value: Any, depth: int = 0) -> Any:
+        if depth > 8:  # No object belongs so deep.
+            return value
+        if isinstance(value, Mapping):
+            return {key: named(item, depth + 1) for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            return [named(item, depth + 1) for item in value]
+        if not (callable(value) or isinstance(value, Preset)):
+            return value
+        own = value.rule if isinstance(value, Preset) else value
+        name = f"{OBJECT_PREFIX}{getattr(own, '__name__', type(own).__name__)}@{fingerprint(value)}"
+        objects[name] = value
+        return name
+
+    def converted(keys: Mapping[str, Any]) -> Any:
+        return named({key: _saved(value, folder) if key == "data" else value for key, value in keys.items()})
+
+    document = open_scenario(converted(source) if isinstance(source, Mapping) else source, converted(overrides))
+    return replace(document, objects=objects)
+
+
+def _saved(data: Any, folder: Path) -> Any:
+    """As a file in the result folder, from which any worker reads it."""
+    settings = {}
+    if isinstance(data, Mapping):
+        settings = {key: value for key, value in data.items() if key not in (*NPZ_KEYS, CLIENTS_KEY)}
+        data = {key: value for key, value in data.items() if key not in settings}
+        if not data:
+            return settings
+    if isinstance(data, str | Path):
+        return data
+    with naming("data"), seeded_globals(0):
+        train, test = from_objects(data() if callable(data) else data)
+    given = [train.inputs, train.labels, *([test.inputs, test.labels] if test else [None, None]), train.clients]
+    arrays = {
+        key: np.array(array.tolist()) if array.dtype.hasobject else array
+        for key, array in zip([*NPZ_KEYS, CLIENTS_KEY], given, strict=True)
+        if array is not None
+    }
+    if odd := [key for key, array in arrays.items() if array.dtype.hasobject]:
+        raise InputError(f"data: {odd[0]} must hold numbers alone, or text alone.")
+    path = folder.resolve() / _INPUTS_FOLDER / f"data-{fingerprint(arrays)}.npz"
+    if not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with replacing(path) as scratch, scratch.open("wb") as file:
+            np.savez(file, **arrays)  # type: ignore[arg-type]
+    return settings | {"path": path}

@@ -20,16 +20,15 @@ import cloudpickle
 from simfl import __version__
 from simfl.data.dataset import Dataset
 from simfl.data.sources import DataSpec
-from simfl.errors import InputError, RunError
+from simfl.errors import InputError, RunError, naming
 from simfl.files import write_bytes
 from simfl.models.hub.finding import files_read, locate
 from simfl.results.folder import CHECKPOINT_FOLDER, OUTCOME_FILE
+from simfl.runner.execute import Host, Outcomes, begin_folder, complete_folder, execute_alone, record_failure
 from simfl.runner.expand import Run
-from simfl.runner.hosts import Host, Outcomes, execute_alone
 from simfl.runner.identity import NUMERICS_REVISION
 from simfl.runner.options import Options
 from simfl.runner.progress import Progress
-from simfl.runner.run_folder import begin_folder, complete_folder, record_failure
 from simfl.scenario.units import TIME, approximate_size
 from simfl.training.cache import ProcessCache
 from simfl.training.host import repeatable_torch
@@ -52,21 +51,26 @@ def open_cluster(options: Options, cache: ProcessCache, progress: Progress) -> I
     except (OSError, ValueError, TypeError) as error:
         raise InputError(f"--cluster: no Dask scheduler answers at {options.cluster}: {error}") from None
     with client:
-        yield _Cluster(client, options, cache, _Watch(client, options, progress)).carry_out
+        yield _Cluster(client, options, cache, progress).carry_out
 
 
 class _Cluster:
-    def __init__(self, client: Any, options: Options, cache: ProcessCache, watch: "_Watch") -> None:
+    def __init__(self, client: Any, options: Options, cache: ProcessCache, progress: Progress) -> None:
         self._client = client
         self._options = options
         self._executor: Executor = client.get_executor(pure=False)  # Its futures end only once the result is here.
         self._cache = cache
-        self._watch = watch
+        self._progress = progress
         self._sent: dict[Hashable, Any] = {}
+        self._longest_wait = os.environ.get(_WAIT_VARIABLE, _DEFAULT_WAIT)
+        with naming(_WAIT_VARIABLE):
+            self._longest_wait_s = TIME.parse(self._longest_wait)
+        self._has_had_workers = False
+        self._deadline_s = math.inf
 
     def carry_out(self, runs: dict[Path, Run]) -> Outcomes:
         paths = {self._submit(run): path for path, run in runs.items()}
-        for future in self._watch.as_completed(set(paths)):
+        for future in self._as_completed(set(paths)):
             path = paths.pop(future)
             begin_folder(runs[path], path)
             try:
@@ -97,27 +101,8 @@ class _Cluster:
             self._sent[key] = self._client.submit(pickle.loads, pickle.dumps(make()), pure=False)
         return self._sent[key]
 
-
-def _contents(files: list[Path]) -> dict[str, bytes]:
-    return {file.name: file.read_bytes() for file in files}
-
-
-class _Watch:
-    """Waits for runs, and says what keeps them. Dask alone would wait for a worker in silence, and for ever."""
-
-    def __init__(self, client: Any, options: Options, progress: Progress) -> None:
-        self._client = client
-        self._options = options
-        self._progress = progress
-        self._longest_wait = os.environ.get(_WAIT_VARIABLE, _DEFAULT_WAIT)
-        try:
-            self._longest_wait_s = TIME.parse(self._longest_wait)
-        except InputError as error:
-            raise InputError(f"{_WAIT_VARIABLE}: {error}") from None
-        self._has_had_workers = False
-        self._deadline_s = math.inf
-
-    def as_completed(self, pending: set[Future[Any]]) -> Iterator[Future[Any]]:
+    def _as_completed(self, pending: set[Future[Any]]) -> Iterator[Future[Any]]:
+        """Wait for runs, and say what keeps them. Dask alone would wait for a worker in silence, and for ever."""
         while pending:
             self._check_workers()
             self._progress.wait_for(len(pending))
@@ -148,6 +133,10 @@ class _Watch:
                 f"A worker has {approximate_size(limit_bytes)} of memory, so Dask may kill it before a run's weights "
                 f"spill at {self._options.memory_budget}. Give workers twice --memory-budget, or lower that."
             )
+
+
+def _contents(files: list[Path]) -> dict[str, bytes]:
+    return {file.name: file.read_bytes() for file in files}
 
 
 def execute_remotely(

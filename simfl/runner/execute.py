@@ -1,36 +1,52 @@
-"""Carrying out one run, or its plan, into its own folder."""
+"""Carrying out runs or their plans on this machine's cores, each into its own folder."""
 
 import os
 import platform
 import time
+import traceback
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 from simfl import __version__
+from simfl.engine.board import Board
 from simfl.engine.server import Coordinator
 from simfl.engine.timeline import Experiment, Timeline
-from simfl.errors import is_full_disk
+from simfl.errors import describe, is_full_disk
 from simfl.files import write_json, write_text
 from simfl.models.hub.adapters import save_adapter
+from simfl.models.seeding import seeded_globals
+from simfl.parts.base import Algorithm
+from simfl.randomness import torch_seed
+from simfl.reading.yaml import format_yaml
 from simfl.results import folder as files
-from simfl.results.keys import input_keys
-from simfl.results.outcome import write_charts
-from simfl.results.recorder import label_table, recording
-from simfl.runner.boards import trust_in_steps
+from simfl.results.recorder import record_data, recording
+from simfl.runner import identity
 from simfl.runner.expand import Run
-from simfl.runner.isolation import isolated
 from simfl.runner.options import Options
-from simfl.runner.progress import Progress, Relay
-from simfl.runner.run_folder import begin_folder, complete_folder, record_failure
+from simfl.runner.progress import Progress, Relay, Standing
 from simfl.training.cache import ProcessCache
 from simfl.training.host import repeatable_torch
 from simfl.training.journal import CheckFailed, JournalledGraph
 from simfl.training.lazy import Graph
-from simfl.training.pool import Pool
+from simfl.training.pool import InProcess, Pool, WorkerDied
 from simfl.training.resident import plain_copy
+from simfl.training.steps import StepSpec
 from simfl.training.store import DamagedCheckpoint, ValueStore, discard_checkpoint, save_tensors
+from simfl.usercode.memento import Memento
+from simfl.usercode.source import PACKAGE_NAME
+
+Outcomes = Iterator[tuple[Path, dict[str, Any]]]
+Host = Callable[[dict[Path, Run]], Outcomes]
+"""Fills each run's folder, and yields its outcome when it has ended."""
+
+_ERROR_FILE = "error.txt"
+_RUNS_PER_CORE = 4
+_WATCH_INTERVAL_S = 1.0
 
 
 @dataclass(frozen=True)
@@ -41,20 +57,42 @@ class Executor:
     """None makes plans."""
     options: Options
 
+    def carry_out(self, runs: dict[Path, Run]) -> Outcomes:
+        """While many are left, each worker takes whole runs. The last few each get all the workers."""
+        waiting, pool = deque(runs), self.pool
+        if pool and pool.size > 1:
+            # One run has no use for more workers than it has jobs in flight.
+            is_wide = len(runs) > 1 and all(run.scenario.concurrency < pool.size for run in runs.values())
+            if is_wide or len(runs) >= _RUNS_PER_CORE * pool.size:
+                yield from self._side_by_side(pool, runs, waiting, leave=0 if is_wide else 1)
+        for path in waiting:
+            yield path, self.execute(runs[path], path)
+
+    def _side_by_side(self, pool: Pool, runs: dict[Path, Run], waiting: deque[Path], leave: int) -> Outcomes:
+        pool.reset()
+        while len(waiting) > leave or pool.idle_count < pool.size:
+            while len(waiting) > leave and pool.idle_count:
+                path = waiting.popleft()
+                pool.submit(path, execute_alone, (runs[path], path, self.options))
+            while not pool.can_collect(_WATCH_INTERVAL_S):
+                self.progress.wait_for(pool.size - pool.idle_count)
+            try:
+                yield pool.collect()
+            except WorkerDied as death:
+                yield death.ticket, record_failure(runs[death.ticket], death.ticket, death)
+
     def execute(self, run: Run, folder: Path) -> dict[str, Any]:
         """Return the run's outcome. A failure is an outcome too, so that other runs can go on."""
         started_s = time.monotonic()
         begin_folder(run, folder)
-        write_charts(folder, [chart for part in run.algorithm.parts for chart in part.charts])
+        files.write_charts(folder, [chart for part in run.algorithm.parts for chart in part.charts])
         try:
             experiment = run.experiment(self.cache)
-            write_text(folder / files.LABELS_FILE, label_table(experiment.data.label_counts(experiment.dataset)))
-            for name, text in input_keys(experiment.dataset).items():
-                write_text(folder / name, text)
+            record_data(folder, experiment.dataset, experiment.data.label_counts(experiment.dataset))
             with repeatable_torch(run.scenario.accelerator if self.pool else "cpu"):
                 outcome = self._train(run, experiment, folder) if self.pool else self._plan(run, experiment, folder)
                 outcome["warnings"] = [*run.warnings, *experiment.warnings, *outcome["warnings"]]
-                outcome["clock"] = trust_in_steps(run, experiment)
+                outcome["clock"] = _trust_in_steps(run, experiment)
         except (Exception, SystemExit) as error:
             if is_full_disk(error):  # The other runs would fail alike.
                 raise
@@ -62,16 +100,13 @@ class Executor:
         self._write_host_file(folder, time.monotonic() - started_s)
         # Models are left out: people delete them to save space, and no table needs them.
         needed = [files.UPDATES_FILE, files.LABELS_FILE, *(_score_tables(run) if self.pool else [])]
-        return complete_folder(
-            run,
-            folder,
-            outcome | {"files": needed, "columns": run.algorithm.columns, "concurrency": run.scenario.concurrency},
-        )
+        outcome |= {"files": needed, "columns": run.algorithm.columns, "concurrency": run.scenario.concurrency}
+        return complete_folder(run, folder, outcome)
 
     def _plan(self, run: Run, experiment: Experiment, folder: Path) -> dict[str, Any]:
         graph = Graph()
         with isolated(run.algorithm, run.seed), recording(folder, run.algorithm.columns) as recorder:
-            relay = Relay(recorder, self.progress, run.title, run.scenario.stop, lambda: False)
+            relay = Relay(recorder, self.progress, Standing(run.title), run.scenario.stop)
             ending = Timeline(run.scenario, run.algorithm, experiment, graph, relay).run()
         return asdict(ending) | recorder.totals | {"approximate": graph.used_defaults}
 
@@ -92,17 +127,14 @@ class Executor:
     def _attempt(self, run: Run, experiment: Experiment, folder: Path, cautious: bool) -> dict[str, Any]:
         assert self.pool
         self.pool.reset()
-        values = ValueStore(
-            folder / files.CHECKPOINT_FOLDER, self.options.memory_budget_bytes, run.scenario.accelerator
-        )
+        checkpoint = folder / files.CHECKPOINT_FOLDER
+        values = ValueStore(checkpoint, self.options.memory_budget_bytes, run.scenario.accelerator)
         if values.saved.node_count and not cautious:
             self.progress.note(f"{run.title}: resuming from its checkpoint")
+        tables = _score_tables(run)
         graph = JournalledGraph(self.pool, values, self.options.checkpoint_every_s, cautious)
-        with (
-            isolated(run.algorithm, run.seed),
-            recording(folder, run.algorithm.columns, _score_tables(run)) as recorder,
-        ):
-            relay = Relay(recorder, self.progress, run.title, run.scenario.stop, lambda: graph.is_replaying)
+        with isolated(run.algorithm, run.seed), recording(folder, run.algorithm.columns, tables) as recorder:
+            relay = Relay(recorder, self.progress, Standing(run.title), run.scenario.stop, lambda: graph.is_replaying)
             timeline = Timeline(run.scenario, run.algorithm, experiment, graph, relay)
             ending = timeline.run()
             graph.finish()
@@ -126,8 +158,64 @@ class Executor:
         write_json(folder / files.HOST_FILE, host | {name: version(name) for name in ("torch", "numpy", "simpy")})
 
 
+def execute_alone(cache: ProcessCache, run: Run, path: Path, options: Options) -> dict[str, Any]:
+    """A whole run in this process."""
+    return Executor(cache, Progress(), InProcess(cache), options).execute(run, path)
+
+
+@contextmanager
+def isolated(algorithm: Algorithm, seed: int) -> Iterator[None]:
+    """Keep what one timeline's parts do to their classes and globals from reaching the next timeline.
+
+    A notebook's variables are left as the run leaves them, since their owner may look at them.
+    """
+    in_files = {kind.__name__: kind for kind in map(type, algorithm.parts) if PACKAGE_NAME.match(kind.__module__)}
+    with Memento(in_files).restoring(), seeded_globals(torch_seed(seed, "parts")):
+        yield
+
+
+def begin_folder(run: Run, folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    for name in (files.OUTCOME_FILE, files.CHARTS_FILE, _ERROR_FILE):
+        (folder / name).unlink(missing_ok=True)
+    settings = format_yaml(run.scenario.model_dump(mode="json"))
+    write_text(folder / files.SCENARIO_FILE, f"{files.REVISION_COMMENT}{identity.NUMERICS_REVISION}\n{settings}")
+
+
+def complete_folder(run: Run, folder: Path, outcome: dict[str, Any]) -> dict[str, Any]:
+    has_ended = outcome["status"] != "failed"
+    added = {
+        "diverged": has_ended and bool(files.why_diverged(folder, outcome)),
+        "family": run.identity.family,
+        "work": run.identity.work,
+        "numerics_revision": identity.NUMERICS_REVISION,
+    }
+    outcome = files.write_outcome(folder, outcome | added)
+    if has_ended:
+        discard_checkpoint(folder / files.CHECKPOINT_FOLDER)
+    return outcome
+
+
+def record_failure(run: Run, folder: Path, error: BaseException) -> dict[str, Any]:
+    folder.mkdir(parents=True, exist_ok=True)
+    write_text(folder / _ERROR_FILE, "".join(traceback.format_exception(error)))
+    return complete_folder(run, folder, {"status": "failed", "cause": describe(error)})
+
+
 def _score_tables(run: Run) -> list[str]:
     return [files.CURVE_FILE, *([files.TASKS_FILE] if run.scenario.tasks else [])]
+
+
+def _trust_in_steps(run: Run, experiment: Experiment) -> list[dict[str, Any]]:
+    """Of a plain step on each profiled board. Groups that are priced alike count once."""
+    scenario, steps = run.scenario, []
+    for group, clients, batch_size in run.groups_at_work(experiment):
+        board = Board(group, run.profiles, experiment.models, scenario.clock == "uncertain")
+        setup = experiment.models.setup_of(clients[0])
+        step = board.trust(StepSpec.of(setup.model, setup.problem, scenario.train), batch_size)
+        if step and step not in steps:
+            steps.append(step)
+    return steps
 
 
 def _kernel_path(experiment: Experiment, graph: JournalledGraph) -> str:

@@ -22,6 +22,7 @@ from simfl.registry.resolving import resolve
 from simfl.results.folder import RunEntry
 from simfl.runner.identity import Identity, Lookups
 from simfl.scenario.document import Document
+from simfl.scenario.fleet import Group
 from simfl.scenario.opening import override
 from simfl.scenario.schema import Scenario
 from simfl.scenario.spelling import plain_key, respelt, with_keys
@@ -65,6 +66,13 @@ class Run:
         data = divide(dataset, self.scenario, self.inputs, self.seed)
         return Experiment(dataset=dataset, data=data, models=models, profiles=self.profiles, traces=self.traces)
 
+    def groups_at_work(self, experiment: Experiment) -> Iterator[tuple[Group, range, int]]:
+        """Each group with its clients, and the largest batch that their shards allow."""
+        fleet = self.scenario.fleet
+        for group, end in zip(fleet, itertools.accumulate(group.count for group in fleet), strict=True):
+            largest_shard = max(map(len, experiment.data.shards[end - group.count : end]))
+            yield group, range(end - group.count, end), min(self.scenario.train.batch_size, largest_shard)
+
     def entry(self, kind: str) -> RunEntry:
         # The algorithm's name, never its label: a label is free text, and must not become a path.
         name = re.sub(r"[^a-z0-9]+", "-", short_name(self.scenario.algorithms[0].name).lower())
@@ -102,15 +110,9 @@ def expand(document: Document) -> list[Run]:
             with variant.blame("algorithms", str(index)):
                 _check_parts_fit(scenario, resolved.algorithm)
             code = lookups.code_key(scenario.model.name, resolved)
+            own = {"algorithms": [resolved.entry], "train": resolved.train, "sweep": {}, "baseline": None}
             for seed in scenario.seeds:
-                changes = {
-                    "algorithms": [resolved.entry],
-                    "train": resolved.train,
-                    "seeds": [seed],
-                    "sweep": {},
-                    "baseline": None,
-                }
-                single = scenario.model_copy(update=changes)
+                single = scenario.model_copy(update=own | {"seeds": [seed]})
                 run = Run(
                     scenario=single,
                     algorithm=resolved.algorithm,

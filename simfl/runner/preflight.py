@@ -1,30 +1,32 @@
 """The checks that need the data and the model. They run before anything is written."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from textwrap import shorten
 
 from simfl.data.client_data import TaskStreams
 from simfl.data.sources import DataSpec
-from simfl.devices.profiles import DataSheet
+from simfl.devices.profiles import DataSheet, load_profile, shipped_profiles
 from simfl.engine.board import Board
 from simfl.engine.clock import INSTANT_S
 from simfl.engine.events import Observer
 from simfl.engine.timeline import Experiment, Timeline
 from simfl.errors import InputError, describe
-from simfl.runner.boards import check_memory, groups_at_work
+from simfl.models.layers import all_but_last
 from simfl.runner.expand import Run
-from simfl.runner.isolation import outside_state
 from simfl.runner.progress import Progress
 from simfl.scenario.fleet import Device, Group
 from simfl.scenario.schedules import Schedule
 from simfl.scenario.schema import Server, Stop, Train
+from simfl.scenario.units import approximate_size
 from simfl.training.cache import ProcessCache
 from simfl.training.host import find_device
 from simfl.training.lazy import Graph
+from simfl.training.models import ClientModels
 from simfl.training.steps import StepSpec
+from simfl.usercode.memento import Memento
 
 _LEAST_CREDIBLE_BYTES_PER_S = 25  # A slower link is more likely a mistaken unit.
 
@@ -38,20 +40,15 @@ def check(run: Run, cache: ProcessCache, will_train: bool, progress: Progress) -
         experiment = run.experiment(cache)
     if columns := experiment.dataset.columns:  # So that an identifier among them is seen.
         classes = experiment.dataset.class_names
-        progress.note(f"Inputs: {shorten(', '.join(columns), 200)}. Classes: {shorten(', '.join(classes), 200)}")
+        progress.note_once(f"Inputs: {shorten(', '.join(columns), 200)}. Classes: {shorten(', '.join(classes), 200)}")
     if experiment.dataset.owners is not None and "partition" not in scenario.model_fields_set and not scenario.tasks:
-        progress.note("The data has clients of its own, but the split is IID. To keep them: 'partition: natural'")
+        progress.note_once("The data has clients of its own, but the split is IID. To keep them: 'partition: natural'")
     if is_given and (unused := len(experiment.dataset.y_train) - sum(map(len, experiment.data.shards))):
-        progress.note(f"{scenario.partition.path} gives {unused} of the training samples to no client")
+        progress.note_once(f"{scenario.partition.path} gives {unused} of the training samples to no client")
     plain = StepSpec.of(experiment.models.setup.model, experiment.models.setup.problem, scenario.train)
     with document.blame("model"):
         _check_model(experiment, plain, scenario.train)
-    for message in [
-        *run.warnings,
-        *experiment.warnings,
-        *_target_warnings(run, experiment),
-        *_network_hints(run, experiment),
-    ]:
+    for message in [*run.warnings, *experiment.warnings, *_scenario_hints(run, experiment)]:
         progress.warn(message)
     if scenario.train.augment and len(experiment.models.setup.model.input_shape) != 3:
         raise document.error(("train", "augment"), "crops and flips need images, and this data holds none.")
@@ -62,7 +59,7 @@ def check(run: Run, cache: ProcessCache, will_train: bool, progress: Progress) -
             cache.samples(experiment.models.setup)  # Now, so that forked workers share them.
     with document.blame("algorithms"):
         specs = _rehearse(run, experiment, progress) or [plain]
-    for index, (group, clients, batch_size) in enumerate(groups_at_work(scenario, experiment)):
+    for index, (group, clients, batch_size) in enumerate(run.groups_at_work(experiment)):
         board = Board(group, run.profiles, experiment.models)
         least_slowdown = group.slowdown.factor or min(group.slowdown.uniform or [1])
         with document.blame("fleet", str(index)):
@@ -76,7 +73,7 @@ def check(run: Run, cache: ProcessCache, will_train: bool, progress: Progress) -
             if sheet.memory_bytes:
                 models = {experiment.models.setup_of(client).model for client in clients[:1000]}
                 own = [spec for spec in specs if spec.model in models] or specs
-                check_memory(experiment.models, own, batch_size, sheet)
+                _check_memory(experiment.models, own, batch_size, sheet)
 
 
 def _check_model(experiment: Experiment, plain: StepSpec, train: Train) -> None:
@@ -106,13 +103,19 @@ def _explaining(fault: str, advice: str = "") -> Iterator[None]:
         raise InputError(f"{fault}: {describe(error)}.{advice}") from error
 
 
-def _target_warnings(run: Run, experiment: Experiment) -> Iterator[str]:
+def _scenario_hints(run: Run, experiment: Experiment) -> Iterator[str]:
     target, share = run.scenario.target, experiment.dataset.commonest_class_share
     if target and share >= target:
         yield (
             f"Always answering the commonest class scores {share:.1%}, which meets the target of {target:.1%}. "
             "So reaching the target shows nothing: raise it, or balance the test set."
         )
+    in_use = set(run.scenario.networks_in_use)
+    for name, network in (run.scenario.networks or {}).items():
+        if name in in_use:
+            yield from _rate_hints(f"networks.{name}", network.bytes_per_s, experiment)
+        else:
+            yield f"networks.{name} has no effect, since no group's link has 'network: {name}'."
 
 
 def _link_hints(group: Group, index: int, experiment: Experiment) -> Iterator[str]:
@@ -120,15 +123,6 @@ def _link_hints(group: Group, index: int, experiment: Experiment) -> Iterator[st
         if link:
             rates = link.markov.states if link.markov else (link.percentiles or {}).values()
             yield from _rate_hints(f"fleet.{index}.link.{direction}", max(rates, default=link.bytes_per_s), experiment)
-
-
-def _network_hints(run: Run, experiment: Experiment) -> Iterator[str]:
-    in_use = set(run.scenario.networks_in_use)
-    for name, network in (run.scenario.networks or {}).items():
-        if name in in_use:
-            yield from _rate_hints(f"networks.{name}", network.bytes_per_s, experiment)
-        else:
-            yield f"networks.{name} has no effect, since no group's link has 'network: {name}'."
 
 
 def _rate_hints(key: str, bytes_per_s: float | None, experiment: Experiment) -> Iterator[str]:
@@ -154,7 +148,8 @@ def _rehearse(run: Run, experiment: Experiment, progress: Progress) -> list[Step
         experiment = replace(experiment, data=TaskStreams(experiment.data.streams, uploads_per_task=1))
     objectives = run.algorithm.objectives
     schedules = [value for part in objectives for value in vars(part).values() if isinstance(value, Schedule)]
-    outside = outside_state(run.algorithm)
+    # What the parts' code holds outside the parts themselves, of which each run has its own copy.
+    outside = Memento({type(part).__name__: type(part) for part in run.algorithm.parts})
     try:
         for version in {0, *(version for schedule in schedules for version in schedule.versions)}:
             algorithm = replace(run.algorithm, objectives=tuple(each.at_version(version) for each in objectives))
@@ -171,3 +166,46 @@ def _rehearse(run: Run, experiment: Experiment, progress: Progress) -> list[Step
             )
         outside.restore()
     return list(experiment.models.specs)
+
+
+def _check_memory(models: ClientModels, specs: Iterable[StepSpec], batch_size: int, sheet: DataSheet) -> None:
+    """Refuse a step that the board could not hold, and say what it could."""
+    memory_bytes = sheet.memory_bytes
+    assert memory_bytes
+
+    def needed_bytes(spec: StepSpec, size: int = batch_size) -> float:
+        return sheet.needed_bytes(models.counts(spec, size))
+
+    spec = max(specs, key=needed_bytes)
+    if needed_bytes(spec) <= memory_bytes:
+        return
+    layers, counts = models.layers, models.counts(spec, batch_size)
+    remedies = []
+    if size := next((size for size in _halves(batch_size) if needed_bytes(spec, size) <= memory_bytes), None):
+        remedies.append(f"train.batch_size: {size}")
+    for pieces in (math.ceil(batch_size / size) for size in _halves(batch_size)):
+        if needed_bytes(replace(spec, accumulate=pieces)) <= memory_bytes:
+            remedies.append(f"train.accumulate: {pieces}, which keeps the batch")
+            break
+    for kept in _halves(0 if spec.model.adaptation else len(layers)):
+        if needed_bytes(replace(spec, frozen=spec.frozen | all_but_last(layers, kept))) <= memory_bytes:
+            remedies.append(f"'freezing: {{name: prefix, layers: {len(layers) - kept}}}' in the algorithm")
+            break
+    if remedies:
+        advice = f"It would fit with {'; or '.join(remedies)}."
+    elif sheet.runtime_bytes >= memory_bytes:
+        advice = "No model fits."
+    else:
+        advice = "No batch size or freezing fits. Use a smaller model."
+    others = (profile for profile in map(load_profile, shipped_profiles()) if profile.name != sheet.name)
+    boards = ", ".join(other.name for other in others if other.needed_bytes(counts) <= (other.memory_bytes or 0))
+    elsewhere = f"Boards that hold it as it is: {boards}." if boards else "No other shipped board holds it as it is."
+    raise InputError(
+        f"a step needs about {approximate_size(needed_bytes(spec))} ({approximate_size(sheet.runtime_bytes)} of it "
+        f"for the system and PyTorch), and this board has {approximate_size(memory_bytes)}. {advice} {elsewhere}"
+    )
+
+
+def _halves(number: int) -> Iterator[int]:
+    while number := number // 2:
+        yield number

@@ -1,7 +1,9 @@
 """What a study tells whoever is watching it."""
 
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from simfl.engine.events import Evaluation, JobRecord, Observer, TaskScore
@@ -33,68 +35,62 @@ class Progress:
         """So many runs are with other processes, which tell nothing until each ends."""
 
     def end_run(self, title: str, outcome: dict[str, Any], is_copy: bool = False) -> None:
-        pass
+        for message in outcome.get("warnings", ()):
+            self.warn(message)
 
     def note(self, message: str) -> None:
         pass
 
-    def warn(self, message: str) -> None:
-        """Something that may make the results mean less than they seem to."""
-        self.note(f"warning: {message}")
-
-
-class NotesOnce(Progress):
-    """Passes on each note the first time, since many runs may have the same to say."""
-
-    def __init__(self, progress: Progress) -> None:
-        self._progress = progress
-        self._noted: set[str] = set()
-
-    def note(self, message: str) -> None:
-        self._once(self._progress.note, message)
+    def note_once(self, message: str) -> None:
+        """For what many runs may have to say alike."""
+        if self._is_news(message):
+            self.note(message)
 
     def warn(self, message: str) -> None:
-        self._once(self._progress.warn, message)
+        """Something that may make the results mean less than they seem to. It is said once."""
+        if self._is_news(message):
+            self.note(f"warning: {message}")
 
-    def _once(self, show: Callable[[str], None], message: str) -> None:
-        if message not in self._noted:
-            self._noted.add(message)
-            show(message)
+    def _is_news(self, message: str) -> bool:
+        self._mentions[message] += 1
+        return self._mentions[message] == 1
+
+    @cached_property
+    def _mentions(self) -> Counter[str]:
+        return Counter()
 
 
+@dataclass
 class Relay(Observer):
     """Passes a run's events on to its recorder, and its standing to the display."""
 
-    def __init__(
-        self, recorder: Observer, progress: Progress, title: str, stop: Stop, is_replaying: Callable[[], bool]
-    ) -> None:
-        self._recorder = recorder
-        self._progress = progress
-        self._stop = stop
-        self._is_replaying = is_replaying
-        self._standing = Standing(title)
-        self._uploads = 0
+    recorder: Observer
+    progress: Progress
+    standing: Standing
+    stop: Stop
+    is_replaying: Callable[[], bool] = lambda: False
+    uploads: int = 0
 
     def job_ended(self, record: JobRecord) -> None:
-        self._recorder.job_ended(record)
-        self._uploads += record.arrival_s is not None
+        self.recorder.job_ended(record)
+        self.uploads += record.arrival_s is not None
         self._advance(record.end_s or 0.0, record.start_version + (record.staleness or 0))
 
     def evaluated(self, evaluation: Evaluation) -> None:
-        self._recorder.evaluated(evaluation)
-        self._standing.accuracy = evaluation.metrics["accuracy"]
+        self.recorder.evaluated(evaluation)
+        self.standing.accuracy = evaluation.metrics["accuracy"]
         self._advance(evaluation.time_s, evaluation.version)
 
     def task_scored(self, score: TaskScore) -> None:
-        self._recorder.task_scored(score)
+        self.recorder.task_scored(score)
 
     def time_passed(self, now_s: float) -> None:
         self._advance(now_s, 0)
 
     def _advance(self, time_s: float, version: int) -> None:
-        standing, stop = self._standing, self._stop
-        limits = [(time_s, stop.time_s), (version, stop.versions), (self._uploads, stop.uploads)]
+        standing, stop = self.standing, self.stop
+        limits = [(time_s, stop.time_s), (version, stop.versions), (self.uploads, stop.uploads)]
         standing.fraction = max(standing.fraction, *(done / limit for done, limit in limits if limit))
         standing.time_s = max(standing.time_s, time_s)
-        standing.is_replaying = self._is_replaying()
-        self._progress.advance(standing)
+        standing.is_replaying = self.is_replaying()
+        self.progress.advance(standing)

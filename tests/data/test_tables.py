@@ -1,7 +1,6 @@
 """Tables with doubtful names, classes and gaps. Expected values are worked out by hand."""
 
 import cProfile
-import json
 import pstats
 import re
 
@@ -13,7 +12,7 @@ import simfl
 from simfl.data.partition import format_split, parse_split
 from simfl.data.sources import load_dataset
 from simfl.errors import InputError
-from simfl.results.keys import input_keys
+from simfl.results.recorder import input_keys
 from simfl.scenario.data import Data
 
 
@@ -128,7 +127,7 @@ def test_gaps_are_filled_from_the_training_rows_alone(load, missing, value):
     dataset = load("x,label ?,a 1,b 2,a 9,b 500,", "x,label 1000,a NA,b", missing=missing)
     assert unscaled(dataset, dataset.x_train[:, 0]) == [value, 1, 2, 9]
     assert unscaled(dataset, dataset.x_test[:, 0]) == [1000, value]
-    assert json.loads(input_keys(dataset)["inputs.json"])["fill"] == {"x": value}
+    assert input_keys(dataset)["fill"] == {"x": value}
     assert says(dataset, "filled in .*: 1 in x")
     assert says(dataset, "1 of 5 rows .* left out: 1 in label")
 

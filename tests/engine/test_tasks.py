@@ -8,7 +8,7 @@ import torch
 import simfl
 from simfl.data.client_data import make_streams
 from simfl.data.sources import load_dataset
-from simfl.results.continual import measures
+from simfl.results.records import continual_measures
 from simfl.scenario.data import Data, Tasks
 from tests.support import clients, tiny
 
@@ -81,9 +81,9 @@ def test_final_mean_and_forgetting_by_hand():
     scores = pd.DataFrame(cells, columns=["after_task", "task", "accuracy_known"]).assign(
         client=0, accuracy_unknown=0.1
     )
-    found = measures(scores, {"tasks": 3, "clients": 1})
+    found = continual_measures(scores, {"tasks": 3, "clients": 1})
     assert list(found.values()) == pytest.approx([0.5, 0.1, ((0.9 - 0.5) + (0.7 - 0.8)) / 2, 0])
-    assert all(map(math.isnan, measures(scores, {"tasks": 3, "clients": 2}).values()))
+    assert all(map(math.isnan, continual_measures(scores, {"tasks": 3, "clients": 2}).values()))
 
 
 def test_the_reports_figure_agrees_with_its_table(scenario, streams, tmp_path):

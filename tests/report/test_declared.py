@@ -15,7 +15,7 @@ from simfl.charts import Heatmap
 from simfl.report.figures.chart import drawn
 from simfl.report.figures.declared import declared_charts
 from simfl.report.write import write_report
-from simfl.results.outcome import write_charts
+from simfl.results.folder import write_charts
 from simfl.results.reading import load_results
 from tests.results.made_up import job, run, write_folder
 from tests.support import HERE, clients, files_of, tiny

@@ -5,11 +5,9 @@ from pytest import approx
 
 from simfl.charts import REPORTS_OWN_NAMES
 from simfl.report.figures import all_charts
-from simfl.report.figures.accuracy import accuracy_chart
+from simfl.report.figures.accuracy import accuracy_chart, time_to_target
 from simfl.report.figures.chart import drawn
-from simfl.report.figures.staleness import staleness_by_device
-from simfl.report.figures.sweep import time_to_target
-from simfl.report.figures.timeline import timeline
+from simfl.report.figures.clients import staleness_by_device, timeline
 from simfl.results.reading import load_results
 from tests.results.made_up import job, run, write_folder
 

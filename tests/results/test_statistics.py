@@ -3,15 +3,9 @@ import math
 import pandas as pd
 from pytest import approx
 
-from simfl.results.statistics import (
-    count_faster,
-    crossing_s,
-    mean_with_interval,
-    median_time_s,
-    quantile_of_counts,
-    speedup_with_interval,
-    sustained_crossing_s,
-)
+from simfl.results.records import crossing_s, quantile_of_counts
+from simfl.results.summary import count_faster, mean_with_interval, median_time_s, speedup_with_interval
+from simfl.scenario.schema import SUSTAINED_EVALUATIONS
 
 
 def curve(*accuracies):
@@ -20,7 +14,7 @@ def curve(*accuracies):
 
 def test_first_and_sustained_crossing():
     falls_back = curve(0.699, 0.7, 0.71, 0.69, 0.7, 0.72, 0.71)
-    assert (crossing_s(falls_back, 0.7), sustained_crossing_s(falls_back, 0.7)) == (10, 40)
+    assert (crossing_s(falls_back, 0.7), crossing_s(falls_back, 0.7, SUSTAINED_EVALUATIONS)) == (10, 40)
 
 
 def test_a_near_miss_is_no_crossing():

@@ -10,8 +10,8 @@ import torch
 
 import simfl
 from simfl.algorithms import Objective, Preset, ServerRule
+from simfl.runner.api import open_with_objects
 from simfl.runner.expand import expand
-from simfl.runner.objects import open_with_objects
 
 RULE = """
 from pathlib import Path

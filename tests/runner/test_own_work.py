@@ -12,7 +12,7 @@ from torch.utils.data import TensorDataset
 
 import simfl
 from simfl.algorithms import Objective, ServerRule
-from simfl.console.starting import export_partition
+from simfl.console.scenarios import export_partition
 from simfl.registry import plugins
 from simfl.runner.expand import expand
 from simfl.scenario.document import Document

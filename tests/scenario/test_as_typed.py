@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from simfl.console.starting import copy_scenario
+from simfl.console.scenarios import copy_scenario
 from simfl.errors import InputError
 from simfl.reading.yaml import parse_yaml
 from simfl.registry.json_schema import scenario_schema

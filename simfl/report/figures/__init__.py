@@ -1,13 +1,10 @@
 """The figures of a report. To add one, write a function from `Results` to a `Chart`, and call it here."""
 
-from simfl.report.figures.accuracy import COSTS, accuracy_chart
+from simfl.report.figures.accuracy import COSTS, accuracy_chart, time_to_target
 from simfl.report.figures.chart import Chart
+from simfl.report.figures.clients import label_split, staleness_by_device, time_split, timeline
 from simfl.report.figures.continual import continual_charts
 from simfl.report.figures.declared import declared_charts
-from simfl.report.figures.labels import label_split
-from simfl.report.figures.staleness import staleness_by_device
-from simfl.report.figures.sweep import time_to_target
-from simfl.report.figures.timeline import time_split, timeline
 from simfl.results.reading import Results
 
 

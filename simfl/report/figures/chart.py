@@ -1,18 +1,27 @@
-"""A figure with its data, the look that all figures share, and saving them."""
+"""A figure with its data, the look and the layout that all figures share, and saving them."""
 
+import math
+import textwrap
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from matplotlib import rc_context, rcParamsDefault
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator
+from numpy.typing import NDArray
 
 from simfl.files import replacing
+from simfl.report.escaping import one_line
 
 SMALL_PT = 8.0
 
@@ -46,6 +55,12 @@ _LOOK = {
     "text.parse_math": False,  # A label such as $x$ is text.
     "pdf.fonttype": 42,  # Publishers refuse Type 3 fonts.
 }
+_LETTER_IN = 0.068
+"""A generous mean width of a letter in a legend or title."""
+_LINE_IN = 0.16
+_LINE_SPACING = 1.1
+_COLUMN_IN, _WIDE_IN = 3.5, 5.25
+_GAP_IN = 0.14
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,3 +99,106 @@ def save(chart: Chart, folder: Path) -> bytes:
         with replacing(folder / f"{chart.name}.png") as scratch:
             figure.savefig(scratch, format="png", dpi=200, metadata={"Software": None})
             return scratch.read_bytes()
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Panels under a shared legend, placed by arithmetic: a layout engine would draw each figure several times."""
+
+    x_label: str
+    y_label: str = ""
+    legend: Mapping[str, Artist] | None = None
+    legend_title: str = ""
+    note: str = ""
+    """Small print, for what a reader must know even without the caption."""
+    most_columns: int = 3
+    panel_in: float | None = None
+    """The height of a panel."""
+    left_in: float = 0.55
+    right_in: float = 0.12
+    x_ticks_in: float = 0.2
+
+    def build(self, titles: Sequence[str]) -> tuple[Figure, list[Axes]]:
+        """A panel per title. Only the outer ones label their ticks, so give all the same limits."""
+        columns = min(len(titles), 2 if len(titles) == 4 else 3, self.most_columns)
+        rows = math.ceil(len(titles) / columns)
+        width_in = _COLUMN_IN if columns == 1 else _WIDE_IN
+        across_in = (width_in - self.left_in - self.right_in - (columns - 1) * _GAP_IN) / columns
+        panel_in = self.panel_in or (2.0 if rows == 1 else 1.25)
+        titles = [wrapped(title, across_in + 0.1) for title in titles]
+        title_in = 0.1 + _LINE_IN * max(map(_line_count, titles))
+        names = [wrapped(name, width_in - 0.7) for name in self.legend or {}]
+        legend_columns, legend_in = self._legend_size(names, width_in)
+        note = wrapped(self.note, (width_in - 0.1) * 1.35, most_lines=6)
+        x_label = wrapped(self.x_label, width_in - self.left_in - 0.2)
+        note_in = 0.135 * _line_count(note) + 0.05
+        bottom_in = note_in + _LINE_IN * _line_count(x_label) + 0.05 + self.x_ticks_in
+        height_in = bottom_in + rows * (panel_in + title_in) + legend_in
+
+        figure = Figure(figsize=(width_in, height_in))
+        panels = []
+        for number, title in enumerate(titles):
+            row, column = divmod(number, columns)
+            x_in = self.left_in + column * (across_in + _GAP_IN)
+            y_in = bottom_in + (rows - 1 - row) * (panel_in + title_in)
+            axes = figure.add_axes((x_in / width_in, y_in / height_in, across_in / width_in, panel_in / height_in))
+            axes.set_title(title, linespacing=_LINE_SPACING)
+            axes.tick_params(length=2.5, width=0.6, pad=2, labelleft=column == 0)
+            axes.tick_params(labelbottom=number + columns >= len(titles))
+            for axis in (axes.xaxis, axes.yaxis):
+                intervals = 6 if columns == 1 or axis is axes.yaxis else 4
+                axis.set_major_locator(MaxNLocator(intervals, steps=[1, 2, 5, 10], min_n_ticks=3))
+                axis.set_label_coords(0, 0)  # Or each draw measures the ticks, to place a label that is not there.
+            panels.append(axes)
+
+        write = partial(figure.text, transform=figure.dpi_scale_trans, linespacing=_LINE_SPACING)
+        middle_x_in = (self.left_in + width_in - self.right_in) / 2
+        middle_y_in = bottom_in + (rows * (panel_in + title_in) - title_in) / 2
+        write(middle_x_in, note_in, x_label, ha="center", va="bottom")
+        write(0.03, middle_y_in, self.y_label, rotation=90, ha="left", va="center")
+        write(0.05, 0.03, note, size=SMALL_PT, color="0.25", va="bottom")
+        if self.legend:
+            handles, title = list(self.legend.values()), wrapped(self.legend_title, width_in, most_lines=1)
+            legend = figure.legend(
+                handles, ["-"] * len(names), loc="upper center", ncols=legend_columns, title=title, borderaxespad=0
+            )
+            for text, name in zip(legend.get_texts(), names, strict=True):
+                # Only now, because a legend may skip names that begin with an underscore.
+                text.set(text=name, linespacing=_LINE_SPACING)
+        return figure, panels
+
+    def _legend_size(self, names: list[str], width_in: float) -> tuple[int, float]:
+        """The fewest rows that fit, as a number of columns and a height."""
+        if not names:
+            return 0, 0.0
+        for rows in range(1, len(names) + 1):
+            stacks = [names[first : first + rows] for first in range(0, len(names), rows)]
+            longest = [max(len(line) for name in stack for line in name.split("\n")) for stack in stacks]
+            if sum(0.5 + 0.92 * _LETTER_IN * letters for letters in longest) <= width_in:
+                break
+        lines = max(sum(map(_line_count, stack)) for stack in stacks) + bool(self.legend_title)
+        return len(stacks), 0.165 * lines + 0.05
+
+
+def wrapped(text: str, width_in: float, most_lines: int = 3) -> str:
+    """On as many lines as it needs. A text that is still too long loses its middle, as both ends tell names apart."""
+    letters = max(int(width_in / _LETTER_IN), 6)
+    lines = [line for part in text.split("\n") for line in textwrap.wrap(one_line(part), letters)]
+    if len(lines) > most_lines:
+        rest = " ".join(lines[most_lines - 1 :])
+        lines[most_lines - 1 :] = [f"{rest[: letters // 2]}…{rest[-(letters // 2 - 1) :]}"]
+    return "\n".join(lines)
+
+
+def longest_in(texts: Iterable[str]) -> float:
+    """The room that the longest line of these texts needs."""
+    return _LETTER_IN * max(len(line) for text in texts for line in text.split("\n"))
+
+
+def thinned(values: NDArray[Any], most: int) -> NDArray[Any]:
+    """At most so many, evenly spread from the first to the last."""
+    return np.asarray(values[np.linspace(0, len(values) - 1, min(len(values), most)).round().astype(int)])
+
+
+def _line_count(text: str) -> int:
+    return len(text.splitlines())

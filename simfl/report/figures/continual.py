@@ -7,13 +7,12 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from simfl.report.figures.chart import SMALL_PT, Chart, line_legend, line_style
-from simfl.report.figures.layout import Layout
+from simfl.report.figures.chart import SMALL_PT, Chart, Layout, line_legend, line_style
 from simfl.report.figures.panels import MOST_PANELS
 from simfl.report.notes import divergence_note
 from simfl.report.units import TIME, unit_for
-from simfl.results.continual import MODES
 from simfl.results.reading import Results
+from simfl.results.records import MODES
 from simfl.results.settings import setting_name
 
 _ACCURACIES = [f"accuracy_{mode}" for mode in MODES]

@@ -12,8 +12,7 @@ from matplotlib.ticker import MaxNLocator
 
 from simfl.charts import Heatmap, Trend
 from simfl.report.escaping import one_line
-from simfl.report.figures.chart import Chart, line_legend, line_style
-from simfl.report.figures.layout import Layout
+from simfl.report.figures.chart import Chart, Layout, line_legend, line_style
 from simfl.report.samples import MOST_RUNS
 from simfl.report.units import TIME, unit_for
 from simfl.results.folder import UPDATES_FILE

@@ -49,8 +49,10 @@ def legend_title(keys: Sequence[str]) -> str:
     return key_name(keys[0]) if len(keys) == 1 else ""
 
 
-def arrange(table: pd.DataFrame, lines_by: list[str], panels_by: list[str], split: bool = True) -> list[Panel]:
-    """With `split`, a panel of too many lines becomes several."""
+def arrange(
+    table: pd.DataFrame, lines_by: list[str], panels_by: list[str], split: bool = True
+) -> tuple[list[Panel], str]:
+    """The panels that fit, and a note on any others. With `split`, a panel of too many lines becomes several."""
     panels, key_names = [], short_names([*lines_by, *panels_by])
     for point, rows in _groups(table, panels_by):
         lines = [
@@ -60,15 +62,12 @@ def arrange(table: pd.DataFrame, lines_by: list[str], panels_by: list[str], spli
         size = -(-len(lines) // parts)
         title = _name(point, key_names, separator="\n")
         panels += [Panel(title, dict(lines[first : first + size])) for first in range(0, len(lines), size)]
-    return panels
+    note = f"The first {MOST_PANELS} of {len(panels)} panels. " if len(panels) > MOST_PANELS else ""
+    return panels[:MOST_PANELS], note
 
 
 def line_names(panels: Sequence[Panel]) -> list[str]:
     return list(dict.fromkeys(name for panel in panels for name in panel.lines))
-
-
-def cut_note(panels: Sequence[Panel]) -> str:
-    return f"The first {MOST_PANELS} of {len(panels)} panels. " if len(panels) > MOST_PANELS else ""
 
 
 def _groups(table: pd.DataFrame, keys: list[str]) -> list[tuple[dict[str, Any], pd.DataFrame]]:

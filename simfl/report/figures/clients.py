@@ -1,6 +1,7 @@
-"""Where the time goes: for each client at the start of a run, and for the server's slots over all of it."""
+"""The figures on the clients: how stale their uploads are, where their time goes, and which classes they hold."""
 
 import math
+from collections import Counter
 from functools import partial
 
 import numpy as np
@@ -9,14 +10,19 @@ from matplotlib.artist import Artist
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
+from matplotlib.ticker import MaxNLocator
 
-from simfl.report.figures.chart import Chart
-from simfl.report.figures.layout import LETTER_IN, Layout, wrapped
+from simfl.report.figures.chart import Chart, Layout, line_legend, line_style, longest_in, thinned, wrapped
+from simfl.report.figures.panels import arrange, legend_title, line_keys, line_names
 from simfl.report.samples import phases, sample_runs
 from simfl.report.units import TIME, unit_for
+from simfl.results.folder import LABELS_FILE
 from simfl.results.reading import Results
+from simfl.results.records import quantile_of_counts
 from simfl.results.settings import setting_name
 
+_MOST_DEVICES = 8
+_MOST_STALENESS_ROWS = 40
 _JOBS_SHOWN = 120
 _MOST_CLIENTS = 24
 _ROW_IN = 0.06
@@ -30,7 +36,63 @@ _PHASES = {
 """Each one's colour and thickness."""
 _ENDS = {"dropped": "x", "failed": "+"}
 _PARTS = {"compute": "#003F63", "overhead": "#CC79A7", "transfer": "#F0C040", "waiting": "0.62"}
-_MOST_ROWS = 24
+_MOST_SPLIT_ROWS = 24
+_MOST_CELLS = 200
+
+
+def staleness_by_device(results: Results) -> Chart | None:
+    rows = []
+    for setting, runs in results.runs.groupby(results.setting_keys, sort=False):
+        records = [results.records[path] for path in runs["path"]]
+        pooled = sum((record.jobs.arrivals for record in records if record.jobs), Counter[tuple[str, int, str]]())
+        rows += [[*setting, *kind, count] for kind, count in sorted(pooled.items())]
+    if not rows:
+        return None
+    table = pd.DataFrame(rows, columns=[*results.setting_keys, "device", "staleness", "outcome", "uploads"])
+    caption = "The staleness of all uploads, the dropped ones too, by kind of device and pooled over seeds."
+    return Chart("staleness_by_device", caption, table, partial(_draw_staleness, results, table))
+
+
+def _draw_staleness(results: Results, table: pd.DataFrame) -> Figure:
+    lines_by, panels_by = line_keys(results)
+    panels, note = arrange(table, lines_by, panels_by, split=False)
+    note += "Median, quartiles (thick) and range (thin)."
+    names, devices = line_names(panels), sorted(table["device"].unique())
+    if len(devices) > _MOST_DEVICES or len(names) > _MOST_STALENESS_ROWS:
+        note += " The CSV has more than fits here."
+    names, devices = names[:_MOST_STALENESS_ROWS], devices[:_MOST_DEVICES]
+    styles = {device: line_style(at, linestyle="none", markerfacecolor="white") for at, device in enumerate(devices)}
+    ticks = [wrapped(name, 1.5) for name in names]
+    row_in = max(0.085 * len(devices) + 0.06, 0.14 * max(tick.count("\n") + 1 for tick in ticks) + 0.04)
+    y_label = legend_title(lines_by)
+    layout = Layout(
+        "Staleness (versions)",
+        y_label,
+        line_legend(styles),
+        note=note,
+        panel_in=max(row_in * len(names), 1.4 if y_label and len(panels) < 4 else 0.5),
+        left_in=longest_in(ticks) + (0.35 if y_label else 0.15),
+    )
+    figure, all_axes = layout.build([panel.title for panel in panels])
+    most = max(table["staleness"].max(), 1)
+    for axes, panel in zip(all_axes, panels, strict=True):
+        for number, (device, style) in enumerate(styles.items()):
+            y = np.arange(len(names)) + (number - (len(devices) - 1) / 2) * 0.75 / len(devices)
+            spreads = [_five_numbers(panel.lines.get(name, table.head(0)), device) for name in names]
+            least, lower, median, upper, greatest = np.transpose(spreads)
+            axes.hlines(y, least, greatest, color=style["color"], linewidth=0.6)
+            axes.hlines(y, lower, upper, color=style["color"], linewidth=2.2)
+            axes.plot(median, y, **style)
+        axes.set_yticks(range(len(names)), ticks, linespacing=1.0)
+        axes.set(xlim=(-0.05 * most, 1.05 * most), ylim=(len(names) - 0.5, -0.5))
+        axes.xaxis.set_major_locator(MaxNLocator(4, integer=True, steps=[1, 2, 5, 10]))
+        axes.grid(axis="x")
+    return figure
+
+
+def _five_numbers(rows: pd.DataFrame, device: str) -> list[float]:
+    counts = rows[rows["device"] == device].set_index("staleness")["uploads"]
+    return [quantile_of_counts(counts, share) for share in (0, 0.25, 0.5, 0.75, 1)]
 
 
 def timeline(results: Results) -> Chart | None:
@@ -47,7 +109,7 @@ def timeline(results: Results) -> Chart | None:
     if table.empty:
         return None
     active = np.unique(table["client"])
-    clients = active[np.linspace(0, len(active) - 1, min(len(active), _MOST_CLIENTS)).round().astype(int)]
+    clients = thinned(active, _MOST_CLIENTS)
     table = table[table["client"].isin(clients)].reset_index(drop=True)
     note = f"{len(clients)} of the {len(active)} clients at work. " if len(clients) < len(active) else ""
     caption = "Each client's jobs at the start of the first run of each algorithm, for up to four algorithms."
@@ -78,7 +140,7 @@ def _draw_timeline(table: pd.DataFrame, until_s: float, note: str) -> Figure:
         legend[outcome] = Line2D([], [], color="#D55E00", marker=_ENDS[outcome], linestyle="none")
     runs = list(table.groupby("run", sort=False))
     panel_in = max(_ROW_IN * len(clients), 0.6)
-    x_label, left_in = f"Simulated time ({unit.name})", 0.35 + LETTER_IN * len(str(clients[-1]))
+    x_label, left_in = f"Simulated time ({unit.name})", 0.35 + longest_in([str(clients[-1])])
     layout = Layout(x_label, "Client", legend, note=note, most_columns=1, panel_in=panel_in, left_in=left_in)
     figure, all_axes = layout.build([str(name) for name, _ in runs])
     labelled = range(0, len(clients), math.ceil(len(clients) / (panel_in / 0.15)))
@@ -111,11 +173,11 @@ def time_split(results: Results) -> Chart | None:
 
 
 def _draw_split(table: pd.DataFrame) -> Figure:
-    note = f"The first {_MOST_ROWS} of {len(table)} settings." if len(table) > _MOST_ROWS else ""
-    table = table.head(_MOST_ROWS)
+    note = f"The first {_MOST_SPLIT_ROWS} of {len(table)} settings." if len(table) > _MOST_SPLIT_ROWS else ""
+    table = table.head(_MOST_SPLIT_ROWS)
     ticks = [wrapped(name, 1.9) for name in table["setting"]]
     row_in = 0.14 * max(tick.count("\n") + 1 for tick in ticks) + 0.08
-    left_in = 0.15 + LETTER_IN * max(len(line) for tick in ticks for line in tick.split("\n"))
+    left_in = 0.15 + longest_in(ticks)
     legend = {name: Patch(color=colour) for name, colour in _PARTS.items() if table[name].any()}
     layout = Layout("Share of slot time (%)", "", legend, note=note, panel_in=row_in * len(table), left_in=left_in)
     figure, [axes] = layout.build([""])
@@ -125,4 +187,32 @@ def _draw_split(table: pd.DataFrame) -> Figure:
         left = left + 100 * table[name].to_numpy()
     axes.set_yticks(rows, ticks, linespacing=1.0)
     axes.set(xlim=(0, 100), ylim=(len(table) - 0.5, -0.5))
+    return figure
+
+
+def label_split(results: Results) -> Chart | None:
+    for run, record in results.each_run():
+        if record.jobs and (path := results.folder / run["path"] / LABELS_FILE).exists():
+            table, note = pd.read_csv(path), f"{results.run_name(run)}."
+            for column, plural in [("client", "clients"), ("label", "classes")]:
+                every = np.unique(table[column])
+                if len(every) > _MOST_CELLS:
+                    table = table[table[column].isin(every[np.linspace(0, len(every) - 1, _MOST_CELLS).astype(int)])]
+                    note += f" {_MOST_CELLS} of {len(every)} {plural}."
+            caption = "Each client's training samples of each class, in the first run."
+            return Chart("label_split", caption, table, partial(_draw_labels, table, note))
+    return None
+
+
+def _draw_labels(table: pd.DataFrame, note: str) -> Figure:
+    counts = table.pivot(index="label", columns="client", values="samples").fillna(0)
+    figure, [axes] = Layout("Client", "Class", note=note, panel_in=1.5, right_in=0.8).build([""])
+    image = axes.imshow(counts, cmap="Blues", vmin=0, aspect="auto", interpolation="none")
+    for axis, names in [(axes.xaxis, counts.columns), (axes.yaxis, counts.index)]:
+        ticks = MaxNLocator(5, integer=True, steps=[1, 2, 5, 10]).tick_values(0, max(len(names) - 1, 1))
+        shown = [int(tick) for tick in ticks if 0 <= tick < len(names)]
+        axis.set_ticks(shown, [str(names[tick]) for tick in shown])
+    box = axes.get_position()
+    scale = figure.add_axes((box.x1 + 0.02, box.y0, 0.025, box.height))
+    figure.colorbar(image, scale, label="Samples", ticks=MaxNLocator(4, integer=True))
     return figure

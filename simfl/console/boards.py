@@ -1,5 +1,6 @@
-"""`simfl calibrate` and `simfl fit`, which write a board's profile."""
+"""The commands on boards: `simfl cost` reads a profile, and `simfl calibrate` and `simfl fit` write one."""
 
+import json
 import shlex
 import sys
 from collections.abc import Sequence
@@ -12,6 +13,9 @@ from simfl.calibration import timing_script
 from simfl.calibration.measure import calibrate
 from simfl.calibration.steps import Timing
 from simfl.calibration.timing_table import TimingTable
+from simfl.console.printing import duration, print_table
+from simfl.devices.counts import OperatorCounts
+from simfl.devices.pricing import Pricing
 from simfl.devices.profiles import (
     DataSheet,
     Profile,
@@ -24,7 +28,45 @@ from simfl.devices.profiles import (
 from simfl.errors import InputError
 from simfl.files import check_file_destination, write_new
 from simfl.report.escaping import one_line
+from simfl.scenario.units import approximate_size
 from simfl.training.host import find_device
+
+
+def print_cost(pricing: Pricing, counts: OperatorCounts, as_json: bool) -> None:
+    def pass_s(part: OperatorCounts, is_backward: bool) -> float:
+        operators = tuple(each for each in part.operators if each.is_backward == is_backward)
+        return pricing.seconds(OperatorCounts(operators), counts)
+
+    profile, step_s, (low_s, high_s) = pricing.profile, pricing.seconds(counts), pricing.interval_s(counts)
+    needed_bytes, power_w = round(profile.needed_bytes(counts)), pricing.power_w(counts)
+    fits = needed_bytes <= profile.memory_bytes if profile.memory_bytes else None
+    layers = {
+        name: {"flops": part.flops, "forward_s": pass_s(part, False), "backward_s": pass_s(part, True)}
+        for name, part in counts.by_layer().items()
+    }
+    if as_json:
+        board = {"device": profile.name, "evidence": profile.evidence}
+        setup = {"software": pricing.software, "loading": pricing.loading}
+        times = {"step_s": step_s, "step_low_s": low_s, "step_high_s": high_s, "caveats": [*pricing.caveats(counts)]}
+        size = {"flops": counts.flops, "memory_bytes": needed_bytes, "tensor_bytes": counts.peak_bytes, "fits": fits}
+        energy = {"power_w": power_w, "energy_j": None if power_w is None else power_w * step_s}
+        details = {"busy_share": pricing.busy_share(counts), "layers": layers}
+        print(json.dumps(board | setup | times | size | energy | details))
+        return
+    rows = []
+    for name, layer in layers.items():
+        passes_s = layer["forward_s"], layer["backward_s"]
+        share = sum(passes_s) / (step_s or 1)
+        rows.append([name, f"{layer['flops'] / 1e6:,.1f}", *map(duration, passes_s), f"{share:.1%}"])
+    facts = filter(None, [profile.evidence, pricing.software, pricing.loading and f"loading: {pricing.loading}"])
+    print_table(f"{profile.name} ({', '.join(facts)})", ["layer", "MFLOP", "forward", "backward", "share"], rows)
+    interval = f"an 80% interval of {duration(low_s)} to {duration(high_s)}"
+    print(f"Step: {duration(step_s)}, with {interval}", *pricing.caveats(counts), sep="\n")
+    if power_w is not None:
+        print(f"Power: {power_w:.1f} W")
+    print(f"Peak memory: {approximate_size(needed_bytes)}, of which tensors {approximate_size(counts.peak_bytes)}")
+    if profile.memory_bytes and not fits:
+        print(f"That is more than the board's {approximate_size(profile.memory_bytes)}.")
 
 
 def calibrate_to_file(name: str, threads: int | None, accelerator: str, out: Path | None, force: bool) -> None:
