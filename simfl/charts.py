@@ -1,7 +1,8 @@
 """The charts that a part may list in its `charts`. The report draws them from the columns of updates.csv."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+from inspect import get_annotations, getattr_static
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
@@ -90,10 +91,22 @@ class Heatmap(_Declaration):
 PartChart = Trend | Heatmap
 
 
-def check_charts(part_name: str, charts: object, columns: Collection[str]) -> None:
+def charts_of(part: object) -> Sequence[PartChart]:
+    """The charts that a part declares. Parts are older than charts, so one may use the name for something else."""
+    charts = getattr_static(part, "charts", ())  # A property is not run.
+    is_list = isinstance(charts, tuple | list)
+    are_charts = [isinstance(each, PartChart) for each in (charts if is_list else [charts])]
+    if is_list and all(are_charts):
+        return tuple(charts)
+    annotations = sum("charts" in get_annotations(kind) for kind in type(part).__mro__)  # One of them is Part's.
+    if not any(are_charts) and (annotations > 1 or callable(charts) or hasattr(charts, "__get__")):
+        return ()
+    raise InputError(f"{type(part).__name__}.charts must be a tuple of Trend and Heatmap objects, like (Trend(...),).")
+
+
+def check_charts(part: object, columns: Collection[str]) -> None:
     """Refuse a part's charts unless they can be drawn from an updates.csv with these columns."""
-    if not isinstance(charts, tuple | list) or not all(isinstance(chart, PartChart) for chart in charts):
-        raise InputError(f"{part_name}.charts must be a tuple of Trend and Heatmap objects, like (Trend(...),).")
-    for chart in charts:
+    for chart in charts_of(part):
         if unknown := [column for column in chart.columns if column not in columns]:
-            raise InputError(f"{part_name}'s chart {chart.name!r} has an {unknown_name('column', unknown[0], columns)}")
+            fault = unknown_name("column", unknown[0], columns)
+            raise InputError(f"{type(part).__name__}'s chart {chart.name!r} has an {fault}")

@@ -25,7 +25,7 @@ def check_parts(algorithm: Algorithm) -> None:
     called = {name for function in functions for name in names_in(function.__code__) if name != function.__name__}
     for part in algorithm.parts:
         _check_declarations(part, called)
-        check_charts(type(part).__name__, part.charts, [*JOB_COLUMNS, *algorithm.columns])
+        check_charts(part, [*JOB_COLUMNS, *algorithm.columns])
         hooks = [hook for kind in _KINDS if isinstance(part, kind) for hook in _hooks(kind)]
         methods, validators = dict(_own_methods(part)), type(part).__pydantic_decorators__
         exempt = {*called, *validators.model_validators, *validators.field_validators}

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from simfl import __version__
+from simfl.charts import charts_of
 from simfl.engine.board import Board
 from simfl.engine.server import Coordinator
 from simfl.engine.timeline import Experiment, Timeline
@@ -85,7 +86,7 @@ class Executor:
         """Return the run's outcome. A failure is an outcome too, so that other runs can go on."""
         started_s = time.monotonic()
         begin_folder(run, folder)
-        files.write_charts(folder, [chart for part in run.algorithm.parts for chart in part.charts])
+        files.write_charts(folder, [chart for part in run.algorithm.parts for chart in charts_of(part)])
         try:
             experiment = run.experiment(self.cache)
             record_data(folder, experiment.dataset, experiment.data.label_counts(experiment.dataset))

@@ -3,15 +3,16 @@
 import json
 import re
 import shutil
+from typing import ClassVar
 
 import pandas as pd
 import pytest
+from pydantic import Field
 from pytest import approx
 
 import simfl
 from simfl.algorithms import Routine
-from simfl.algorithms.freezing.fedfreeze import Trend
-from simfl.charts import Heatmap
+from simfl.charts import Heatmap, Trend
 from simfl.report.figures.chart import drawn
 from simfl.report.figures.declared import declared_charts
 from simfl.report.write import write_report
@@ -151,6 +152,42 @@ def test_charts_that_cannot_be_drawn_are_refused_before_any_run(scenario, tmp_pa
 def test_a_wrong_declaration_is_refused(fields, reason):
     with pytest.raises(simfl.InputError, match=reason):
         Heatmap(**SIZES.model_dump() | fields)
+
+
+def part_with_own_charts(member):
+    """A routine that uses the name as a part for simfl 0.1 could, and logs the 3 that it finds there."""
+
+    class Base(Routine):
+        columns = ("found",)
+
+        def run(self, job):
+            job.log(found=self.charts() if member == "method" else len(self.charts))
+            yield job.train()
+
+    class Setting(Base):
+        charts: list[str] = Field(default=["a", "b", "c"])
+
+    class Constant(Base):
+        charts: ClassVar[str] = "abc"
+
+    class Method(Base):
+        def charts(self):
+            return 3
+
+    class Property(Base):
+        @property
+        def charts(self):
+            return "abc"
+
+    return {"setting": Setting, "constant": Constant, "method": Method, "property": Property}[member]
+
+
+@pytest.mark.filterwarnings('ignore:Field name "charts"')
+@pytest.mark.parametrize("member", ["setting", "constant", "method", "property"])
+def test_a_part_may_use_the_name_charts_for_something_else(scenario, tmp_path, member):
+    results = simfl.plan(scenario(algorithms=[{"name": "fedasync", "routine": part_with_own_charts(member)}]), tmp_path)
+    assert set(results.updates.found.dropna()) == {3}
+    assert not list(tmp_path.glob("plans/*/charts.json"))
 
 
 def test_different_charts_of_one_name_get_their_own_files(charts_of):
