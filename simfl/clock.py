@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from simfl.calibration.fit import Fit
 from simfl.calibration.steps import Timing
-from simfl.calibration.timing_table import TimingTable
+from simfl.calibration.timings import TimingTable
 from simfl.devices.profiles import load_data_sheet, load_profile, profile_file_name, save_profile
 from simfl.errors import InputError, unknown_name
 

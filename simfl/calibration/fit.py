@@ -50,13 +50,12 @@ class Fit:
         self._is_scaled = times_slower is not None
         self._floors = np.array([prior.least_costs(sheet) for sheet, _ in self._setups])
         guesses = np.array([prior.guess(*setup) for setup in self._setups])
-        for place, (sheet, software) in enumerate(self._setups if sibling else ()):
-            assert sibling
-            costs = sibling.prices(software if sibling.other_software else None).costs
-            # What the profile of an older simfl does not price stays near nothing.
-            guesses[place] = np.where(
-                costs, costs * (times_slower or prior.ratios_to(sibling, sheet)), guesses[place] / 1000
-            )
+        if sibling:
+            for place, (sheet, software) in enumerate(self._setups):
+                costs = sibling.prices(software if sibling.other_software else None).costs
+                scaled = costs * (times_slower or prior.ratios_to(sibling, sheet))
+                # What the profile of an older simfl does not price stays near nothing.
+                guesses[place] = np.where(costs, scaled, guesses[place] / 1000)
         self._guesses = np.maximum(guesses - self._floors, guesses / 100)
         self._deviations = np.zeros_like(guesses)
         self._covariance = prior.covariance(self._setups, is_from_sibling=sibling is not None)
@@ -92,20 +91,19 @@ class Fit:
         return float(self._predict([(board, timing)], factors[None])[0].sum())
 
     def profile(self, board: str) -> Profile:
-        sheet, timings = self._sheets[board], self._timings[board]
+        sheet = self._sheets[board]
         usual, *other = (self._prices(sheet, software) for software in _softwares(sheet))
-        facts = sheet.model_dump() | {
-            "evidence": self._evidence(board, timings),
-            "launches_overlap": sheet.processor == "gpu" or None,
-        }
-        return Profile.model_validate(facts | usual | {"other_software": other[0] if other else None})
+        facts = {"evidence": self._evidence(board), "launches_overlap": sheet.processor == "gpu" or None}
+        prices = usual | {"other_software": other[0] if other else None}
+        return Profile.model_validate(sheet.model_dump() | facts | prices)
 
     def _refined(self, board: str) -> Profile | None:
         """The board's earlier profile, if the fit starts from that."""
         return self._sibling if self._sibling and self._sibling.name == board else None
 
-    def _evidence(self, board: str, timings: Sequence[Timing]) -> Evidence:
-        was_fitted = (earlier := self._refined(board)) and earlier.evidence == "fitted"
+    def _evidence(self, board: str) -> Evidence:
+        timings, earlier = self._timings[board], self._refined(board)
+        was_fitted = earlier and earlier.evidence == "fitted"
         if was_fitted or len({timing.family for timing in timings}) >= _FAMILIES_FOR_A_FIT:
             return "fitted"
         if not (timings or self._is_scaled):
@@ -134,9 +132,8 @@ class Fit:
     def _prices(self, sheet: DataSheet, software: Software | None) -> dict[str, Any]:
         place = self._place(sheet.name, software)
         costs = self._floors[place] + self._guesses[place] * np.exp(self._deviations[place])
-        pairs = dict(
-            zip([*TERMS, *LOADINGS], [[_rounded(a), _rounded(b)] for a, b in costs.reshape(-1, 2)], strict=True)
-        )
+        rounded = [list(map(_rounded, pair)) for pair in costs.reshape(-1, 2)]
+        pairs = dict(zip([*TERMS, *LOADINGS], rounded, strict=True))
         own = [each for each in self._timings[sheet.name] if self._place(sheet.name, each.software) == place]
         earlier = self._refined(sheet.name)
         timed_earlier = earlier.prices(software).timed if earlier and earlier.other_software else None

@@ -1,6 +1,7 @@
 """One step of a named model, outside any scenario: its work, and its measured time."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, get_args
@@ -50,11 +51,8 @@ class ModelCounts:
 
     def _build(self) -> nn.Module:
         if self._spec.name.startswith(("timm:", "torchvision:")):
-            try:
-                with torch.device("meta"):  # Initialising a large model's weights takes seconds.
-                    return self._spec.build()
-            except InputError:
-                pass
+            with suppress(InputError), torch.device("meta"):  # Initialising a large model's weights takes seconds.
+                return self._spec.build()
         return self._spec.build()
 
     def step(

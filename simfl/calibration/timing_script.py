@@ -9,7 +9,6 @@ a suite of small networks. With --model it times yours. Keep the board idle mean
 import argparse
 import contextlib
 import csv
-import functools
 import importlib.util
 import inspect
 import itertools
@@ -22,6 +21,7 @@ import subprocess
 import sys
 import time
 import traceback
+from functools import partial
 from pathlib import Path
 from typing import Any, Callable, Dict, Iterator, List, NamedTuple, Optional, Sequence, Set, Tuple
 
@@ -67,133 +67,15 @@ class Case(NamedTuple):
 Times = Dict[Case, List[float]]  # Seconds for one step, in each round.
 
 
-# The suite. Tables name these networks as suite:NAME and simfl builds them again to count their operators,
-# so a released one must keep its name and its layers. Add another instead.
+# The suite.
 
 
-def dense_tiny(input_shape: Shape, classes: int) -> nn.Module:
-    return _dense([input_shape[0], 16, 16, 16], classes)
-
-
-def dense_deep(input_shape: Shape, classes: int) -> nn.Module:
-    return _dense([input_shape[0]] + [24] * 12, classes)
-
-
-def dense_medium(input_shape: Shape, classes: int) -> nn.Module:
-    return _dense([input_shape[0], 256, 128], classes)
-
-
-def dense_wide(input_shape: Shape, classes: int) -> nn.Module:
-    return _dense([input_shape[0], 1024, 1024], classes)
-
-
-def narrow_3x3(input_shape: Shape, classes: int) -> nn.Module:
-    return _pooled(input_shape, [8, 16, 24], 3, classes)
-
-
-def narrow_5x5(input_shape: Shape, classes: int) -> nn.Module:
-    return _pooled(input_shape, [8, 12], 5, classes)
-
-
-def narrow_7x7(input_shape: Shape, classes: int) -> nn.Module:
-    return _pooled(input_shape, [4, 20], 7, classes)
-
-
-def narrow_deep(input_shape: Shape, classes: int) -> nn.Module:
-    return _normed(input_shape, [8] * 10, 3, classes)
-
-
-def medium_3x3(input_shape: Shape, classes: int) -> nn.Module:
-    return _normed(input_shape, [24] * 4, 3, classes)
-
-
-def medium_5x5(input_shape: Shape, classes: int) -> nn.Module:
-    return _pooled(input_shape, [32, 64], 5, classes)
-
-
-def wide_pooled(input_shape: Shape, classes: int) -> nn.Module:
-    return _pooled(input_shape, [48, 96, 192], 3, classes)
-
-
-def wide_strided(input_shape: Shape, classes: int) -> nn.Module:
-    return _normed(input_shape, [48, 96, 192], 3, classes, stride=2)
-
-
-def wide_3x3(input_shape: Shape, classes: int) -> nn.Module:
-    return _normed(input_shape, [256, 384], 3, classes)
-
-
-def pointwise_narrow(input_shape: Shape, classes: int) -> nn.Module:
-    return _normed(input_shape, [96, 24, 96], 1, classes)
-
-
-def pointwise_wide(input_shape: Shape, classes: int) -> nn.Module:
-    return _normed(input_shape, [512, 128, 512], 1, classes)
-
-
-def depthwise_3x3(input_shape: Shape, classes: int) -> nn.Module:
-    return _depthwise(input_shape[0], 3, [1, 1, 1], classes)
-
-
-def depthwise_5x5(input_shape: Shape, classes: int) -> nn.Module:
-    return _depthwise(input_shape[0], 5, [1, 1], classes)
-
-
-def depthwise_strided(input_shape: Shape, classes: int) -> nn.Module:
-    return _depthwise(input_shape[0], 3, [2, 1, 2], classes)
-
-
-def attention(input_shape: Shape, classes: int) -> nn.Module:
-    return _Attention(input_shape[1], classes)
-
-
-def suite(is_gpu: bool = False) -> List[Case]:
-    """Each family leans on other terms of the cost model. Training only the head tells the two passes apart."""
-    sgd, adam = Optimiser(), Optimiser("adam")
-    momentum, decay = Optimiser(momentum=0.9), Optimiser(momentum=0.9, weight_decay=5e-4)
-    # The last entry is the optimiser at the small batch, where its share of the step is largest.
-    networks: List[Tuple[str, Builder, Shape, int, Optimiser]] = [
-        ("dense", dense_tiny, (32,), 8, sgd),
-        ("dense", dense_deep, (24,), 16, adam),
-        ("dense", dense_medium, (600,), 64, momentum),
-        ("dense", dense_wide, (1024,), 128, adam),
-        ("narrow", narrow_3x3, (2, 48, 48), 32, sgd),
-        ("narrow", narrow_5x5, (1, 24, 24), 48, momentum),
-        ("narrow", narrow_7x7, (3, 32, 32), 24, sgd),
-        ("narrow", narrow_deep, (8, 6, 6), 8, decay),
-        ("wide", medium_3x3, (3, 28, 28), 24, sgd),
-        ("wide", medium_5x5, (3, 24, 24), 24, adam),
-        ("wide", wide_pooled, (3, 24, 24), 16, sgd),
-        ("wide", wide_strided, (3, 64, 64), 16, sgd),
-        # The same filters on ever smaller maps: their traffic stays while the arithmetic shrinks.
-        ("tiny-maps", wide_3x3, (128, 4, 4), 24, decay),
-        ("tiny-maps", wide_3x3, (128, 2, 2), 24, sgd),
-        ("tiny-maps", wide_3x3, (128, 1, 1), 24, sgd),
-        ("tiny-maps", pointwise_wide, (128, 2, 2), 32, sgd),
-        ("pointwise", pointwise_narrow, (16, 28, 28), 16, sgd),
-        ("pointwise", pointwise_wide, (128, 6, 6), 16, momentum),
-        # From few groups with much to do each, to many with next to nothing.
-        ("depthwise", depthwise_3x3, (32, 32, 32), 16, sgd),
-        ("depthwise", depthwise_strided, (96, 16, 16), 16, sgd),
-        ("depthwise", depthwise_5x5, (192, 6, 6), 16, sgd),
-        ("depthwise", depthwise_3x3, (384, 2, 2), 16, sgd),
-        ("attention", attention, (48, 128), 16, adam),
-    ]
-    cases = []
-    for family, build, shape, batch_size, optimiser in networks:
-        case = Case("suite:" + build.__name__, family, build, shape, 10, batch_size)
-        cases += [case, case._replace(trained_layers=1), case._replace(batch_size=batch_size // 4, optimiser=optimiser)]
-        if is_gpu:  # Or launches would hide every kernel of a fast one.
-            cases.append(case._replace(batch_size=8 * batch_size))
-    return cases
-
-
-def _dense(widths: List[int], classes: int) -> nn.Module:
-    layers = [layer for pair in zip(widths, widths[1:]) for layer in (nn.Linear(*pair), nn.ReLU())]
+def _dense(input_shape: Shape, classes: int, widths: List[int]) -> nn.Module:
+    layers = [layer for pair in zip([input_shape[0], *widths], widths) for layer in (nn.Linear(*pair), nn.ReLU())]
     return nn.Sequential(*layers, nn.Linear(widths[-1], classes))
 
 
-def _pooled(input_shape: Shape, widths: List[int], kernel: int, classes: int) -> nn.Module:
+def _pooled(input_shape: Shape, classes: int, widths: List[int], kernel: int) -> nn.Module:
     layers: List[nn.Module] = []
     for inputs, outputs in zip([input_shape[0], *widths], widths):
         layers += [nn.Conv2d(inputs, outputs, kernel, padding=kernel // 2), nn.ReLU(), nn.MaxPool2d(2)]
@@ -201,7 +83,7 @@ def _pooled(input_shape: Shape, widths: List[int], kernel: int, classes: int) ->
     return nn.Sequential(*layers, nn.Flatten(), nn.Linear(widths[-1] * height * width, classes))
 
 
-def _normed(input_shape: Shape, widths: List[int], kernel: int, classes: int, stride: int = 1) -> nn.Module:
+def _normed(input_shape: Shape, classes: int, widths: List[int], kernel: int, stride: int = 1) -> nn.Module:
     layers: List[nn.Module] = []
     for inputs, outputs in zip([input_shape[0], *widths], widths):
         convolution = nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, bias=False)
@@ -209,7 +91,8 @@ def _normed(input_shape: Shape, widths: List[int], kernel: int, classes: int, st
     return _with_head(layers, widths[-1], classes)
 
 
-def _depthwise(width: int, kernel: int, strides: List[int], classes: int) -> nn.Module:
+def _depthwise(input_shape: Shape, classes: int, strides: List[int], kernel: int) -> nn.Module:
+    width = input_shape[0]
     layers: List[nn.Module] = []
     for stride in strides:
         layers += [nn.Conv2d(width, width, kernel, stride, kernel // 2, groups=width, bias=False), nn.ReLU6()]
@@ -223,8 +106,9 @@ def _with_head(layers: List[nn.Module], width: int, classes: int) -> nn.Module:
 class _Attention(nn.Module):
     """A transformer block, written out because PyTorch's own runs other operators in each release."""
 
-    def __init__(self, width: int, classes: int) -> None:
+    def __init__(self, input_shape: Shape, classes: int) -> None:
         super().__init__()
+        width = input_shape[1]
         self.project = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, 3 * width))
         self.merge = nn.Linear(width, width)
         self.mlp = nn.Sequential(
@@ -238,6 +122,70 @@ class _Attention(nn.Module):
         weights = (queries @ keys.transpose(2, 3) / math.sqrt(keys.shape[3])).softmax(3)
         tokens = tokens + self.merge((weights @ values).transpose(1, 2).flatten(2))
         return self.head((tokens + self.mlp(tokens)).mean(1))
+
+
+# Tables name these networks as suite:NAME and simfl builds them again to count their operators,
+# so a released one must keep its name and its layers. Add another instead.
+dense_tiny = partial(_dense, widths=[16, 16, 16])
+dense_deep = partial(_dense, widths=[24] * 12)
+dense_medium = partial(_dense, widths=[256, 128])
+dense_wide = partial(_dense, widths=[1024, 1024])
+narrow_3x3 = partial(_pooled, widths=[8, 16, 24], kernel=3)
+narrow_5x5 = partial(_pooled, widths=[8, 12], kernel=5)
+narrow_7x7 = partial(_pooled, widths=[4, 20], kernel=7)
+narrow_deep = partial(_normed, widths=[8] * 10, kernel=3)
+medium_3x3 = partial(_normed, widths=[24] * 4, kernel=3)
+medium_5x5 = partial(_pooled, widths=[32, 64], kernel=5)
+wide_pooled = partial(_pooled, widths=[48, 96, 192], kernel=3)
+wide_strided = partial(_normed, widths=[48, 96, 192], kernel=3, stride=2)
+wide_3x3 = partial(_normed, widths=[256, 384], kernel=3)
+pointwise_narrow = partial(_normed, widths=[96, 24, 96], kernel=1)
+pointwise_wide = partial(_normed, widths=[512, 128, 512], kernel=1)
+depthwise_3x3 = partial(_depthwise, strides=[1, 1, 1], kernel=3)
+depthwise_5x5 = partial(_depthwise, strides=[1, 1], kernel=5)
+depthwise_strided = partial(_depthwise, strides=[2, 1, 2], kernel=3)
+attention = _Attention
+
+
+def suite(is_gpu: bool = False) -> List[Case]:
+    """Each family leans on other terms of the cost model. Training only the head tells the two passes apart."""
+    sgd, adam = Optimiser(), Optimiser("adam")
+    momentum, decay = Optimiser(momentum=0.9), Optimiser(momentum=0.9, weight_decay=5e-4)
+    # The last entry is the optimiser at the small batch, where its share of the step is largest.
+    networks: List[Tuple[str, str, Shape, int, Optimiser]] = [
+        ("dense", "dense_tiny", (32,), 8, sgd),
+        ("dense", "dense_deep", (24,), 16, adam),
+        ("dense", "dense_medium", (600,), 64, momentum),
+        ("dense", "dense_wide", (1024,), 128, adam),
+        ("narrow", "narrow_3x3", (2, 48, 48), 32, sgd),
+        ("narrow", "narrow_5x5", (1, 24, 24), 48, momentum),
+        ("narrow", "narrow_7x7", (3, 32, 32), 24, sgd),
+        ("narrow", "narrow_deep", (8, 6, 6), 8, decay),
+        ("wide", "medium_3x3", (3, 28, 28), 24, sgd),
+        ("wide", "medium_5x5", (3, 24, 24), 24, adam),
+        ("wide", "wide_pooled", (3, 24, 24), 16, sgd),
+        ("wide", "wide_strided", (3, 64, 64), 16, sgd),
+        # The same filters on ever smaller maps: their traffic stays while the arithmetic shrinks.
+        ("tiny-maps", "wide_3x3", (128, 4, 4), 24, decay),
+        ("tiny-maps", "wide_3x3", (128, 2, 2), 24, sgd),
+        ("tiny-maps", "wide_3x3", (128, 1, 1), 24, sgd),
+        ("tiny-maps", "pointwise_wide", (128, 2, 2), 32, sgd),
+        ("pointwise", "pointwise_narrow", (16, 28, 28), 16, sgd),
+        ("pointwise", "pointwise_wide", (128, 6, 6), 16, momentum),
+        # From few groups with much to do each, to many with next to nothing.
+        ("depthwise", "depthwise_3x3", (32, 32, 32), 16, sgd),
+        ("depthwise", "depthwise_strided", (96, 16, 16), 16, sgd),
+        ("depthwise", "depthwise_5x5", (192, 6, 6), 16, sgd),
+        ("depthwise", "depthwise_3x3", (384, 2, 2), 16, sgd),
+        ("attention", "attention", (48, 128), 16, adam),
+    ]
+    cases = []
+    for family, name, shape, batch_size, optimiser in networks:
+        case = Case("suite:" + name, family, globals()[name], shape, 10, batch_size)
+        cases += [case, case._replace(trained_layers=1), case._replace(batch_size=batch_size // 4, optimiser=optimiser)]
+        if is_gpu:  # Or launches would hide every kernel of a fast one.
+            cases.append(case._replace(batch_size=8 * batch_size))
+    return cases
 
 
 # The step, and its timing.
@@ -332,7 +280,7 @@ def last_layers(model: nn.Module, inputs: Tensor, count: int) -> Set[str]:
     for hook, parameter in zip(hooks, parameters.values()):
         hook.remove()
         parameter.grad = None
-    owner = functools.partial(re.sub, r"(parametrizations\.)?(weight|bias)(_g|_v|_orig|\.original\d*)?$", "")
+    owner = partial(re.sub, r"(parametrizations\.)?(weight|bias)(_g|_v|_orig|\.original\d*)?$", "")
     weights = [name for name in arrivals if parameters[name].dim() > 1 and re.search(r"weight\w*(\.orig\w+)?$", name)]
     layers = list(dict.fromkeys(map(owner, weights)))
     if len(layers) <= count:
@@ -477,10 +425,8 @@ class Watch:
         written = "".join(map(_text_of, files)) or _output_of("vcgencmd", "get_throttled")
         found = re.fullmatch(r"(?:throttled=)?(?:0x)?([0-9a-f]+)", written)
         flags = int(found.group(1), 16) if found else 0
-        for kind, bits, when in [
-            ("throttled", flags, "now"),
-            ("throttled earlier", flags >> 16 & ~flags, "since boot"),
-        ]:
+        earlier = flags >> 16 & ~flags
+        for kind, bits, when in [("throttled", flags, "now"), ("throttled earlier", earlier, "since boot")]:
             causes = " and ".join(cause for bit, cause in enumerate(self._PI_FLAGS) if bits >> bit & 1)
             if causes:
                 self._warn(kind, f"the Pi reports {causes} {when}. Check its power supply and its cooling.")
@@ -539,6 +485,7 @@ class Table:
             "memory": f"{memory_bytes(device) // 2**20} MiB",
         }
         self._earlier = self._read() if path.exists() else []
+        self.has_other_boards = any(row["device"] != name for row in self._earlier)
 
     def check_room_for(self, cases: Sequence[Case]) -> None:
         clashes = self._clashes(cases)
@@ -549,9 +496,6 @@ class Table:
         found = "with " + changes[0] if changes else f"on {row['model']} at batch {row['batch']}"
         remedy = f"Choose another --name or --out, or replace {len(clashes)} of its rows with --force."
         raise UsageError(f"{self.path} already times {row['device']} {found}. {remedy}")
-
-    def has_other_boards(self) -> bool:
-        return any(row["device"] != self._board["device"] for row in self._earlier)
 
     def write(self, times: Times, warnings: Sequence[str]) -> None:
         cases = [case for case in times if not case.trained_layers]
@@ -615,7 +559,7 @@ def main(arguments: Optional[Sequence[str]] = None) -> int:
 
 
 def _run(options: argparse.Namespace) -> int:
-    notify = functools.partial(print, flush=True)
+    notify = partial(print, flush=True)
     device = _choose_device(options.accelerator, notify)
     if options.threads:
         torch.set_num_threads(options.threads)
@@ -642,7 +586,7 @@ def _run(options: argparse.Namespace) -> int:
     notify(f"Wrote {path}." + (f" Mind the warnings above: {', '.join(watch.warnings)}." if watch.warnings else ""))
     if options.model:
         notify(f"The table names {cases[0].model} by its path from the table, so copy that file along with it.")
-    choice = f" --device {shlex.quote(options.name)}" if table.has_other_boards() else ""
+    choice = f" --device {shlex.quote(options.name)}" if table.has_other_boards else ""
     notify(f"Next, where simfl is installed:\n  simfl fit {shlex.quote(str(path))}{choice}")
     return 130 if is_stopped else 0
 

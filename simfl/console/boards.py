@@ -10,9 +10,8 @@ from statistics import median
 import torch
 
 from simfl.calibration import timing_script
-from simfl.calibration.measure import calibrate
 from simfl.calibration.steps import Timing
-from simfl.calibration.timing_table import TimingTable
+from simfl.calibration.timings import TimingTable, calibrate
 from simfl.console.printing import duration, print_table
 from simfl.devices.counts import OperatorCounts
 from simfl.devices.pricing import Pricing

@@ -8,9 +8,10 @@ import torch
 from pytest import approx
 from typer.testing import CliRunner
 
-from simfl.calibration import measure, timing_script
+from simfl.calibration import timing_script
 from simfl.calibration.fit import Fit
 from simfl.calibration.steps import ModelCounts, Timing
+from simfl.calibration.timings import calibrate
 from simfl.cli import app
 from simfl.devices.counts import TERMS, Operator, OperatorCounts
 from simfl.devices.pricing import Pricing
@@ -178,7 +179,7 @@ def test_calibration_fits_what_it_is_told(monkeypatch):
     monkeypatch.setattr(timing_script, "suite", lambda is_gpu: cases)
     monkeypatch.setattr(timing_script, "burst_s", lambda action, device: 0.5)
     monkeypatch.setattr(timing_script, "ROUNDS", 1)
-    profile, timings = measure.calibrate("board", torch.device("cpu"), lambda message: None)
+    profile, timings = calibrate("board", torch.device("cpu"), lambda message: None)
     assert [timing.seconds for timing in timings] == [0.5] * 3
     assert (profile.software, profile.loading, profile.timed.steps) == ("torch-2", "memory", 3)
     assert profile.memory_gb_per_s == round(2 * 4 * 2**24 / 0.5 / 1e9, 2)

@@ -14,9 +14,9 @@ import torch
 from torch import nn
 from typer.testing import CliRunner
 
-from simfl.calibration import measure
 from simfl.calibration import timing_script as script
 from simfl.calibration.timing_script import Case, Optimiser, Training, Watch
+from simfl.calibration.timings import work_of
 from simfl.cli import app
 from simfl.devices.operators import OperatorCounter
 from simfl.devices.profiles import load_profile
@@ -180,7 +180,7 @@ def test_it_times_the_operators_that_the_clock_counts(optimiser, batch_size, tra
     def tally(operators):
         return Counter((each.is_backward, *sorted(each.amounts.items())) for each in operators)
 
-    assert tally(counter.operators) == tally(measure.work_of(case).operators[1:])
+    assert tally(counter.operators) == tally(work_of(case).operators[1:])
 
 
 @pytest.mark.parametrize("optimiser", OPTIMISERS)

@@ -4,7 +4,7 @@ import pytest
 from pytest import approx
 from typer.testing import CliRunner
 
-from simfl.calibration.timing_table import TimingTable
+from simfl.calibration.timings import TimingTable
 from simfl.cli import app
 from simfl.devices.pricing import Pricing
 from simfl.devices.profiles import DataSheet, load_profile

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from simfl.calibration.steps import ModelCounts
-from simfl.calibration.timing_table import TimingTable
+from simfl.calibration.timings import TimingTable
 from simfl.devices.counts import LOADINGS
 from simfl.devices.pricing import Pricing
 from simfl.devices.profiles import DataSheet, load_profile, shipped_profiles

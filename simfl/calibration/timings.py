@@ -1,12 +1,15 @@
-"""Tables of measured step times, and the profiles that follow from them."""
+"""Measured step times, from a table or from this machine, and the profiles that follow from them."""
 
 import math
+import platform
 import re
 from collections.abc import Callable, Collection
 from functools import cache, lru_cache
 from pathlib import Path
-from statistics import geometric_mean
+from statistics import geometric_mean, median
 from typing import Any, get_args
+
+import torch
 
 from simfl.calibration import timing_script
 from simfl.calibration.fit import Fit
@@ -14,8 +17,9 @@ from simfl.calibration.prior import WINOGRAD_SAVING
 from simfl.calibration.steps import ModelCounts, Part, Timing, named_optimiser, parse_shape
 from simfl.devices.counts import LAUNCH_TERMS, LOADINGS, Operator, OperatorCounts
 from simfl.devices.pricing import usual_loading
-from simfl.devices.profiles import DataSheet, Profile, load_profile
+from simfl.devices.profiles import DataSheet, Profile, load_profile, with_assumptions
 from simfl.errors import InputError, unknown_name
+from simfl.models.seeding import seeded_globals
 from simfl.models.zoo import ModelSpec
 from simfl.reading.delimited import Row, require_table
 from simfl.reading.text import read_text
@@ -39,28 +43,24 @@ _PARTS: dict[str, Part] = {
 _NOT_BUILDABLE = "other:"
 """Marks a model that simfl cannot build. Its rows give only a ratio between two boards."""
 _SUITE = "suite:"
+_HEADROOM = 1.5  # A matrix product stays below the true peak, and the fit takes the peak for a hard limit.
 
 
 class TimingTable:
     def __init__(self, path: Path) -> None:
         self._path = path
         self._rows = require_table(read_text(path), path, _COLUMNS).rows(_COLUMNS + _OPTIONAL_COLUMNS)
-        if not any(row.text("model") for row in self._rows):
+        names: dict[str, str] = {}
+        for row in (row for row in self._rows if row.text("model")):
+            if not re.match(r"\w", device := row.text("device")):
+                raise row.error(f"device is {device!r}. Give a name that starts with a letter or a digit.")
+            names.setdefault(device.lower(), device)
+        if not names:
             raise InputError(f"{path} has no rows.")
-        for row in self._rows:
-            if row.text("model") and not re.match(r"\w", row.text("device")):
-                raise row.error(f"device is {row.text('device')!r}. Give a name that starts with a letter or a digit.")
+        self.devices = list(names.values())
+        """Each as it is first spelt. A line without a model, such as a total, names none."""
         self._model: Callable[[ModelSpec], ModelCounts] = lru_cache(maxsize=4)(ModelCounts)
         self._counts = cache(self._count)
-
-    @property
-    def devices(self) -> list[str]:
-        """Each as it is first spelt. A line without a model, such as a total, names none."""
-        names: dict[str, str] = {}
-        for row in self._rows:
-            if row.text("model"):
-                names.setdefault(row.text("device").lower(), row.text("device"))
-        return list(names.values())
 
     def timings(self, device: str) -> list[Timing]:
         rows = [row for row in self._rows_of(device) if not row.text("model").startswith(_NOT_BUILDABLE)]
@@ -119,9 +119,8 @@ class TimingTable:
             raise row.error(f"{column} is {seconds:g}, which is longer than the whole step. Is it in seconds?")
         optimizer = _choice(row, "optimizer", ("sgd", "adam")) or "sgd"
         try:
-            spec = ModelSpec(
-                self._locate(name), parse_shape(row.text("input")), classes, vocabulary_size=vocabulary_size
-            )
+            shape = parse_shape(row.text("input"))
+            spec = ModelSpec(self._locate(name), shape, classes, vocabulary_size=vocabulary_size)
             counts = self._counts(spec, batch_size, named_optimiser(optimizer, *settings), _PARTS[column])
         except InputError as error:
             raise row.error(str(error)) from None
@@ -183,3 +182,50 @@ def _count(row: Row, column: str) -> int:
     if not (value := _positive(row, column)).is_integer():
         raise row.error(f"{column} must be a whole number, not {value:g}.")
     return int(value)
+
+
+def calibrate(name: str, device: torch.device, notify: timing_script.Notify) -> tuple[Profile, list[Timing]]:
+    """A profile of this machine, from the timing script's suite. Nothing that a run reports ever comes from here."""
+    with seeded_globals(0):
+        cases, watch = timing_script.suite(device.type == "cuda"), timing_script.Watch(notify)
+        *_, times = timing_script.time_cases(cases, device, timing_script.ROUNDS, watch, notify)
+        timings = [
+            Timing(case.model, case.family, work_of(case), median(own), "head only" if case.trained_layers else "full")
+            for case, own in times.items()
+        ]
+        sheet = _measure_data_sheet(name, device, timings)
+    return Fit([sheet], {name: timings}).profile(name).model_copy(update={"loading": "memory"}), timings
+
+
+def work_of(case: timing_script.Case) -> OperatorCounts:
+    """What the clock counts for the step that the script times."""
+    spec = ModelSpec(case.model, case.input_shape, case.classes, vocabulary_size=case.vocabulary_size)
+    model = ModelCounts(spec, timing_script.build_model(case))
+    return model.step(case.batch_size, case.trained_layers, named_optimiser(*case.optimiser))
+
+
+def _measure_data_sheet(name: str, device: torch.device, timings: list[Timing]) -> DataSheet:
+    def best_s(action: Callable[[], object]) -> float:
+        return min(timing_script.burst_s(action, device) for _ in range(timing_script.ROUNDS))
+
+    matrix = torch.randn(1024, 1024, device=device)
+    source, target = torch.ones(2, 2**24, device=device)
+    is_gpu = device.type == "cuda"
+    threads = torch.get_num_threads()
+    facts = {
+        "name": name,
+        "processor": "gpu" if is_gpu else "cpu",
+        "software": "torch-2",
+        "peak_gflop_per_s": round(_HEADROOM * 2 * 1024**3 / best_s(lambda: matrix @ matrix) / 1e9, 1),
+        "memory_gb_per_s": round(2 * source.nbytes / best_s(lambda: target.copy_(source)) / 1e9, 2),
+        "operator_overhead": f"{min(each.seconds / len(each.counts.operators) for each in timings):.3g} s",
+        "memory": f"{timing_script.memory_bytes(device)} B",
+        "sources": {
+            "seconds_per": f"simfl calibrate on {platform.machine()}, torch {torch.__version__}, {threads} threads",
+            "peak_gflop_per_s": f"{_HEADROOM} times the rate measured for a matrix product",
+            "memory_gb_per_s": "measured, bytes read and written",
+            "operator_overhead": "measured",
+            "memory": "reported by the system",
+        },
+    }
+    return with_assumptions(DataSheet.model_validate(facts))
