@@ -40,43 +40,32 @@ class Check:
             runs = expand(document)
             self._run = run = runs[0]
             log = read_log(log_path, run.scenario)
-            job_count = sum(
-                max(sum(map(len, clients.values())) for target, clients in log.times_s.items() if target.group == group)
-                for group in {target.group for target in log.times_s}
-            )
-            planner = Planner(run, sorted({target.group for target in log.times_s}), job_count)
-            self._correction = Correction(run.scenario, log, planner)
+            self._planner = Planner(run, log)
+            self._plan = self._planner.plan({})
         self.group_names = run.scenario.group_names
-        self.comparisons = self._correction.comparisons
-        self._overheads_s = {target.group: self._correction.overhead_s(target.group) for target in self.comparisons}
+        self.comparisons = self._plan.comparisons
         self.notes = [*_notes_on_runs(runs), *log.notes, *_notes_on_errors(run.scenario, self.comparisons)]
 
     def correct(self) -> Corrected:
+        scenario = self._run.scenario
         with repeatable_torch():
-            self._correction.settle()
-        edits, comparisons = dict(self._correction.edits), self._correction.comparisons
-        self._require_outside_sweep(edits)
-        remarks = list(_notes_on_correction(self._run.scenario, comparisons))
-        for (group, phase), before in self.comparisons.items():
-            if phase == "train" and self._correction.overhead_s(group) == self._overheads_s[group]:
-                remarks += _notes_on_slowdown(self.group_names[group], before, self._overheads_s[group])
-        if self._run.scenario.clock == "uncertain":
-            if self._is_every_board_checked() and self._survive_sweep({"clock": "nominal"}):
-                edits["clock"] = "nominal"
-                remarks.append("The log covers every board, so the corrected clock is nominal.")
-            else:
-                remarks.append("The clock stays uncertain, so the checked groups' speeds are still drawn too.")
-        return Corrected(edited(self._document, edits), edits, comparisons, remarks)
-
-    def _is_every_board_checked(self) -> bool:
-        boards = (index for index, group in enumerate(self._run.scenario.fleet) if group.device.name)
-        return all(Target(index, "train") in self.comparisons for index in boards)
-
-    def _require_outside_sweep(self, edits: Edits) -> None:
+            edits, plan = Correction(scenario, self._planner, self._plan).settle()
         for key, value in edits.items():
             if not self._survive_sweep({key: value}):
                 message = f"it would replace the corrected {key}. Choose the point that made the log with --set."
                 raise self._document.error(("sweep",), message)
+        remarks = list(_notes_on_correction(scenario, plan.comparisons))
+        for (group, phase), before in self.comparisons.items():
+            if phase == "train" and plan.overhead_s(group) == self._plan.overhead_s(group):
+                remarks += _notes_on_slowdown(self.group_names[group], before, plan.overhead_s(group))
+        if scenario.clock == "uncertain":
+            boards = {Target(index, "train") for index, group in enumerate(scenario.fleet) if group.device.name}
+            if boards <= self.comparisons.keys() and self._survive_sweep({"clock": "nominal"}):
+                edits = {**edits, "clock": "nominal"}
+                remarks.append("The log covers every board, so the corrected clock is nominal.")
+            else:
+                remarks.append("The clock stays uncertain, so the checked groups' speeds are still drawn too.")
+        return Corrected(edited(self._document, edits), edits, plan.comparisons, remarks)
 
     def _survive_sweep(self, edits: Edits) -> bool:
         point = {key: self._run.point[key] for key in sorted(self._run.point, key=len)}

@@ -8,8 +8,8 @@ from scipy.stats import theilslopes
 
 from simfl.checking import knobs
 from simfl.checking.knobs import FASTEST_S_PER_BYTE, WITHIN_REACH, Knob, search
-from simfl.checking.log import JobLog, Target
-from simfl.checking.planner import SHORTEST_S, Comparison, Comparisons, Edits, Planner, compare
+from simfl.checking.log import Target
+from simfl.checking.planner import SHORTEST_S, Comparison, Comparisons, Edits, Plan, Planner
 from simfl.scenario.schema import Scenario
 
 CLOSE_ENOUGH = 0.01
@@ -34,24 +34,17 @@ class Correction:
     Each change moves the other groups' transfers too, so the passes are repeated.
     """
 
-    def __init__(self, scenario: Scenario, log: JobLog, planner: Planner) -> None:
+    def __init__(self, scenario: Scenario, planner: Planner, plan: Plan) -> None:
+        """`plan` is that of the scenario as it is given."""
         self._scenario = scenario
-        self._log = log
         self._planner = planner
         self._values: dict[Knob, float] = {}
-        self._plan = planner.plan({})
-        self.comparisons = compare(log, self._plan)
+        self._plan, self.comparisons = plan, plan.comparisons
         self._trainings = [target for target in self.comparisons if target.phase == "train"]
         self._transfers = [target for target in self.comparisons if target.phase != "train"]
 
-    @property
-    def edits(self) -> Edits:
-        return _edits(self._values)
-
-    def overhead_s(self, group: int) -> float:
-        return self._plan.overhead_s(group)
-
-    def settle(self) -> None:
+    def settle(self) -> tuple[Edits, Plan]:
+        """Return the changes that suit the log best, and the plan with them."""
         self._correct_overheads()
         best = (_total_error(self.comparisons), self._values)
         for number in range(_MOST_PASSES):
@@ -67,18 +60,16 @@ class Correction:
                 break
         self._adopt(best[1])
         self._undo_needless_changes()
+        return _edits(self._values), self._plan
 
     def _correct_overheads(self) -> None:
-        values = {}
+        values, are_shards_drawn = {}, self._scenario.partition.kind == "dirichlet"
         for target in self._trainings:
             given_s = self._plan.overhead_s(target.group)
             # A client's drawn shard or slowdown need not be the real client's.
-            is_drawn = (
-                self._scenario.partition.kind == "dirichlet" or self._scenario.fleet[target.group].slowdown.uniform
-            )
+            is_drawn = are_shards_drawn or self._scenario.fleet[target.group].slowdown.uniform
             found_s = _corrected_overhead_s(self.comparisons[target], given_s, least_clients=5 if is_drawn else 3)
-            if found_s != given_s:
-                values[knobs.overhead(self._scenario, target, given_s)] = found_s
+            values[knobs.overhead(self._scenario, target, given_s)] = found_s
         self._adopt(values)
 
     def _correct_slowdowns(self) -> None:
@@ -174,13 +165,13 @@ class Correction:
         return self._values.get(knob, knob.given)
 
     def _try(self, changes: Mapping[Knob, float]) -> Comparisons:
-        return compare(self._log, self._planner.plan(_edits({**self._values, **changes})))
+        return self._planner.plan(_edits({**self._values, **changes})).comparisons
 
     def _adopt(self, values: dict[Knob, float]) -> None:
         values = {knob: value for knob, value in values.items() if value != knob.given}
         if values != self._values:
             self._values, self._plan = values, self._planner.plan(_edits(values))
-            self.comparisons = compare(self._log, self._plan)
+            self.comparisons = self._plan.comparisons
 
 
 def _edits(values: Mapping[Knob, float]) -> Edits:

@@ -8,7 +8,7 @@ from statistics import fmean, median
 from typing import Any
 
 from simfl.checking.log import Target
-from simfl.scenario.fleet import Bandwidth, BandwidthMarkov, DrawnLatency, Group, Slowdown
+from simfl.scenario.fleet import Bandwidth, BandwidthMarkov, DrawnLatency, Group
 from simfl.scenario.schema import Scenario
 from simfl.scenario.units import RATE, TIME
 
@@ -36,7 +36,13 @@ class Knob:
 
 def slowdown(scenario: Scenario, target: Target) -> Knob:
     """Its value is a factor on the group's own slowdown."""
-    write = partial(_write_slowdown, scenario.fleet[target.group].slowdown)
+    given = scenario.fleet[target.group].slowdown
+
+    def write(factor: float) -> Any:
+        if given.uniform:
+            return {"uniform": [_rounded(bound * factor) for bound in given.uniform]}
+        return _rounded((given.factor or 1.0) * factor)
+
     return Knob(f"{_group_key(scenario, target.group)}.slowdown", 1.0, write, [target])
 
 
@@ -65,9 +71,8 @@ def own_rates(scenario: Scenario, transfers: Collection[Target]) -> Iterator[Kno
         if rate and rate.markov:
             yield Knob(key, 1 / fmean(rate.markov.states), partial(_write_markov, rate.markov), [target])
         elif rate and rate.percentiles:
-            yield Knob(
-                key, 1 / median(rate.percentiles.values()), partial(_write_drawn_rate, rate.percentiles), [target]
-            )
+            write = partial(_write_drawn_rate, rate.percentiles)
+            yield Knob(key, 1 / median(rate.percentiles.values()), write, [target])
         else:
             yield Knob(key, 1 / rate.bytes_per_s if rate and rate.bytes_per_s else 0.0, _write_rate, [target])
 
@@ -102,12 +107,6 @@ def _group_key(scenario: Scenario, index: int) -> str:
 
 def _rounded(value: float) -> float:
     return float(f"{value:.4g}")
-
-
-def _write_slowdown(given: Slowdown, factor: float) -> Any:
-    if given.uniform:
-        return {"uniform": [_rounded(bound * factor) for bound in given.uniform]}
-    return _rounded((given.factor or 1.0) * factor)
 
 
 def _write_time(time_s: float) -> str:

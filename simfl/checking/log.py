@@ -32,7 +32,6 @@ class Target(NamedTuple):
 
 @dataclass(frozen=True)
 class JobLog:
-    path: Path
     times_s: dict[Target, dict[int | None, list[float]]] = field(default_factory=dict)
     """By client, in the log's order. None stands for the rows that name only the group."""
     notes: list[str] = field(default_factory=list)
@@ -41,7 +40,7 @@ class JobLog:
 def read_log(path: Path, scenario: Scenario) -> JobLog:
     hint = " Times are in seconds, and download_s and upload_s may be added."
     table = require_table(read_text(path), path, _COLUMNS, hint)
-    log, ends = JobLog(path), list(accumulate(group.count for group in scenario.fleet))
+    log, ends = JobLog(), list(accumulate(group.count for group in scenario.fleet))
     for row in table.rows(_COLUMNS + _OPTIONAL_COLUMNS):
         group, client = _client(row, scenario, ends)
         if "train_s" not in row.cells:
@@ -59,10 +58,6 @@ def read_log(path: Path, scenario: Scenario) -> JobLog:
     return log
 
 
-def group_of(client: int, group_ends: list[int]) -> int:
-    return bisect_right(group_ends, client)
-
-
 def _client(row: Row, scenario: Scenario, group_ends: list[int]) -> tuple[int, int | None]:
     """Its group's place in the fleet, and its number if the row gives that."""
     written, names, count = row.text("client"), scenario.group_names, group_ends[-1]
@@ -77,7 +72,7 @@ def _client(row: Row, scenario: Scenario, group_ends: list[int]) -> tuple[int, i
         raise row.error(f"client is {written!r}. {wanted}: {unknown_name('group', written, names)}") from None
     if not (number.is_integer() and 0 <= number < count):
         raise row.error(f"the scenario has no client {written}. {wanted}.")
-    return group_of(int(number), group_ends), int(number)
+    return bisect_right(group_ends, number), int(number)
 
 
 def _time_s(row: Row, phase: Phase) -> float:

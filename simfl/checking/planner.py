@@ -1,14 +1,15 @@
 """Plans of a scenario's first run, with some keys changed, and their times beside a log's."""
 
+from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
 from statistics import median
 from typing import Any
 
-from simfl.checking.log import PHASES, JobLog, Phase, Target, group_of
+from simfl.checking.log import PHASES, JobLog, Phase, Target
 from simfl.engine.events import JobRecord, Observer
 from simfl.engine.timeline import Timeline
 from simfl.errors import InputError
@@ -40,10 +41,36 @@ def edited(document: Document, edits: Edits) -> Document:
     return document
 
 
+@dataclass(frozen=True)
+class Comparison:
+    """Of one phase of one group. Its times are medians over clients of each client's median job."""
+
+    job_count: int
+    clients: dict[int | None, tuple[float, float]]
+    """The measured and the predicted time of each."""
+
+    @cached_property
+    def measured_s(self) -> float:
+        return median(measured_s for measured_s, _ in self.clients.values())
+
+    @cached_property
+    def predicted_s(self) -> float:
+        return median(predicted_s for _, predicted_s in self.clients.values())
+
+    @property
+    def error(self) -> float:
+        """As a share of the measured time. It is negative if the scenario is too fast."""
+        return (self.predicted_s - self.measured_s) / max(self.measured_s, SHORTEST_S)
+
+
+Comparisons = dict[Target, Comparison]
+
+
 class Plan(Observer):
     """The jobs that went through all three phases, as those of a log have."""
 
-    def __init__(self, scenario: Scenario, shard_sizes: list[int]) -> None:
+    def __init__(self, scenario: Scenario, shard_sizes: list[int], log: JobLog) -> None:
+        self._log = log
         self._scenario = scenario
         self._shard_sizes = shard_sizes
         self._group_ends = list(accumulate(group.count for group in scenario.fleet))
@@ -55,14 +82,24 @@ class Plan(Observer):
         """Those of which a job failed or was interrupted."""
 
     def job_ended(self, record: JobRecord) -> None:
-        group = group_of(record.client, self._group_ends)
+        group = bisect_right(self._group_ends, record.client)
         if record.interrupted or record.outcome == "failed":
             self.cut_groups.add(group)
         elif record.arrival_s is not None:
             self._of_client[record.client].append(record)
             self.of_group[group].append(record)
 
-    def time_s(self, target: Target, client: int | None, count: int) -> float:
+    @cached_property
+    def comparisons(self) -> Comparisons:
+        """With the log, in the order of the fleet, and then of a job's phases."""
+        comparisons = {}
+        for target in sorted(self._log.times_s, key=lambda target: (target.group, PHASES.index(target.phase))):
+            logged = self._log.times_s[target]
+            clients = {each: (median(own), self._predicted_s(target, each, len(own))) for each, own in logged.items()}
+            comparisons[target] = Comparison(sum(map(len, logged.values())), clients)
+        return comparisons
+
+    def _predicted_s(self, target: Target, client: int | None, count: int) -> float:
         """The median time that stands for `count` logged jobs of a client, or of any client of the group."""
         scenario, group = self._scenario, self._scenario.fleet[target.group]
         # Jobs may change as a run goes on, so the first are compared. But a few draws of chance must not be.
@@ -98,12 +135,15 @@ class Plan(Observer):
 class Planner:
     """It loads the data and prices the model once, so that each further plan costs only its events."""
 
-    def __init__(self, run: Run, groups: Collection[int], logged_jobs: int) -> None:
-        """Every plan has a job of each of `groups`."""
+    def __init__(self, run: Run, log: JobLog) -> None:
+        """Every plan has a job of each group that the log names."""
         cache = ProcessCache()
         preflight.check(run, cache, False, Progress())
         self._run = run
-        self._groups = groups
+        self._log = log
+        self._groups = sorted({target.group for target in log.times_s})
+        counts = {target: sum(map(len, clients.values())) for target, clients in log.times_s.items()}
+        logged_jobs = sum(max(counts.get(Target(group, phase), 0) for phase in PHASES) for group in self._groups)
         self._experiment = run.experiment(cache)
         self._lookups = Lookups(run.inputs)
         is_all_steady = all(map(is_steady, run.scenario.fleet))
@@ -114,7 +154,7 @@ class Planner:
     def plan(self, edits: Edits) -> Plan:
         while True:
             scenario = self._scenario(edits)
-            plan, run = Plan(scenario, list(map(len, self._experiment.data.shards))), self._run
+            plan, run = Plan(scenario, list(map(len, self._experiment.data.shards)), self._log), self._run
             with isolated(run.algorithm, run.seed):
                 ending = Timeline(scenario, run.algorithm, self._experiment, Graph(), plan).run()
             if not (missing := [group for group in self._groups if not plan.of_group[group]]):
@@ -160,38 +200,3 @@ def _time_s(job: JobRecord, phase: Phase) -> float:
     }[phase]
     assert start_s is not None and end_s is not None
     return end_s - start_s
-
-
-@dataclass(frozen=True)
-class Comparison:
-    """Of one phase of one group. Its times are medians over clients of each client's median job."""
-
-    job_count: int
-    clients: dict[int | None, tuple[float, float]]
-    """The measured and the predicted time of each."""
-
-    @cached_property
-    def measured_s(self) -> float:
-        return median(measured_s for measured_s, _ in self.clients.values())
-
-    @cached_property
-    def predicted_s(self) -> float:
-        return median(predicted_s for _, predicted_s in self.clients.values())
-
-    @property
-    def error(self) -> float:
-        """As a share of the measured time. It is negative if the scenario is too fast."""
-        return (self.predicted_s - self.measured_s) / max(self.measured_s, SHORTEST_S)
-
-
-Comparisons = dict[Target, Comparison]
-
-
-def compare(log: JobLog, plan: Plan) -> Comparisons:
-    """In the order of the fleet, and then of a job's phases."""
-    comparisons = {}
-    for target in sorted(log.times_s, key=lambda target: (target.group, PHASES.index(target.phase))):
-        logged = log.times_s[target]
-        clients = {each: (median(times), plan.time_s(target, each, len(times))) for each, times in logged.items()}
-        comparisons[target] = Comparison(sum(map(len, logged.values())), clients)
-    return comparisons

@@ -52,11 +52,9 @@ def _moved(document: Document, folder: Path) -> Document:
         return value
 
     moved = replace(document, content=move(document.content, "", ""), folder=folder)
-    try:
+    with suppress(InputError):
         if _settings(moved) == settings:
             return moved
-    except InputError:
-        pass
     raise InputError(f"the scenario's paths could not be made to start from {folder}. Write it into {document.folder}.")
 
 
