@@ -4,8 +4,7 @@ from simfl.charts import Heatmap, Trend
 from simfl.data.client_data import Task
 from simfl.data.partition import Indices
 from simfl.errors import InputError
-from simfl.models.hub.adapters import HeadAlone, PeftLora, require_pretrained
-from simfl.models.hub.classifier import Classifier
+from simfl.models.hub.classifier import Classifier, HeadAlone, PeftLora, require_pretrained
 from simfl.models.seeding import seeded_globals
 from simfl.models.zoo import Adaptation, ModelSpec
 from simfl.parts.base import Codec, Freezer, NamedModel, Objective, Preset, Routine, Selector, ServerRule

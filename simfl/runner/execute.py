@@ -19,7 +19,7 @@ from simfl.engine.server import Coordinator
 from simfl.engine.timeline import Experiment, Timeline
 from simfl.errors import describe, is_full_disk
 from simfl.files import write_json, write_text
-from simfl.models.hub.adapters import save_adapter
+from simfl.models.hub.classifier import save_adapter
 from simfl.models.seeding import seeded_globals
 from simfl.parts.base import Algorithm
 from simfl.randomness import torch_seed

@@ -19,8 +19,7 @@ from simfl.devices.profiles import Profile, load_profile
 from simfl.errors import InputError, describe
 from simfl.files import Inputs
 from simfl.kernels import why_unavailable
-from simfl.models.hub.finding import checksum, locate, matches
-from simfl.models.pretrained import download
+from simfl.models.hub.finding import checksum, download, locate, matches
 from simfl.models.seeding import seeded_globals
 from simfl.registry.resolving import Resolved
 from simfl.scenario.document import Document

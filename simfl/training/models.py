@@ -12,8 +12,7 @@ from simfl.data.sources import DataSpec
 from simfl.devices.counts import OperatorCounts
 from simfl.files import Inputs
 from simfl.models.hub.classifier import Classifier
-from simfl.models.layers import Layers, find_layers
-from simfl.models.pretrained import load_pretrained
+from simfl.models.layers import Layers, find_layers, load_pretrained
 from simfl.models.state import leaving_no_trace
 from simfl.models.zoo import Adaptation, ModelSpec
 from simfl.scenario.schema import Scenario

@@ -8,7 +8,7 @@ from simfl.algorithms.fedlscl import rule
 from simfl.algorithms.fedlscl.client import Consistency
 from simfl.algorithms.fedlscl.distillation import BIAS, WEIGHT, distil, lesson
 from simfl.algorithms.fedlscl.model import WithGenerator
-from simfl.models.hub.adapters import PeftLora
+from simfl.models.hub.classifier import PeftLora
 from simfl.models.zoo import ModelSpec
 from simfl.parts import NamedModel
 from simfl.training.batches import Batch, DrawnFrom, Extra

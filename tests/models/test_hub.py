@@ -11,8 +11,7 @@ from PIL import Image
 from transformers import AutoImageProcessor, AutoModelForImageClassification, BitImageProcessor
 
 import simfl
-from simfl.models.hub.adapters import HeadAlone, PeftLora
-from simfl.models.hub.classifier import Memory, remember_fixed_blocks
+from simfl.models.hub.classifier import HeadAlone, Memory, PeftLora, remember_fixed_blocks
 from simfl.models.hub.loading import HubModel, Preprocessing
 from simfl.models.zoo import ModelSpec
 from simfl.runner.expand import expand

@@ -1,15 +1,23 @@
-"""A pretrained network as a plain module from samples to class scores."""
+"""A pretrained network as a plain module, and training little of it: its head alone, or LoRA adapters as well."""
 
 import hashlib
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+import re
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
 from copy import deepcopy
-from typing import Any, Self
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
 
 import torch
+from safetensors.torch import save
 from torch import Tensor, nn
 
 from simfl.errors import InputError
+from simfl.files import write_bytes, write_json
+
+if TYPE_CHECKING:
+    from simfl.models.zoo import ModelSpec
 
 _QUERY_AND_VALUE = ("q_proj", "v_proj", "query", "value", "q_lin", "v_lin", "qkv")
 _MOST_BYTES = 2**30
@@ -108,12 +116,62 @@ def _leave_out_frozen_base(module: Classifier, saved: dict[str, Tensor], prefix:
                 del saved[name]
 
 
+def require_pretrained(module: nn.Module) -> Classifier:
+    if not isinstance(module, Classifier):
+        raise InputError("this algorithm adapts a pretrained model. Name one like 'model: hf:facebook/dinov2-small'.")
+    return module
+
+
+@dataclass(frozen=True)
+class HeadAlone:
+    def __call__(self, module: nn.Module, spec: "ModelSpec") -> nn.Module:
+        classifier = require_pretrained(module)
+        classifier.freeze_base(len(classifier.blocks), classifier.is_head)
+        return classifier
+
+
+@dataclass(frozen=True)
+class PeftLora:
+    rank: int
+    alpha: float
+    blocks: int | None
+    targets: tuple[str, ...] | None
+
+    def __call__(self, module: nn.Module, spec: "ModelSpec") -> nn.Module:
+        from peft import LoraConfig, get_peft_model  # Takes seconds.
+
+        classifier = require_pretrained(module)
+        names, first_block = classifier.projections(self.blocks, self.targets)
+        options: dict[str, Any] = {"r": self.rank, "lora_alpha": self.alpha, "modules_to_save": list(classifier.head)}
+        # A pattern, because peft would keep a list as a set, and save it in a different order each time.
+        config = LoraConfig(target_modules="|".join(map(re.escape, names)), **options)
+        network: Any = classifier.network
+        classifier.network = get_peft_model(network, config)
+        config.base_model_name_or_path = spec.hub.name if spec.hub else None
+        trained = {name for name, parameter in classifier.named_parameters() if parameter.requires_grad}
+        classifier.freeze_base(first_block, trained.__contains__)
+        return classifier
+
+
+def save_adapter(module: nn.Module, folder: Path) -> None:
+    """Write what `PeftModel.from_pretrained` reads, if the module has such adapters."""
+    network: Any = module.network if isinstance(module, Classifier) else None
+    if not hasattr(network, "peft_config"):
+        return
+    from peft import get_peft_model_state_dict
+
+    folder.mkdir(parents=True, exist_ok=True)
+    tensors = get_peft_model_state_dict(network, save_embedding_layers=False)
+    write_bytes(folder / "adapter_model.safetensors", save(tensors, {"format": "pt"}))
+    write_json(folder / "adapter_config.json", network.peft_config["default"].to_dict() | {"inference_mode": True})
+
+
+@dataclass
 class Memory:
     """What left the last fixed block, by the sample's content. Models with the same fixed blocks share one."""
 
-    def __init__(self) -> None:
-        self.outputs: dict[bytes, Tensor] = {}
-        self.size_bytes = 0
+    outputs: dict[bytes, Tensor] = field(default_factory=dict)
+    size_bytes: int = 0
 
 
 class _Reached(Exception):
@@ -138,7 +196,11 @@ class _Shortcut:
         self._memory = memory
 
     def __call__(self, inputs: Tensor) -> Tensor:
-        with _replaced(self._fixed, torch.cat([self._recall(sample) for sample in inputs])):
+        recalled = torch.cat([self._recall(sample) for sample in inputs])
+        with ExitStack() as stack:
+            for block in self._fixed:
+                block.forward = lambda *_, **__: recalled
+                stack.callback(delattr, block, "forward")
             return self._run_network(inputs)
 
     def _recall(self, sample: Tensor) -> Tensor:
@@ -163,14 +225,3 @@ class _Shortcut:
             output: Tensor = reached.args[0]
             return output
         raise RuntimeError("the model does not call its blocks")
-
-
-@contextmanager
-def _replaced(blocks: list[nn.Module], output: Tensor) -> Iterator[None]:
-    for block in blocks:
-        block.forward = lambda *_, **__: output
-    try:
-        yield
-    finally:
-        for block in blocks:
-            del block.forward

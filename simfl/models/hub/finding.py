@@ -34,7 +34,7 @@ def locate(name: str) -> Path:
     if cached and not _unknown_files(cached):
         return cached
     try:
-        folder = _download(name, cached)
+        folder = _download_folder(name, cached)
     except Exception as error:  # The hub's errors have no common base.
         if cached:  # It may well be enough. Whoever misses a file adds `advice_if_incomplete`.
             return cached
@@ -43,6 +43,19 @@ def locate(name: str) -> Path:
             f"({type(error).__name__}).\n{_how_to_fetch(name)}"
         ) from None
     return locate(str(folder.resolve()))
+
+
+def download(name: str) -> Path:
+    """The model.safetensors of a Hugging Face repository, from the hub's cache if it is there."""
+    from huggingface_hub import hf_hub_download
+
+    try:
+        return Path(hf_hub_download(name, _WEIGHTS))
+    except Exception as error:  # Its errors have no common base.
+        raise InputError(
+            f"{name!r} is no .safetensors file, and the hub did not give it ({type(error).__name__}). "
+            f"Download huggingface.co/{name}/resolve/main/model.safetensors, and name that file."
+        ) from None
 
 
 def advice_if_incomplete(folder: Path) -> str:
@@ -64,7 +77,7 @@ def _cached(name: str) -> Path | None:
     return None
 
 
-def _download(name: str, cached: Path | None) -> Path:
+def _download_folder(name: str, cached: Path | None) -> Path:
     from huggingface_hub import HfApi, snapshot_download
 
     revision = cached.name if cached else None  # Its commit, so that the rest fits the weights that are there.
@@ -122,17 +135,12 @@ def _matching(folder: Path, patterns: list[str]) -> list[Path]:
 
 
 def _has_weights(folder: Path) -> bool:
-    shards = (
-        set() if (folder / _WEIGHTS).is_file() else set(_read(folder / _SHARD_INDEX).get("weight_map", {}).values())
-    )
-    return all((folder / file).is_file() for file in (_CONFIG, *shards)) and any(folder.glob("*.safetensors"))
-
-
-def _read(path: Path) -> dict[str, Any]:
-    try:
-        return dict(json.loads(path.read_bytes()))
-    except (OSError, ValueError, TypeError):  # Loading the model will report a damaged one.
-        return {}
+    index: dict[str, Any] = {}
+    if not (folder / _WEIGHTS).is_file():
+        with suppress(OSError, ValueError, TypeError):  # Loading the model will report a damaged one.
+            index = dict(json.loads((folder / _SHARD_INDEX).read_bytes()))
+    needed = [_CONFIG, *index.get("weight_map", {}).values()]
+    return all((folder / file).is_file() for file in needed) and any(folder.glob("*.safetensors"))
 
 
 def _how_to_fetch(name: str) -> str:
