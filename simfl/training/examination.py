@@ -17,8 +17,7 @@ from simfl.models.state import in_mode, leaving_no_trace, state_of, uncompiled
 from simfl.training.optimisers import Optimiser
 from simfl.training.problem import Problem
 from simfl.training.resident import ResidentModel
-from simfl.usercode.generators import is_generator
-from simfl.usercode.memento import Change, have_same_bits
+from simfl.usercode.memento import Change, have_same_bits, is_generator
 
 _STEPS, _BATCH_SIZE, _LR = 3, 8, 0.01
 _LONG_RUN = 10**6

@@ -10,8 +10,7 @@ import torch
 from simfl.errors import RunError
 from simfl.models.seeding import seed_globals, seeded_globals
 from simfl.usercode.capture import Captured
-from simfl.usercode.generators import is_generator
-from simfl.usercode.memento import ABSENT, Change, Memento
+from simfl.usercode.memento import ABSENT, Change, Memento, is_generator
 
 T = TypeVar("T")
 _WATCHED_ITEMS = 32  # Or every call would go through all of a long log.

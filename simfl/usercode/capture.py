@@ -12,9 +12,10 @@ from types import CellType, FunctionType, MemberDescriptorType, MethodType, Modu
 from typing import Any, Generic, TypeVar
 
 import numpy as np
+import torch
 from torch import Tensor, nn
 
-from simfl.usercode import generators
+from simfl.usercode.memento import Generator, is_generator
 from simfl.usercode.reach import PLAIN_TYPES, attribute_tables, cells_of, globals_of, is_users, names_in
 
 T = TypeVar("T")
@@ -79,9 +80,8 @@ class _Copier:
         return clone
 
     def _new(self, value: Any) -> Any:
-        if type(value) in (dict, list) and PLAIN_TYPES.issuperset(
-            map(type, value.values() if type(value) is dict else value)
-        ):
+        entries = value.values() if type(value) is dict else value
+        if type(value) in (dict, list) and PLAIN_TYPES.issuperset(map(type, entries)):
             return value.copy()  # Much faster, for the rows of a long log.
         if isinstance(value, type):
             return self._class(value)
@@ -94,9 +94,9 @@ class _Copier:
             return partial(self.copy(value.func), *self.copy(value.args), **self.copy(value.keywords))
         if isinstance(value, Tensor | np.ndarray | nn.Module):
             return value.clone() if isinstance(value, Tensor) else deepcopy(value)
-        if generators.is_generator(value):
+        if is_generator(value):
             clone = deepcopy(value)
-            generators.jump(value)  # Or the next function would draw the same numbers.
+            _jump(value)  # Or the next function would draw the same numbers.
             return clone
         if isinstance(value, tuple):
             items = list(map(self.copy, value))
@@ -173,3 +173,13 @@ class _Copier:
             self._mention(getattr(member, "__func__", member))
         elif name in vars(kind) and not (name.startswith("__") or callable(member) or hasattr(member, "__get__")):
             self.class_attributes.append((kind, name, self.copy(member)))
+
+
+def _jump(generator: Generator) -> None:
+    """Move it to an unrelated place, which follows from the place where it is."""
+    if isinstance(generator, torch.Generator):
+        generator.manual_seed(int(torch.randint(2**62, (), generator=generator, device=generator.device)))
+    elif isinstance(generator, np.random.Generator):
+        generator.bit_generator.state = type(generator.bit_generator)(int(generator.integers(2**62))).state
+    else:
+        generator.seed(int(generator.random() * 2**32))

@@ -11,6 +11,7 @@ import sys
 from collections import defaultdict
 from collections.abc import ItemsView, Iterator, KeysView, Mapping, ValuesView
 from contextlib import suppress
+from functools import reduce
 from importlib import import_module
 from importlib.metadata import EntryPoint
 from importlib.util import find_spec
@@ -26,7 +27,7 @@ from pydantic import BaseModel
 
 from simfl.errors import is_library
 from simfl.usercode.memento import bytes_of
-from simfl.usercode.reach import attribute_tables, cells_of, globals_of, is_importable, is_users, names_in, wrapped_by
+from simfl.usercode.reach import attribute_tables, cells_of, globals_of, is_users, names_in, wrapped_by
 from simfl.usercode.source import PACKAGE_NAME, SOURCE_NAME, Source
 
 # What Python and pydantic put into a class, and may fill in later.
@@ -96,8 +97,10 @@ def _package_texts(name: str) -> list[tuple[str, bytes]]:
 
 def _library_function(function: FunctionType) -> list[Any]:
     """A decorator's wrapper, or what a factory returned, holds the user's code and values in its closure."""
-    if is_importable(function) and not is_users(sys.modules[function.__module__]):
-        return [function.__module__, function.__qualname__]
+    with suppress(AttributeError, KeyError):  # Its module and name do not lead back to one that a call has made.
+        module = sys.modules[function.__module__]
+        if reduce(getattr, function.__qualname__.split("."), module) is function and not is_users(module):
+            return [function.__module__, function.__qualname__]
     held = [cell.cell_contents for cell in cells_of(function).values()]
     return [function.__code__.co_qualname, held, function.__defaults__, vars(function)]
 
@@ -120,16 +123,13 @@ def _code_parts(value: Any) -> list[Any]:
         return [value.code]
     if isinstance(value, torch.nn.Module):
         members = {name: member for name, member in vars(value).items() if name != "training"}
-        hooks = {name: list(each.values()) for name, each in members.items() if _holds_hooks(name, each)}
+        tables = {name: each for name, each in members.items() if name.startswith("_") and isinstance(each, dict)}
+        # Hooks are keyed by a counter of the process.
+        hooks = {name: list(each.values()) for name, each in tables.items() if "_hooks" in name}
         return [type(value), members | hooks]
     if isinstance(value, BaseModel):
         return [type(value), *attribute_tables(value)]
     return wrapped_by(value) or _reduced(value)
-
-
-def _holds_hooks(name: str, member: object) -> bool:
-    """Those are keyed by a counter of the process."""
-    return name.startswith("_") and "_hooks" in name and isinstance(member, dict)
 
 
 def _reduced(value: Any) -> list[Any]:
@@ -137,21 +137,17 @@ def _reduced(value: Any) -> list[Any]:
     if isinstance(value, IOBase):
         return [type(value)]
     try:
-        reduce = copyreg.dispatch_table.get(type(value))
-        reduced = reduce(value) if reduce else value.__reduce_ex__(4)
+        reducer = copyreg.dispatch_table.get(type(value))
+        reduced = reducer(value) if reducer else value.__reduce_ex__(4)
     except Exception:
         # A lock or a connection has no value to speak of, but these may hide code or numbers.
         hides_something = isinstance(value, Iterator) or (callable(value) and not hasattr(value, "__objclass__"))
-        return [type(value), uuid4().hex if hides_something and not _is_plumbing(value) else None]
+        is_plumbing = type(value).__module__ in ("weakref", "torch._ops")  # The latter are PyTorch's own operators.
+        return [type(value), uuid4().hex if hides_something and not is_plumbing else None]
     if isinstance(reduced, str):  # By name alone, as a function under `functools.cache` is.
         attributes = attribute_tables(value) if is_users(type(value)) else None
         return [reduced, getattr(value, "__wrapped__", None), type(value), attributes]
     return [[*each] if isinstance(each, Iterator) else each for each in reduced]
-
-
-def _is_plumbing(value: Any) -> bool:
-    """A weak reference, or one of PyTorch's own operators."""
-    return type(value).__module__ in ("weakref", "torch._ops")
 
 
 def _imported(code: CodeType) -> list[Any]:

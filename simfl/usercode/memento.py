@@ -1,5 +1,7 @@
 """Remembering all the state that some objects hold, to see later what has changed, and to put it back."""
 
+import pickle
+import random
 from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -15,8 +17,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from simfl.usercode import generators
 from simfl.usercode.reach import PLAIN_TYPES, attribute_tables, cells_of, is_users, names_in, slots_of, wrapped_by
+
+Generator = torch.Generator | np.random.Generator | np.random.RandomState | random.Random
 
 ABSENT = object()
 _LARGE = 10_000
@@ -35,6 +38,8 @@ class Change:
     write: Callable[[Any], object]
 
 
+_Read = Callable[[], Any]
+_Write = Callable[[Any], object]
 _Watch = Callable[[], Iterable[Change]]
 
 
@@ -78,12 +83,12 @@ class Memento:
             self._remember_tensor(name, value)
         elif isinstance(value, np.ndarray):
             if value.flags.writeable and not value.dtype.hasobject:
-                self._watch(
-                    name, value, value.copy, partial(np.copyto, value), lambda a: a.tobytes() == value.tobytes()
-                )
-        elif generators.is_generator(value):
-            read = partial(generators.state_of, value)
-            self._watch(name, value, read, partial(generators.set_state, value), lambda state: state == read())
+                write = partial(np.copyto, value)
+                self._watch(name, value, value.copy, write, lambda before: before.tobytes() == value.tobytes())
+        elif is_generator(value):
+            get, put = _state_accessors(value)
+            read = lambda: pickle.dumps(get())  # noqa: E731
+            self._watch(name, value, read, lambda state: put(pickle.loads(state)), lambda state: state == read())
         elif isinstance(value, dict):
             self._watch_entries(lambda _: name, value)
             return self._items(name, value.items())
@@ -121,46 +126,39 @@ class Memento:
             self._watch_entries(lambda key: f"{prefix}{key}", table)
             yield from ((f"{prefix}{key}", item) for key, item in table.items() if key not in inner)
         if isinstance(value, torch.jit.ScriptModule):  # Its members are kept in C++.
-            members = (
-                *value.named_children(),
-                *value.named_parameters(recurse=False),
-                *value.named_buffers(recurse=False),
-            )
-            yield from ((f"{prefix}{key}", item) for key, item in members)
+            tensors = [*value.named_parameters(recurse=False), *value.named_buffers(recurse=False)]
+            yield from ((f"{prefix}{key}", item) for key, item in [*value.named_children(), *tensors])
         for key in slots_of(value):
-            self._watch_attribute(f"{prefix}{key}", value, key)
-            yield f"{prefix}{key}", getattr(value, key)
+            yield self._watch_attribute(f"{prefix}{key}", value, key)
 
     def _remember_code(self, name: str, value: Any) -> Iterator[tuple[str, object]]:
         if isinstance(value, FunctionType):
             for variable, cell in cells_of(value).items():
-                self._watch_attribute(variable, cell, "cell_contents")
-                yield variable, cell.cell_contents
+                yield self._watch_attribute(variable, cell, "cell_contents")
             if is_users(value):
                 yield from ((value.__name__, each) for each in (value.__defaults__, vars(value)))
-                yield from self._remember_names("", value.__globals__, names_in(value.__code__), _put)
+                space = value.__globals__
+                yield from self._remember_names("", space, names_in(value.__code__), partial(_put, space))
         elif is_users(value):
             names = [key for key in vars(value) if key == "__call__" or not key.startswith(("__", "_abc_"))]
             prefix = f"{value.__name__.rpartition('.')[2]}."
-            yield from self._remember_names(prefix, vars(value), names, lambda _, *entry: setattr(value, *entry))
+            yield from self._remember_names(prefix, vars(value), names, partial(setattr, value))
             yield from ((name, base) for base in getattr(value, "__bases__", ()))
 
     def _remember_names(
-        self, prefix: str, space: Mapping[str, Any], names: list[str], put: Callable[[Any, str, Any], None]
+        self, prefix: str, space: Mapping[str, Any], names: list[str], put: Callable[[str, Any], None]
     ) -> Iterator[tuple[str, object]]:
-        saved = {key: space.get(key, ABSENT) for key in names if not key.startswith("__simfl")}
+        for key in (key for key in names if not key.startswith("__simfl")):
+            yield self._watch_variable(f"{prefix}{key}", space, partial(space.get, key, ABSENT), partial(put, key))
 
-        def watch() -> Iterator[Change]:
-            for key, before in saved.items():
-                if (after := space.get(key, ABSENT)) is not before:
-                    yield Change(f"{prefix}{key}", space, before, after, partial(put, space, key))
+    def _watch_attribute(self, name: str, holder: object, key: str) -> tuple[str, object]:
+        read, write = partial(getattr, holder, key, ABSENT), partial(object.__setattr__, holder, key)
+        return self._watch_variable(name, holder, read, write)
 
-        self._watches.append(watch)
-        return ((f"{prefix}{key}", item) for key, item in saved.items())
-
-    def _watch_attribute(self, name: str, holder: object, key: str) -> None:
-        read = partial(getattr, holder, key, ABSENT)
-        self._watch(name, holder, read, partial(object.__setattr__, holder, key), lambda before: before is read())
+    def _watch_variable(self, name: str, holder: object, read: _Read, write: _Write) -> tuple[str, object]:
+        """Watch for another object to take its place, and return the one that it holds now."""
+        self._watch(name, holder, read, write, lambda before: before is read())
+        return name, read()
 
     def _watch_entries(self, name_of: Callable[[Any], str], table: dict[Any, Any]) -> None:
         saved = dict(table)
@@ -177,14 +175,7 @@ class Memento:
 
         self._add(watch, table)
 
-    def _watch(
-        self,
-        name: str,
-        holder: object,
-        read: Callable[[], Any],
-        write: Callable[[Any], object],
-        is_same: Callable[[Any], bool],
-    ) -> None:
+    def _watch(self, name: str, holder: object, read: _Read, write: _Write, is_same: Callable[[Any], bool]) -> None:
         before = read()
         self._add(lambda: () if is_same(before) else [Change(name, holder, before, read(), write)], holder)
 
@@ -194,6 +185,22 @@ class Memento:
             self._watches_of_empty.append(watch)
         else:
             self._watches.append(watch)
+
+
+def is_generator(value: object) -> bool:
+    """Whether it is a random generator of any of the usual kinds."""
+    return isinstance(value, Generator) and not isinstance(value, random.SystemRandom)
+
+
+def _state_accessors(generator: Generator) -> tuple[_Read, _Write]:
+    """The functions that get and set its state, in a form whose pickles are equal for equal states."""
+    if isinstance(generator, torch.Generator):
+        return lambda: generator.get_state().numpy(), lambda state: generator.set_state(torch.from_numpy(state))
+    if isinstance(generator, np.random.Generator):
+        return lambda: generator.bit_generator.state, partial(setattr, generator.bit_generator, "state")
+    if isinstance(generator, random.Random):
+        return generator.getstate, generator.setstate
+    return generator.get_state, generator.set_state
 
 
 def have_same_bits(one: Tensor, other: Tensor) -> bool:

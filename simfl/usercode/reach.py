@@ -2,8 +2,7 @@
 
 import sys
 from collections.abc import Iterable
-from contextlib import suppress
-from functools import partial, reduce
+from functools import partial
 from inspect import unwrap
 from types import CellType, CodeType, FunctionType, MemberDescriptorType, MethodType, ModuleType
 from typing import Any
@@ -26,13 +25,6 @@ def is_users(value: type | FunctionType | ModuleType) -> bool:
     # A class that is made by `exec` in a bare namespace claims to be built in.
     is_made_up = value.__module__ == "builtins" and any(isinstance(each, FunctionType) for each in vars(value).values())
     return is_made_up or not _is_library_module(value.__module__)
-
-
-def is_importable(value: Any) -> bool:
-    """Whether its module and name lead back to it, as they do not for one that a call has made."""
-    with suppress(AttributeError, KeyError):
-        return reduce(getattr, value.__qualname__.split("."), sys.modules[value.__module__]) is value
-    return False
 
 
 def names_in(code: CodeType) -> list[str]:
