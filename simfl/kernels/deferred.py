@@ -13,7 +13,7 @@ from torch import Tensor
 from torch.nn import functional
 from torch.utils._pytree import tree_map_only
 
-from simfl.kernels.stages import Chain, Stage
+from simfl.kernels.autograd import Chain, Stage, are_native
 
 # Beyond these sizes PyTorch's own kernels are as fast: the data of eight samples no longer fits the cache.
 _MOST_IMAGE_VALUES = 40_000
@@ -81,9 +81,8 @@ class Deferred:
         fits = self._can_extend() and are_native(weight, bias) and weight.ndim == len(self.shape) == 2
         if fits and _LEAST_DENSE_INPUTS <= weight.shape[1] == self.shape[1] and weight.numel() <= _MOST_DENSE_WEIGHTS:
             shape = (self.shape[0], weight.shape[0])
-            return Deferred(
-                self.inputs, self.chain.then(Stage((*self.shape, shape[1]), shape), weight, bias), shape, True
-            )
+            chain = self.chain.then(Stage((*self.shape, shape[1]), shape), weight, bias)
+            return Deferred(self.inputs, chain, shape, True)
         return functional.linear(self.tensor(), weight, bias)
 
     def _can_extend(self) -> bool:
@@ -134,8 +133,10 @@ def as_tensor(value: Any) -> Any:
     return value.tensor() if isinstance(value, Deferred) else value
 
 
-def defer_convolution(inputs: Any, weight: Tensor, bias: Tensor | None, padding: tuple[int, int]) -> Any:
-    """A convolution of stride 1, deferred if the kernels suit its shapes."""
+def defer_convolution(layer: Any, inputs: Any) -> Any:
+    """The forward pass of a convolution of stride 1, deferred if the kernels suit its shapes."""
+    left, _, top, _ = layer._reversed_padding_repeated_twice  # This also spells out "same" and "valid".
+    weight, bias, padding = layer.weight, layer.bias, (top, left)
     continues = isinstance(inputs, Deferred) and inputs._can_extend() and inputs._is_pooled
     if not continues:
         inputs = as_tensor(inputs)
@@ -151,13 +152,3 @@ def defer_convolution(inputs: Any, weight: Tensor, bias: Tensor | None, padding:
             chain = (inputs.chain if continues else Chain()).then(stage, weight, bias)
             return Deferred(source, chain, (samples, filters, rows, columns), is_pooled=False)
     return functional.conv2d(as_tensor(inputs), weight, bias, padding=padding)
-
-
-def are_native(weight: Any, bias: Any) -> bool:
-    """Whether the kernels can read these as they lie."""
-    for tensor in (weight,) if bias is None else (weight, bias):
-        if not (
-            isinstance(tensor, Tensor) and tensor.dtype == torch.float32 and tensor.is_cpu and tensor.is_contiguous()
-        ):
-            return False
-    return (bias is None or bias.shape == weight.shape[:1]) and not torch.is_autocast_enabled("cpu")

@@ -1,5 +1,5 @@
 /* The Python binding. Each function takes whole numbers: its shape's fields, then its tensors' addresses.
- * stages.py and winograd.py, the only callers, make sure that those agree. */
+ * autograd.py, the only caller, makes sure that those agree. */
 
 #include <Python.h>
 

@@ -10,9 +10,9 @@ import torch
 from torch import Tensor, nn
 
 from simfl.devices.operators import OperatorWatcher
-from simfl.kernels import PYTORCH, winograd
+from simfl.kernels import PYTORCH
+from simfl.kernels.autograd import Chain, suits_winograd, winograd
 from simfl.kernels.deferred import Deferred, as_tensor, defer_convolution
-from simfl.kernels.stages import Chain
 from simfl.models.seeding import seeded_globals
 from simfl.models.state import in_mode, leaving_no_trace
 
@@ -41,7 +41,7 @@ def tuned(build: Callable[[], nn.Module], inputs: Tensor) -> tuple[nn.Module, st
 def _fused(module: nn.Module, inputs: Tensor) -> str | None:
     convolutions = [layer for layer in module.modules() if _is_plain_convolution(layer)]
     for layer in convolutions:
-        layer.forward = partial(_deferred_forward, layer)
+        layer.forward = partial(defer_convolution, layer)
     with leaving_no_trace(module), _UnfusedWeights() as unfused, torch.no_grad(), seeded_globals(0):
         as_tensor(in_mode(module, training=False)(inputs.clone()))
     for layer in convolutions:
@@ -88,8 +88,8 @@ def _channels_last(module: nn.Module) -> str:
     for layer in module.modules():
         if isinstance(layer, nn.Conv2d):
             layer.register_forward_pre_hook(lambda _, inputs: inputs[0].contiguous(memory_format=torch.channels_last))
-            if _is_plain_convolution(layer) and winograd.suits(layer):
-                layer.forward = partial(winograd.convolve, layer)  # type: ignore[method-assign]
+            if _is_plain_convolution(layer) and suits_winograd(layer):
+                layer.forward = partial(winograd, layer)  # type: ignore[method-assign]
                 path = "winograd"
     return path
 
@@ -99,11 +99,6 @@ def _is_plain_convolution(layer: nn.Module) -> bool:
         return False
     is_centred = layer.padding != "same" or all(side % 2 for side in layer.kernel_size)
     return is_centred and (layer.stride, layer.dilation, layer.groups) == ((1, 1), (1, 1), 1)
-
-
-def _deferred_forward(layer: Any, inputs: Any) -> Any:
-    columns, _, rows, _ = layer._reversed_padding_repeated_twice  # This also spells out "same" and "valid".
-    return defer_convolution(inputs, layer.weight, layer.bias, (rows, columns))
 
 
 class _UnfusedWeights(OperatorWatcher):

@@ -18,7 +18,8 @@ from tests.support import toy
 if reason := why_unavailable():
     pytest.skip(reason, allow_module_level=True)
 
-from simfl.kernels import _native, winograd
+from simfl.kernels import _native
+from simfl.kernels.autograd import winograd
 from simfl.kernels.tuning import _fused, tuned
 
 
@@ -75,7 +76,7 @@ def test_winograd_agrees_with_pytorch(batch, channels, filters, height, width, h
     layer = nn.Conv2d(channels, filters, 3, padding=1, bias=has_bias).requires_grad_(trains)
     inputs = torch.randn(batch, channels, height, width, requires_grad=passes_gradient)
     fast = deepcopy(layer)
-    fast.forward = lambda x: winograd.convolve(fast, x)
+    fast.forward = lambda x: winograd(fast, x)
     found, expected = (tree_leaves(outputs_and_gradients(each, inputs)) for each in (fast, layer))
     assert not torch.equal(found[0], expected[0])
     for one, other in zip(found, expected, strict=True):
