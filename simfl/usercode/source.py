@@ -28,7 +28,7 @@ SOURCE_NAME = "__simfl_source__"
 
 
 @dataclass(frozen=True)
-class Source:
+class Source(MetaPathFinder):
     """The texts as they were at one moment, so that a later edit cannot slip into a run, and a cluster needs no files.
 
     Each module is loaded inside a package that is named after its folder and its texts. So two folders may each have
@@ -88,17 +88,34 @@ class Source:
         return f"{package}.{name}" if package else name
 
     def open(self) -> None:
-        if not any(isinstance(each, _Finder) and each.source == self for each in sys.meta_path):
-            sys.meta_path.insert(0, _Finder(self))
+        if self not in sys.meta_path:
+            sys.meta_path.insert(0, self)
         for package in self.packages.values():
             if package not in sys.modules:
                 cloudpickle.register_pickle_by_value(import_module(package))
 
     def close(self) -> None:
         """Forget its modules, so that they run anew when they are next asked for."""
-        sys.meta_path[:] = [each for each in sys.meta_path if not (isinstance(each, _Finder) and each.source == self)]
+        sys.meta_path[:] = [each for each in sys.meta_path if each != self]
         for name in [name for name in sys.modules if name.partition(".")[0] in self.packages.values()]:
             del sys.modules[name]
+
+    def find_spec(self, fullname: str, path: object = None, target: object = None) -> ModuleSpec | None:
+        """Python's imports ask this for as long as the source is open."""
+        package, *inner = fullname.split(".")
+        if package not in self.packages.values():
+            return None
+        place = "/".join(inner)
+        candidates = [self.path.name] if place == self.own_name else [f"{place}/__init__.py", f"{place}.py"]
+        file = next(filter(self.texts.__contains__, candidates), None)
+        if inner and not file and not any(name.startswith(f"{place}/") for name in self.texts):
+            return None
+        origin = self.path.parent / (file or Path(place, "__init__.py"))
+        spec = ModuleSpec(fullname, _Loader(fullname, origin, self, file), origin=str(origin))
+        spec.has_location = bool(file)
+        if origin.name == "__init__.py" and file != self.path.name:
+            spec.submodule_search_locations = [str(origin.parent)]
+        return spec
 
     @contextmanager
     def importable(self) -> Iterator[None]:
@@ -119,8 +136,8 @@ class Source:
 
 def close_sources() -> None:
     """So that each study of a notebook runs the files again, and they see today's surroundings."""
-    for finder in [each for each in sys.meta_path if isinstance(each, _Finder)]:
-        finder.source.close()
+    for source in [each for each in sys.meta_path if isinstance(each, Source)]:
+        source.close()
 
 
 def _unique_name(*content: object) -> str:
@@ -131,27 +148,6 @@ def _unique_name(*content: object) -> str:
 class _Module(ModuleType):
     def __reduce__(self) -> tuple[Any, ...]:
         return vars(self)[SOURCE_NAME].module, (self.__name__,)
-
-
-class _Finder(MetaPathFinder):
-    def __init__(self, source: Source) -> None:
-        self.source = source
-
-    def find_spec(self, fullname: str, path: object = None, target: object = None) -> ModuleSpec | None:
-        source, (package, *inner) = self.source, fullname.split(".")
-        if package not in source.packages.values():
-            return None
-        place = "/".join(inner)
-        candidates = [source.path.name] if place == source.own_name else [f"{place}/__init__.py", f"{place}.py"]
-        file = next(filter(source.texts.__contains__, candidates), None)
-        if inner and not file and not any(name.startswith(f"{place}/") for name in source.texts):
-            return None
-        origin = source.path.parent / (file or Path(place, "__init__.py"))
-        spec = ModuleSpec(fullname, _Loader(fullname, origin, source, file), origin=str(origin))
-        spec.has_location = bool(file)
-        if origin.name == "__init__.py" and file != source.path.name:
-            spec.submodule_search_locations = [str(origin.parent)]
-        return spec
 
 
 class _Loader(SourceFileLoader):
