@@ -20,26 +20,27 @@ _MOST_FRESH_LAYERS = 4  # MOON's deepest head, with its output layer.
 _WEIGHT_OF = re.compile(r"(.+?)\.(?:parametrizations\.weight\.original\d*|weight(?:_g|_v|_orig)?)")
 
 
-class _FirstUses(OperatorWatcher):
-    def __init__(self, module: nn.Module) -> None:
+class OperatorLog(OperatorWatcher):
+    """Each operator that runs inside its `with` block, with the ids of the tensors that it is given."""
+
+    def __init__(self) -> None:
         super().__init__()
-        self._names = {id(p): name for name, p in module.named_parameters() if p.requires_grad}
-        self.used: dict[str, Tensor] = {}
+        self.calls: list[tuple[Any, list[int]]] = []
 
     def see(self, func: Any, args: Any, inputs: list[Tensor], result: Any) -> None:
-        for tensor in inputs:
-            if name := self._names.get(id(tensor)):
-                self.used.setdefault(name, tensor)
+        self.calls.append((func, list(map(id, inputs))))
 
 
 def find_layers(module: nn.Module, inputs: Tensor) -> Layers:
     """A layer is a conv or dense weight, with the biases and norms that are used before the next one."""
     inputs = inputs.to(next(module.parameters()).device)
-    with leaving_no_trace(module), seeded_globals(0), _FirstUses(module) as uses:
+    trained = {id(each): (name, each) for name, each in module.named_parameters() if each.requires_grad}
+    with leaving_no_trace(module), seeded_globals(0), OperatorLog() as log:
         in_mode(module, training=False)(inputs)
+    used = dict(trained[each] for _, ids in log.calls for each in ids if each in trained)
     layers: Layers = {}
     leading: tuple[str, ...] = ()
-    for name, parameter in uses.used.items():
+    for name, parameter in used.items():
         owner = _WEIGHT_OF.fullmatch(name)
         if owner and owner[1] in layers:  # The second piece of a parametrised weight.
             layers[owner[1]] += (name,)
