@@ -98,7 +98,7 @@ def _package_texts(name: str) -> list[tuple[str, bytes]]:
 def _library_function(function: FunctionType) -> list[Any]:
     """A decorator's wrapper, or what a factory returned, holds the user's code and values in its closure."""
     with suppress(AttributeError, KeyError):  # Its module and name do not lead back to one that a call has made.
-        module = sys.modules[function.__module__]
+        module: Any = sys.modules[function.__module__]
         if reduce(getattr, function.__qualname__.split("."), module) is function and not is_users(module):
             return [function.__module__, function.__qualname__]
     held = [cell.cell_contents for cell in cells_of(function).values()]

@@ -87,7 +87,7 @@ class Memento:
                 self._watch(name, value, value.copy, write, lambda before: before.tobytes() == value.tobytes())
         elif is_generator(value):
             get, put = _state_accessors(value)
-            read = lambda: pickle.dumps(get())  # noqa: E731
+            read: _Read = lambda: pickle.dumps(get())  # noqa: E731
             self._watch(name, value, read, lambda state: put(pickle.loads(state)), lambda state: state == read())
         elif isinstance(value, dict):
             self._watch_entries(lambda _: name, value)
