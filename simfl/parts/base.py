@@ -44,8 +44,8 @@ class Part(Settings):
     columns: ClassVar[tuple[str, ...]] = ()
     """The columns that this part adds to updates.csv, through `job.log`."""
 
-    charts: ClassVar[tuple[PartChart, ...]] = ()
-    """The charts that the report draws from the columns of updates.csv."""
+    charts: ClassVar[tuple[PartChart, ...]]
+    """What the report draws from those columns. It has no default, since an older part may have such a setting."""
 
     def __setattr__(self, name: str, value: Any) -> None:
         if not name.startswith("_"):

@@ -182,7 +182,6 @@ def part_with_own_charts(member):
     return {"setting": Setting, "constant": Constant, "method": Method, "property": Property}[member]
 
 
-@pytest.mark.filterwarnings('ignore:Field name "charts"')
 @pytest.mark.parametrize("member", ["setting", "constant", "method", "property"])
 def test_a_part_may_use_the_name_charts_for_something_else(scenario, tmp_path, member):
     results = simfl.plan(scenario(algorithms=[{"name": "fedasync", "routine": part_with_own_charts(member)}]), tmp_path)
