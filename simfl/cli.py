@@ -215,7 +215,7 @@ def pretrain(
     """Pre-train FedASMU's meta model on the requests of earlier runs."""
     import pandas as pd
 
-    from simfl.algorithms.fedasmu import pretraining
+    from simfl.algorithms.fedasmu import timing
     from simfl.files import check_file_destination
     from simfl.results.reading import load_results
     from simfl.training.host import repeatable_torch
@@ -224,7 +224,7 @@ def pretrain(
     check_file_destination(out := out.expanduser(), force)
     updates = pd.concat([load_results(each).updates for each in folders], ignore_index=True)
     with repeatable_torch():
-        model, merges = pretraining.pretrain(updates)
+        model, merges = timing.pretrain(updates)
     out.parent.mkdir(parents=True, exist_ok=True)
     save_tensors(out, model.state_dict())
     print(f"Wrote {out}, from {merges} merges. Use it as {{name: fedasmu, meta_model_file: {out}}}.")
@@ -269,7 +269,7 @@ def list_names(
     section: Annotated[str | None, typer.Argument(help="One section only, such as devices.")] = None,
 ) -> None:
     """List the scenarios, algorithms, devices, models and data sets that can be named."""
-    from simfl.console.catalogue import print_catalogue
+    from simfl.console.scenarios import print_catalogue
 
     print_catalogue(section)
 

@@ -24,7 +24,7 @@ from simfl.models.zoo import ModelSpec
 from simfl.reading.delimited import Row, require_table
 from simfl.reading.text import read_text
 from simfl.scenario.fleet import Software
-from simfl.scenario.spelling import plain_name
+from simfl.scenario.settings import plain_name
 from simfl.scenario.units import SIZE
 from simfl.training.optimisers import Optimiser
 from simfl.usercode import split_reference

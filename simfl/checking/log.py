@@ -12,7 +12,7 @@ from simfl.errors import InputError, unknown_name
 from simfl.reading.delimited import Row, require_table
 from simfl.reading.text import read_text
 from simfl.scenario.schema import Scenario
-from simfl.scenario.spelling import find_key
+from simfl.scenario.settings import find_key
 
 Phase = Literal["download", "train", "upload"]
 PHASES: tuple[Phase, ...] = ("download", "train", "upload")

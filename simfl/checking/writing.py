@@ -18,8 +18,7 @@ from simfl.errors import InputError
 from simfl.reading.yaml import format_yaml, parse_yaml, with_plain_spaces
 from simfl.runner.expand import expand
 from simfl.scenario.document import Document
-from simfl.scenario.settings import HUB_PREFIX
-from simfl.scenario.spelling import find_key, plain_key
+from simfl.scenario.settings import HUB_PREFIX, find_key, plain_key
 from simfl.usercode import split_reference
 
 _FREE_TEXT = {"label", "baseline", "client", "text", "ignore", "categories", "network"}

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from simfl import limits
 from simfl.errors import InputError, some_of
 from simfl.randomness import stream
-from simfl.scenario.spelling import NUMBER
+from simfl.scenario.settings import NUMBER
 
 UNSEEN = -100
 """The label of a test sample whose class the training set lacks. No answer equals it, and PyTorch's losses skip it."""

@@ -4,7 +4,7 @@ import math
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, is_dataclass
+from dataclasses import dataclass, field, is_dataclass
 from numbers import Integral, Real
 from types import SimpleNamespace
 from typing import Protocol
@@ -67,7 +67,7 @@ class Surroundings:
     models: ClientModels
     train: Train
     local: LocalParameters
-    arithmetic: ArithmeticCounter
+    arithmetic: ArithmeticCounter = field(default_factory=ArithmeticCounter)
 
 
 def check_steps(steps: object, caller: str) -> None:

@@ -49,26 +49,6 @@ class Alarms:
         return heappop(self._waiting)[2] if self.next_s <= now_s + instant_width_s(now_s) else None
 
 
-class Ticks:
-    """The multiples of a period. Those that pass while nobody asks are skipped."""
-
-    def __init__(self, period_s: float) -> None:
-        self._period_s = period_s
-        self._next = 0
-
-    @property
-    def next_s(self) -> float:
-        return self._next * self._period_s
-
-    def take(self, now_s: float) -> bool:
-        """Whether one falls in this instant. Each does so only once."""
-        width_s = instant_width_s(now_s)
-        self._next = max(self._next, math.ceil((now_s - width_s) / self._period_s))
-        is_due = self.next_s <= now_s + width_s
-        self._next += is_due
-        return is_due
-
-
 def run_instant(env: Environment, instant_s: float) -> None:
     """Process every event of an instant, and those that they cause within it."""
     last_s = instant_s + instant_width_s(instant_s)

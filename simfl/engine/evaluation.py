@@ -5,7 +5,7 @@ from collections import deque
 from functools import partial
 
 from simfl.data.client_data import Task, TaskStreams
-from simfl.engine.clock import Ticks
+from simfl.engine.clock import instant_width_s
 from simfl.engine.events import Evaluation, Observer, TaskScore
 from simfl.engine.server import Coordinator
 from simfl.scenario.schema import SUSTAINED_EVALUATIONS, Evaluate
@@ -19,22 +19,26 @@ class Evaluator:
         self._server = server
         self._observer = observer
         self._version = -1
-        self._ticks = Ticks(grid.every_s) if grid.every_s else None
+        self._next_tick = 0
         self._counted: list[int] = []
         self._latest: deque[Lazy[Metrics]] = deque(maxlen=SUSTAINED_EVALUATIONS)
 
     @property
     def next_time_s(self) -> float:
         """When the clock must next pause for an evaluation."""
-        return self._ticks.next_s if self._ticks and self._server.version != self._version else math.inf
+        every_s = self._grid.every_s
+        return self._next_tick * every_s if every_s and self._server.version != self._version else math.inf
 
     def evaluate_if_due(self) -> bool:
         grid, server = self._grid, self._server
         counts = [(server.version, grid.versions), (server.uploads, grid.uploads)]
         counted = [count // spacing for count, spacing in counts if spacing]
         is_due, self._counted = counted != self._counted, counted
-        if self._ticks:
-            is_due |= self._ticks.take(server.now_s)
+        if every_s := grid.every_s:  # Ticks that passed while the version stood still are skipped.
+            width_s = instant_width_s(server.now_s)
+            self._next_tick = max(self._next_tick, math.ceil((server.now_s - width_s) / every_s))
+            if self._next_tick * every_s <= server.now_s + width_s:
+                self._next_tick, is_due = self._next_tick + 1, True
         return is_due and self.evaluate()
 
     def evaluate(self) -> bool:
@@ -42,16 +46,11 @@ class Evaluator:
         server = self._server
         if server.version == self._version:
             return False
-        self._version = version = server.version
-        time_s, uploads = server.now_s, server.uploads
+        self._version = server.version
         scores = server.scorer.evaluate(server.served_models())
         self._latest.append(scores)
-        server.lazy_graph.watch(
-            scores,
-            lambda metrics: self._observer.evaluated(
-                Evaluation(time_s=time_s, version=version, uploads=uploads, metrics=metrics)
-            ),
-        )
+        row = partial(Evaluation, time_s=server.now_s, version=server.version, uploads=server.uploads)
+        server.lazy_graph.watch(scores, lambda metrics: self._observer.evaluated(row(metrics=metrics)))
         return True
 
     def is_sustained(self, target: float) -> bool:

@@ -10,6 +10,8 @@ from typing import Any
 
 from simpy import Environment
 
+from simfl.data.client_data import DataSource
+from simfl.data.dataset import Dataset
 from simfl.devices.profiles import Profile
 from simfl.devices.traces.fedscale import Capacity
 from simfl.devices.traces.formats import TraceLibrary
@@ -26,8 +28,26 @@ from simfl.training.models import ClientModels
 _STEADY = Constant(1.0)
 
 
+@dataclass(frozen=True, kw_only=True)
+class Experiment:
+    """What a scenario's names stand for. No timeline changes any of it, so several can share it."""
+
+    dataset: Dataset
+    data: DataSource
+    models: ClientModels
+    profiles: Mapping[str, Profile]
+    traces: TraceLibrary
+
+    @property
+    def warnings(self) -> list[str]:
+        """About the data and the model. A model that simfl could not train truly is refused here."""
+        return [*self.dataset.warnings, *self.models.specimen().warnings]
+
+
 @dataclass(frozen=True)
 class Conditions:
+    """One client's timelines, from its group's settings and its own random streams."""
+
     group: Group
     traces: TraceLibrary
     seed: int
@@ -144,18 +164,12 @@ class Client:
 class Fleet:
     """Clients are made on first use, so that a large population costs little."""
 
-    def __init__(
-        self,
-        env: Environment,
-        scenario: Scenario,
-        profiles: Mapping[str, Profile],
-        traces: TraceLibrary,
-        models: ClientModels,
-    ) -> None:
+    def __init__(self, env: Environment, scenario: Scenario, experiment: Experiment) -> None:
+        profiles, models = experiment.profiles, experiment.models
         self._groups = groups = scenario.fleet
         self._group_names = scenario.group_names
         self._horizon_s = scenario.stop.time_s or math.inf
-        self._traces = traces
+        self._traces = experiment.traces
         self._routes = Routes(env, scenario)
         self._boards = [Board(group, profiles, models, scenario.clock == "uncertain") for group in groups]
         self._meters = [

@@ -69,6 +69,16 @@ class Routes:
         return self._routes.get((network, is_upload))
 
 
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Direction:
+    """One way of one client's connection."""
+
+    rate: Rate
+    latency_s: float
+    window: Window | None = None
+    route: Route | None = None
+
+
 class Transfer:
     """Waits the link's latency once, then moves its bytes at the rate of each moment.
 
@@ -76,31 +86,20 @@ class Transfer:
     end is known at once, however often its own rate changes.
     """
 
-    def __init__(
-        self,
-        env: Environment,
-        size_bytes: int,
-        rate: Rate,
-        latency_s: float,
-        route: Route | None,
-        done: Callable[[], None],
-        window: Window | None = None,
-    ) -> None:
+    def __init__(self, env: Environment, size_bytes: int, way: Direction, done: Callable[[], None]) -> None:
         self._env = env
         self._size_bytes = size_bytes
-        self._rate = rate
-        self._route = route
+        self._rate, self._route, self._window = way.rate, way.route, way.window
         self._done = done
-        self._window = window
         self._flow: Flow | None = None
         self._sent_bytes = self._piece_bytes = 0.0
-        self._piece_from_s = from_s = env.now + latency_s
+        self._piece_from_s = from_s = env.now + way.latency_s
         if size_bytes:
             self._send_piece()
         else:
             # A bare message takes no bandwidth, but cannot cross a link that is down.
-            is_up = rate.at(from_s)[0] > 0
-            self._timer = Timer(env, from_s if is_up else rate.end_s(from_s, 1e-6), done)
+            is_up = way.rate.at(from_s)[0] > 0
+            self._timer = Timer(env, from_s if is_up else way.rate.end_s(from_s, 1e-6), done)
 
     def cancel(self) -> int:
         """Stop, and return the bytes moved so far."""
@@ -135,16 +134,6 @@ class Transfer:
             self._done()
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Direction:
-    """One way of one client's connection."""
-
-    rate: Rate
-    latency_s: float
-    window: Window | None
-    route: Route | None
-
-
 class Traffic:
     """One job's transfers, and the bytes that they really move."""
 
@@ -166,8 +155,7 @@ class Traffic:
             self._count(size_bytes, is_upload)
             done.succeed()
 
-        transfer = Transfer(self._env, size_bytes, way.rate, way.latency_s, way.route, finish, way.window)
-        self._transfers[done] = transfer, is_upload
+        self._transfers[done] = Transfer(self._env, size_bytes, way, finish), is_upload
         if self._radio:
             self._radio.begin_transfer(self._env.now)
         return done

@@ -12,7 +12,7 @@ from simpy import Environment
 from simfl.engine.boundary import Assignment, Surroundings, check_steps
 from simfl.engine.clock import Alarms
 from simfl.engine.events import JobRecord, Observer
-from simfl.engine.fleet import Fleet
+from simfl.engine.fleet import Experiment, Fleet
 from simfl.engine.job import ClientJob
 from simfl.engine.serving import Downloads, LocalParameters
 from simfl.engine.slots import Slots, StalenessBound
@@ -23,8 +23,7 @@ from simfl.parts.views import Job, Network, Numerics, Outcome, Policy, Server, n
 from simfl.randomness import stream
 from simfl.scenario.schema import Scenario
 from simfl.training.arithmetic import is_finite
-from simfl.training.counting import ArithmeticCounter
-from simfl.training.lazy import Lazy
+from simfl.training.lazy import Graph, Lazy
 from simfl.training.scoring import Scorer
 from simfl.training.weights import UNSET, Weights, as_next_model
 
@@ -37,16 +36,17 @@ class Coordinator(Server):
         env: Environment,
         scenario: Scenario,
         algorithm: Algorithm,
-        fleet: Fleet,
-        scorer: Scorer,
+        experiment: Experiment,
+        graph: Graph,
         observer: Observer,
     ) -> None:
         self._env = env
-        self._fleet = fleet
-        self._seed = scorer.models.setup.seed
+        self._data, self._models = data, models = experiment.data, experiment.models
+        self._seed = models.setup.seed
+        self.fleet = fleet = Fleet(env, scenario, experiment)
         self.algorithm = algorithm
-        self.scorer = scorer
-        self.lazy_graph = graph = scorer.graph
+        self.scorer = Scorer(graph, models, data, test_count=len(experiment.dataset.y_test))
+        self.lazy_graph = graph
         graph.upcoming, graph.seed = self._upcoming_models, self._seed
         self.view: Server = narrowed(self, Server)
         self.observers = [observer]
@@ -60,21 +60,14 @@ class Coordinator(Server):
         self.failures_in_a_row = 0
         self.last_failure = ""
         self.warnings: dict[str, None] = {}
-        self.arithmetic = ArithmeticCounter()
         self._has_begun = self._owes_notices = False
         self._buffered: dict[Update, JobRecord] = {}
 
-        initial = scorer.models.initial_weights(graph)
+        initial = models.initial_weights(graph)
         self._local = LocalParameters(algorithm.rule, initial)
         self._downloads = Downloads(self.view, algorithm.rule, scenario.server.injected_staleness, self._seed)
-        self._surroundings = Surroundings(
-            env=env,
-            graph=graph,
-            algorithm=algorithm,
-            models=scorer.models,
-            train=scenario.train,
-            local=self._local,
-            arithmetic=self.arithmetic,
+        self.shared = Surroundings(
+            env=env, graph=graph, algorithm=algorithm, models=models, train=scenario.train, local=self._local
         )
 
         self.rule = algorithm.rule
@@ -85,11 +78,11 @@ class Coordinator(Server):
         self.frozen = frozenset()
         self.concurrency = scenario.concurrency
         self.client_count = len(fleet)
-        self.total_shard_size = sum(scorer.data.shard_sizes)
+        self.total_shard_size = sum(data.shard_sizes)
         self.is_personal = algorithm.rule.personal or self._local.keeps_any
         self.train = scenario.train
         self.stop = scenario.stop
-        self.workload = narrowed(scorer.models, Network)
+        self.workload = narrowed(models, Network)
         self.graph = narrowed(graph, Numerics)
 
     # What parts may use. `Server` describes each.
@@ -112,7 +105,7 @@ class Coordinator(Server):
         if not self.is_free(client):
             raise InputError(f"client {client} cannot start a job: it is busy, held or offline. See server.is_free.")
         check_steps(steps, "server.start")
-        device = self._fleet[client := int(client)]
+        device = self.fleet[client := int(client)]
         for observer in self.observers:
             observer.job_starting(client)
         version, model = self._downloads.for_new_job(client, device.jobs_started)
@@ -123,10 +116,10 @@ class Coordinator(Server):
             lr=self._lr(),
             steps=steps,
             schedule_version=self.version,
-            shard=self.scorer.data.shard(client, device.uploads),
-            tasks=self.scorer.data.tasks(client, device.uploads),
+            shard=self._data.shard(client, device.uploads),
+            tasks=self._data.tasks(client, device.uploads),
         )
-        self.slots.enter(client, job := ClientJob(assignment, device, self, self._surroundings))
+        self.slots.enter(client, job := ClientJob(assignment, device, self, self.shared))
         for part in self.algorithm.parts:
             part.on_dispatch(self.view, job.view)
         return job.view
@@ -167,14 +160,14 @@ class Coordinator(Server):
         return self.slots.roster.draw(count, without, self._env.now)
 
     def group_of(self, client: int) -> str:
-        return self._fleet[client].group
+        return self.fleet[client].group
 
     def shard_size(self, client: int) -> int:
-        return self.scorer.data.shard_sizes[client]
+        return self._data.shard_sizes[client]
 
     def step_s(self, client: int) -> float:
-        device, models = self._fleet[client], self.scorer.models
-        batch_size = min(self.train.batch_size, self.scorer.data.largest_shard_size)
+        device, models = self.fleet[client], self._models
+        batch_size = min(self.train.batch_size, self._data.largest_shard_size)
         price = device.board.step_price(models.plain_step(models.setup_of(client).model), batch_size)
         return price.seconds * device.slowdown
 
@@ -188,7 +181,7 @@ class Coordinator(Server):
         self.bound = StalenessBound(limit, policy, has_acted=self.bound.has_acted or limit is not None)
 
     def score_tasks(self, client: int, model: Weights, count: int) -> Lazy[list[dict[str, float]]]:
-        tasks = self.scorer.data.tasks(client, self._fleet[client].uploads)[:count]
+        tasks = self._data.tasks(client, self.fleet[client].uploads)[:count]
         self.lazy_graph.start(scores := self.scorer.score_tasks(client, self._local.whole(client, model), tasks))
         return scores
 
@@ -233,7 +226,7 @@ class Coordinator(Server):
 
     def receive(self, job: ClientJob, update: Update) -> None:
         self.uploads += 1
-        device, record = self._fleet[update.client], job.record
+        device, record = self.fleet[update.client], job.record
         record.arrival_s, update.duration_s = self._env.now, self._env.now - record.start_s
         record.staleness = update.staleness = self.version - update.start_version
         is_dropped = self.bound.drops(update.staleness)

@@ -1,27 +1,22 @@
 """The main loop: it advances the clock an instant at a time, and orders what happens within one."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator
 from copy import deepcopy
-from dataclasses import dataclass, replace
-from itertools import count
+from dataclasses import replace
+from itertools import chain, count
 
 from simpy import Environment
 
-from simfl.data.client_data import DataSource, TaskStreams
-from simfl.data.dataset import Dataset
-from simfl.devices.profiles import Profile
-from simfl.devices.traces.formats import TraceLibrary
+from simfl.data.client_data import TaskStreams
 from simfl.engine.clock import INSTANT_S, run_instant
 from simfl.engine.evaluation import Curriculum, Evaluator
 from simfl.engine.events import Ending, Observer
-from simfl.engine.fleet import Fleet
+from simfl.engine.fleet import Experiment
 from simfl.engine.server import Coordinator
 from simfl.parts.base import Algorithm
 from simfl.scenario.schema import Scenario
 from simfl.training.lazy import Graph
-from simfl.training.models import ClientModels
-from simfl.training.scoring import Scorer
 
 FAILURES_TO_STALL = 1000
 """So many failures in a row, or ten times the concurrency if that is more, end a run."""
@@ -32,22 +27,6 @@ ALARMS_TO_STALL = 100_000
 _INSTANTS_PER_SIGN_OF_LIFE = 1000
 
 
-@dataclass(frozen=True, kw_only=True)
-class Experiment:
-    """What a scenario's names stand for. No timeline changes any of it, so several can share it."""
-
-    dataset: Dataset
-    data: DataSource
-    models: ClientModels
-    profiles: Mapping[str, Profile]
-    traces: TraceLibrary
-
-    @property
-    def warnings(self) -> list[str]:
-        """About the data and the model. A model that simfl could not train truly is refused here."""
-        return [*self.dataset.warnings, *self.models.specimen().warnings]
-
-
 class Timeline:
     def __init__(
         self, scenario: Scenario, algorithm: Algorithm, experiment: Experiment, graph: Graph, observer: Observer
@@ -55,17 +34,15 @@ class Timeline:
         self._env = env = Environment(initial_time=0.0)
         self._scenario = scenario
         self._stop_s = scenario.stop.time_s or math.inf
-        self._fleet = fleet = Fleet(env, scenario, experiment.profiles, experiment.traces, experiment.models)
-        self._roster = fleet.roster
-        scorer = Scorer(graph, experiment.models, data := experiment.data, test_count=len(experiment.dataset.y_test))
-        self.server = server = Coordinator(env, scenario, deepcopy(algorithm), fleet, scorer, observer)
+        self.server = server = Coordinator(env, scenario, deepcopy(algorithm), experiment, graph, observer)
+        self._roster, data = server.fleet.roster, experiment.data
         self._evaluator = Evaluator(scenario.evaluation_grid, server, observer)
         self._curriculum = Curriculum(data, server, observer) if isinstance(data, TaskStreams) else None
         server.observers += [self._curriculum] if self._curriculum else []
         self._observer = observer
         self._idle_alarms = 0
         counts = [value for value in vars(algorithm.rule).values() if type(value) is int]  # Such as a buffer's size.
-        self._most_buffered = max(UPDATES_TO_STALL, 10 * scenario.concurrency, 2 * max([len(fleet), *counts]))
+        self._most_buffered = max(UPDATES_TO_STALL, 10 * scenario.concurrency, 2 * max([server.client_count, *counts]))
 
     def run(self) -> Ending:
         env, server = self._env, self.server
@@ -81,7 +58,7 @@ class Timeline:
             self._curriculum.score()
         self._evaluator.evaluate()
         server.close()
-        radio_j, fleet_j = self._fleet.energy_j(ending.end_s)
+        radio_j, fleet_j = server.fleet.energy_j(ending.end_s)
         return replace(ending, radio_energy_j=radio_j, fleet_energy_j=fleet_j)
 
     def _play(self, instant_s: float) -> Ending | None:
@@ -91,8 +68,9 @@ class Timeline:
         if server.in_flight:
             self._idle_alarms = 0
         while True:
-            if ending := self._receive_arrivals() or self._change_availability() or self._ring_alarms():
-                return ending
+            for _ in chain(self._receive_arrivals(), self._change_availability(), self._ring_alarms()):
+                if ending := self._counted_out():
+                    return ending
             requests, server.requests = server.requests, []
             for answer in requests:
                 answer()
@@ -113,46 +91,40 @@ class Timeline:
     def _next_event_s(self) -> float:
         return min(self._env.peek(), self._roster.next_change_s, self.server.alarms.next_s)
 
-    def _receive_arrivals(self) -> Ending | None:
+    # Each of these three yields wherever the run may have met a limit.
+
+    def _receive_arrivals(self) -> Iterator[None]:
         server = self.server
         arrivals, server.arrivals = server.arrivals, []
         for job, update in sorted(arrivals, key=lambda arrival: arrival[1].client):
-            if job.outcome:  # A part has cancelled it, on an earlier arrival of this instant.
-                continue
-            server.receive(job, update)
-            if ending := self._counted_out():
-                return ending
-            server.refill()
-        return None
+            if not job.outcome:  # Or a part has cancelled it, on an earlier arrival of this instant.
+                server.receive(job, update)
+                yield
+                server.refill()
 
-    def _change_availability(self) -> Ending | None:
+    def _change_availability(self) -> Iterator[None]:
         server = self.server
         departed, is_anyone_back = self._roster.settle(self._env.now)
         lost = [client for client in departed if client in server.in_flight]
         for client in lost:
             if job := server.slots.jobs.get(client):  # Or the version that an earlier failure released has ended it.
                 server.fail(job, "went offline")
-                if ending := self._counted_out():
-                    return ending
+                yield
         if lost or is_anyone_back:
             server.refill()
-        return None
 
-    def _ring_alarms(self) -> Ending | None:
-        server = self.server
-        while call := server.alarms.take(self._env.now):
+    def _ring_alarms(self) -> Iterator[None]:
+        while call := self.server.alarms.take(self._env.now):
             self._idle_alarms += 1
-            if self._idle_alarms > ALARMS_TO_STALL:
-                return self._ending(f"call_at has made {ALARMS_TO_STALL:,} calls, and no job has gone on", stalled=True)
             call()
-            server.publish_if_ready()
-            if ending := self._counted_out():
-                return ending
-            server.refill()
-        return None
+            self.server.publish_if_ready()
+            yield
+            self.server.refill()
 
     def _counted_out(self) -> Ending | None:
         server, stop = self.server, self._scenario.stop
+        if self._idle_alarms >= ALARMS_TO_STALL:
+            return self._ending(f"call_at has made {ALARMS_TO_STALL:,} calls, and no job has gone on", stalled=True)
         if server.failures_in_a_row >= max(FAILURES_TO_STALL, 10 * server.concurrency):
             cause = f"{server.failures_in_a_row} jobs failed in a row, the last with: {server.last_failure}"
             return self._ending(cause, stalled=True)
@@ -170,7 +142,7 @@ class Timeline:
 
     def _ending(self, cause: str, stalled: bool = False) -> Ending:
         server = self.server
-        warnings = list(dict.fromkeys([*server.warnings, *server.arithmetic.warnings]))
+        warnings = list(dict.fromkeys([*server.warnings, *server.shared.arithmetic.warnings]))
         if not (server.version or stalled):
             warnings.append("The run stopped before its first version, so its accuracy is the untrained model's.")
         return Ending(

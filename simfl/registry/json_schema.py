@@ -33,18 +33,11 @@ def scenario_schema() -> dict[str, Any]:
         for name, kinds in choices.items():
             settings = {key: value for kind in kinds for key, value in known[kind.__name__]["properties"].items()}
             is_named = {"properties": {"name": {"const": name}}, "required": ["name"]}
-            cases.append(
-                {
-                    "if": is_named,
-                    "then": {"properties": settings | common | {"name": {}}, "additionalProperties": False},
-                }
-            )
-        bare = {"type": ["string", "object"], "examples": list(choices), "required": ["name"]}
-        return (
-            bare
-            | {"properties": {"name": {"type": "string", "examples": list(choices)}} | common}
-            | ({"allOf": cases} if cases else {})
-        )
+            has_keys = {"properties": settings | common | {"name": {}}, "additionalProperties": False}
+            cases.append({"if": is_named, "then": has_keys})
+        properties = {"name": {"type": "string", "examples": list(choices)}} | common
+        bare = {"type": ["string", "object"], "examples": list(choices), "required": ["name"], "properties": properties}
+        return bare | {"allOf": cases} if cases else bare
 
     common = {key: choice(choices, {}) for key, choices in added.items()}
     known["AlgorithmEntry"] = choice(
@@ -52,7 +45,6 @@ def scenario_schema() -> dict[str, Any]:
     )
     examples = {"Data": [*DATASETS], "Model": [*MODELS], "Device": [*shipped_profiles()], "Link": [*shipped_links()]}
     for model, names in examples.items():
-        known[model]["examples"] = known[model]["properties"]["preset" if model == "Link" else "name"]["examples"] = (
-            list(names)
-        )
+        for place in (known[model], known[model]["properties"]["preset" if model == "Link" else "name"]):
+            place["examples"] = names
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **known.pop("Scenario"), "$defs": known}

@@ -2,21 +2,47 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cache
+from importlib.metadata import EntryPoint, entry_points
 from inspect import isabstract
 from typing import Any, TypeVar
 
 from pydantic import PydanticUserError
 
-from simfl.errors import InputError
+from simfl.errors import InputError, describe, unknown_name
+from simfl.models.seeding import seeded_globals
 from simfl.parts.base import Algorithm, Objective, Part, Preset, ServerRule
 from simfl.reading.yaml import KeyPath
-from simfl.registry import ADDED_PARTS, ALGORITHMS, plugins
+from simfl.registry import ADDED_PARTS, ALGORITHMS
 from simfl.registry.hooks import check_parts
 from simfl.scenario.document import Document
 from simfl.scenario.schema import AlgorithmEntry, Train
-from simfl.scenario.settings import Settings, unknown_key
-from simfl.scenario.spelling import respelt, with_keys
+from simfl.scenario.settings import Settings, plain_name, respelt, unknown_key, with_keys
+from simfl.usercode import split_reference
 from simfl.usercode.reach import is_users
+from simfl.usercode.source import Source
+
+_ENTRY_POINTS = "simfl.algorithms"
+
+
+@cache
+def installed() -> dict[str, EntryPoint]:
+    return {plain_name(entry.name): entry for entry in entry_points(group=_ENTRY_POINTS)}
+
+
+def _find(kind: str, name: str, shipped: Mapping[str, Any], objects: Mapping[str, Any]) -> Any:
+    if reference := split_reference(name):
+        with seeded_globals(0):  # The file may draw as it loads.
+            return Source.read(reference[0]).get(reference[1])
+    if name in shipped or name in objects:
+        return shipped[name] if name in shipped else objects[name]
+    if name not in installed():
+        raise InputError(unknown_name(kind, name, [*shipped, *installed()]) + " Your own is named file.py:Name.")
+    try:
+        return installed()[name].load()
+    except Exception as error:
+        raise InputError(f"the package that provides {name} fails to load: {describe(error)}") from error
+
 
 S = TypeVar("S", bound=Settings)
 
@@ -50,8 +76,7 @@ def resolve(entry: AlgorithmEntry, train: Train, document: Document, keys: KeyPa
     def take(kind: type[S], base: Mapping[str, Any] = {}) -> S:
         with document.blame(*keys):
             _check_settings(kind)
-        own = {key: given.pop(key) for key in kind.valid_keys() if key in given}
-        with document.blame(*keys):
+            own = {key: given.pop(key) for key in kind.valid_keys() if key in given}
             return kind.model_validate({**base, **own}, context={"folder": document.folder})
 
     parts: dict[str, Any] = dict(zip(["rule", *ADDED_PARTS], map(take, preset.parts), strict=False))
@@ -93,7 +118,7 @@ def resolve(entry: AlgorithmEntry, train: Train, document: Document, keys: KeyPa
     )
     with document.blame(*keys):
         check_parts(algorithm)
-    code = [*(part for part in algorithm.parts if is_users(type(part))), *map(plugins.entry_point, names)]
+    code = [*(part for part in algorithm.parts if is_users(type(part))), *map(installed().get, names)]
     return Resolved(algorithm, train, own_train_keys, written_out, code, shadowed)
 
 
@@ -123,7 +148,7 @@ def _check_settings(kind: type[Settings]) -> None:
 
 
 def _find_preset(name: str, document: Document) -> Preset:
-    found = plugins.find("algorithm", name, ALGORITHMS, document.objects)
+    found = _find("algorithm", name, ALGORITHMS, document.objects)
     if isinstance(found, type) and issubclass(found, ServerRule):
         found = Preset(found)
     for key, (_, base) in ADDED_PARTS.items():
@@ -140,7 +165,7 @@ def _choose(written: Any, key: str, document: Document) -> tuple[str, Part]:
     """The part that a key such as `objective` names, and that name."""
     context, (shipped, base) = {"folder": document.folder}, ADDED_PARTS[key]
     choice = AlgorithmEntry.model_validate(written, context=context)
-    kind = plugins.find(key, choice.name, shipped, document.objects)
+    kind = _find(key, choice.name, shipped, document.objects)
     if not (isinstance(kind, type) and issubclass(kind, base)):
         raise InputError(f"{choice.name} is not a subclass of {base.__name__}.")
     if isabstract(kind):

@@ -15,8 +15,9 @@ from typing import Any
 from simfl import __version__
 from simfl.charts import charts_of
 from simfl.engine.board import Board
+from simfl.engine.fleet import Experiment
 from simfl.engine.server import Coordinator
-from simfl.engine.timeline import Experiment, Timeline
+from simfl.engine.timeline import Timeline
 from simfl.errors import describe, is_full_disk
 from simfl.files import write_json, write_text
 from simfl.models.hub.classifier import save_adapter

@@ -14,7 +14,7 @@ from simfl.algorithms import Quorum
 from simfl.data.client_data import divide
 from simfl.devices.profiles import Profile, load_profile
 from simfl.devices.traces.formats import TraceLibrary
-from simfl.engine.timeline import Experiment
+from simfl.engine.fleet import Experiment
 from simfl.errors import InputError
 from simfl.files import Inputs
 from simfl.parts.base import Algorithm, Freezer, ServerRule
@@ -25,7 +25,7 @@ from simfl.scenario.document import Document
 from simfl.scenario.fleet import Group
 from simfl.scenario.opening import override
 from simfl.scenario.schema import Scenario
-from simfl.scenario.spelling import plain_key, respelt, with_keys
+from simfl.scenario.settings import plain_key, respelt, with_keys
 from simfl.training.cache import ProcessCache
 from simfl.training.models import ClientModels
 from simfl.usercode import short_name

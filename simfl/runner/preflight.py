@@ -12,7 +12,8 @@ from simfl.devices.profiles import DataSheet, load_profile, shipped_profiles
 from simfl.engine.board import Board
 from simfl.engine.clock import INSTANT_S
 from simfl.engine.events import Observer
-from simfl.engine.timeline import Experiment, Timeline
+from simfl.engine.fleet import Experiment
+from simfl.engine.timeline import Timeline
 from simfl.errors import InputError, describe
 from simfl.models.layers import all_but_last
 from simfl.runner.expand import Run

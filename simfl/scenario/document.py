@@ -15,8 +15,7 @@ from simfl import limits
 from simfl.errors import InputError
 from simfl.reading.text import read_text
 from simfl.reading.yaml import KeyPath, parse_yaml
-from simfl.scenario.settings import SettingError
-from simfl.scenario.spelling import plain_key
+from simfl.scenario.settings import SettingError, plain_key
 
 Model = TypeVar("Model", bound=BaseModel)
 

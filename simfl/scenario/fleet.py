@@ -19,8 +19,7 @@ from pydantic import (
 )
 
 from simfl.errors import InputError
-from simfl.scenario.settings import Count, InputFile, Name, NameOrProfile, SettingError, Settings
-from simfl.scenario.spelling import plain_name, respelt
+from simfl.scenario.settings import Count, InputFile, Name, NameOrProfile, SettingError, Settings, plain_name, respelt
 from simfl.scenario.units import TIME, Bytes, BytesPerSecond, Seconds, Watts, parse_time_s
 
 T = TypeVar("T")

@@ -14,8 +14,7 @@ from simfl.scenario.data import Data, Partition
 from simfl.scenario.document import Document
 from simfl.scenario.fleet import Availability, Bandwidth, Device, Network, Slowdown, Speed
 from simfl.scenario.schema import AlgorithmEntry, InjectedStaleness, Scenario, Train
-from simfl.scenario.settings import Settings
-from simfl.scenario.spelling import find_key, plain_key, respelt, with_keys
+from simfl.scenario.settings import Settings, find_key, plain_key, respelt, with_keys
 from simfl.usercode import short_name
 
 ScenarioSource = str | PathLike[str] | Mapping[str, Any]

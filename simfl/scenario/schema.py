@@ -26,8 +26,10 @@ from simfl.scenario.settings import (
     SettingError,
     Settings,
     WeightsOrHubName,
+    find_key,
+    plain_key,
+    with_keys,
 )
-from simfl.scenario.spelling import find_key, plain_key, with_keys
 from simfl.scenario.units import BytesPerSecond, Seconds
 from simfl.usercode import short_name
 

@@ -10,7 +10,7 @@ from typing import Annotated
 from pydantic import BeforeValidator, PlainSerializer, WithJsonSchema
 
 from simfl.errors import InputError, unknown_name
-from simfl.scenario.spelling import NUMBER, with_point
+from simfl.scenario.settings import NUMBER, with_point
 
 _QUANTITY = re.compile(rf"({NUMBER})\s*([^\d\s.,].*)?")
 _PREFIXES = {"": 1, "k": 10**3, "M": 10**6, "G": 10**9, "Ki": 2**10, "Mi": 2**20, "Gi": 2**30}

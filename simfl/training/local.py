@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from operator import itemgetter
-from typing import Any, TypedDict
+from typing import Any
 
 import torch
 
@@ -70,14 +70,9 @@ class StepRange:
             yield step, batch
 
 
-class Trained(TypedDict):
-    model: Tensors
-    state: dict[str, Tensors]
-
-
 def train(
     cache: ProcessCache, steps: StepRange, start: Tensors, state: dict[str, Tensors], references: dict[str, Tensors]
-) -> Trained:
+) -> dict[str, Any]:
     model = cache.model(steps.setup)
     optimiser_state = {name: tensor.clone() for name, tensor in state.get("optimiser", {}).items()}
     dropout_seed = torch_seed(steps.setup.seed, "dropout", *steps.job_key)

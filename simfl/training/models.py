@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Self
 
 from torch import Tensor, nn
 
@@ -32,16 +31,11 @@ _PRICED_BATCHES = 8
 
 @dataclass(frozen=True)
 class Specimen:
-    """It has the initial weights of seed 0 and sees fixed samples, so what it shows holds for every run alike."""
+    """The copy of a model on which it is checked and priced. Its seed and its samples are the same for every run."""
 
     _cache: ProcessCache = field(compare=False)
     _setup: Setup
     _pretrained: bytes | None = field(repr=False)
-
-    @classmethod
-    def of(cls, cache: ProcessCache, setup: Setup, pretrained: bytes | None) -> Self:
-        specimen = cls(cache, Setup(setup.data, setup.model, seed=0, problem=setup.problem), pretrained)
-        return cache.keep("specimen", specimen, lambda: specimen)
 
     @cached_property
     def module(self) -> nn.Module:
@@ -153,7 +147,8 @@ class ClientModels:
         """By default, that of the first client's model."""
         model = model or self.setup.model
         if model not in self._specimens:
-            self._specimens[model] = Specimen.of(self._cache, replace(self.setup, model=model), self._pretrained)
+            new = Specimen(self._cache, Setup(self.setup.data, model, 0, problem=self.setup.problem), self._pretrained)
+            self._specimens[model] = self._cache.keep("specimen", new, lambda: new)
         return self._specimens[model]
 
     def plain_step(self, model: ModelSpec) -> StepSpec:

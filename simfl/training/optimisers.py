@@ -4,12 +4,16 @@ These are PyTorch's functional forms, because constructing an Optimizer imports 
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch.optim.adam import adam
 from torch.optim.sgd import sgd
 
 from simfl.training.arithmetic import Tensors
+
+_ONE_BY_ONE: dict[str, Any] = {"foreach": False, "fused": False, "maximize": False}
+_ADAM: dict[str, Any] = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "amsgrad": False}
 
 
 @dataclass(frozen=True)
@@ -43,19 +47,13 @@ class Optimiser:
 
     def _sgd(self, parameters: Tensors, gradients: Tensors, state: Tensors, lr: float) -> None:
         velocities = [state.get(name) for name in gradients]
-        sgd(
-            list(parameters.values()),
-            list(gradients.values()),
-            velocities,
-            foreach=False,
-            fused=False,
-            lr=lr,
-            momentum=self.momentum,
-            weight_decay=self.weight_decay,
-            dampening=0,
-            nesterov=False,
-            maximize=False,
-        )
+        settings: dict[str, Any] = {
+            "lr": lr,
+            "momentum": self.momentum,
+            "weight_decay": self.weight_decay,
+            **_ONE_BY_ONE,
+        }
+        sgd([*parameters.values()], [*gradients.values()], velocities, dampening=0, nesterov=False, **settings)
         state |= {name: v for name, v in zip(gradients, velocities, strict=True) if v is not None}
 
     def _adam(self, parameters: Tensors, gradients: Tensors, state: Tensors, lr: float) -> None:
@@ -63,23 +61,8 @@ class Optimiser:
         means, squares, steps = (
             [state[f"{name} {kind}"] for name in gradients] for kind in ("mean", "square", "steps")
         )
-        adam(
-            list(parameters.values()),
-            list(gradients.values()),
-            means,
-            squares,
-            [],
-            steps,
-            foreach=False,
-            fused=False,
-            amsgrad=False,
-            beta1=0.9,
-            beta2=0.999,
-            lr=lr,
-            weight_decay=self.weight_decay,
-            eps=1e-8,
-            maximize=False,
-        )
+        settings: dict[str, Any] = {"lr": lr, "weight_decay": self.weight_decay, **_ADAM, **_ONE_BY_ONE}
+        adam([*parameters.values()], [*gradients.values()], means, squares, [], steps, **settings)
 
 
 PLAIN_SGD = Optimiser()

@@ -9,10 +9,9 @@ from typer.testing import CliRunner
 
 import simfl
 from simfl.algorithms.fedasmu.controls import MergeControls, ServerControls
-from simfl.algorithms.fedasmu.meta_model import MetaModel
-from simfl.algorithms.fedasmu.pretraining import pretrain
 from simfl.algorithms.fedasmu.routine import _judge_merge
 from simfl.algorithms.fedasmu.rule import FedAsmu
+from simfl.algorithms.fedasmu.timing import MetaModel, pretrain
 from simfl.cli import app
 from simfl.training.resident import ResidentModel
 from simfl.training.steps import Probe, ProbeSpec

@@ -15,7 +15,7 @@ from simpy import Environment
 
 from simfl.devices.traces.rates import Looped, Trace
 from simfl.engine.clock import Timer
-from simfl.engine.network import Routes, Transfer
+from simfl.engine.network import Direction, Routes, Transfer
 from simfl.engine.sharing import joint_levels
 from tests.support import clients, tiny
 
@@ -99,7 +99,9 @@ def test_transfers_end_when_the_reference_says(cases, network_rates, server):
         rate = Looped(Trace((float((tick + 1) * TICK_S), cap) for tick, cap in enumerate(case.caps)))
         done = partial(lambda index: ends_s.update({index: env.now}), index)
         route = routes.of(case.network, case.is_upload)
-        transfer = Transfer(env, case.size_bytes, rate, float(case.start_tick * TICK_S), route, done)
+        transfer = Transfer(
+            env, case.size_bytes, Direction(rate=rate, latency_s=float(case.start_tick * TICK_S), route=route), done
+        )
         if case.lasts_ticks < math.inf:
             Timer(env, float((case.start_tick + case.lasts_ticks) * TICK_S) + 1e-10, partial(cancel, index, transfer))
     env.run()

@@ -14,7 +14,7 @@ from simpy import Environment
 
 from simfl.devices.traces.rates import Constant, Looped, Trace
 from simfl.engine.clock import Timer
-from simfl.engine.network import Transfer
+from simfl.engine.network import Direction, Transfer
 from simfl.engine.sharing import Route, SharedLink, fair_level
 
 TICK_S = Fraction(3, 10)  # No float holds it, so every edge is rounded.
@@ -87,7 +87,12 @@ def play(cases, capacity):
 
     for index, case in enumerate(cases):
         done = partial(lambda index: ends_s.update({index: env.now}), index)
-        transfer = Transfer(env, case.size_bytes, rate_of(case), float(case.start_tick * TICK_S), link, done)
+        transfer = Transfer(
+            env,
+            case.size_bytes,
+            Direction(rate=rate_of(case), latency_s=float(case.start_tick * TICK_S), route=link),
+            done,
+        )
         if case.cancel_after_ticks:
             # As in the timeline, what ends in an instant comes before what is cancelled in it.
             Timer(env, float(case.cancel_tick * TICK_S) + 1e-10, partial(cancel, index, transfer))
@@ -129,7 +134,12 @@ def test_shares_are_max_min_fair(caps, capacity):
 
 def events_until_done(rate, capacity):
     env, events = Environment(0.0), 0
-    Transfer(env, 10**6, rate, 0.0, capacity and Route(SharedLink(env, capacity)), lambda: None)
+    Transfer(
+        env,
+        10**6,
+        Direction(rate=rate, latency_s=0.0, route=capacity and Route(SharedLink(env, capacity))),
+        lambda: None,
+    )
     while env.peek() < math.inf:
         env.step()
         events += 1

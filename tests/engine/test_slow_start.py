@@ -7,7 +7,7 @@ from pytest import approx
 from simpy import Environment
 
 from simfl.devices.traces.rates import Constant, Looped, Trace
-from simfl.engine.network import Transfer, Window
+from simfl.engine.network import Direction, Transfer, Window
 from simfl.engine.sharing import Route, SharedLink
 from tests.support import clients, tiny
 
@@ -18,7 +18,9 @@ EITHER_WAY = pytest.mark.parametrize("is_shared", [False, True])
 
 def start(env, size_bytes, window, is_shared=False, rate=RATE):
     done, route = env.event(), Route(SharedLink(env, 1e9)) if is_shared else None
-    return Transfer(env, size_bytes, rate, 0.05, route, done.succeed, window), done
+    return Transfer(
+        env, size_bytes, Direction(rate=rate, latency_s=0.05, route=route, window=window), done.succeed
+    ), done
 
 
 def seconds(size_bytes, window, *way, env=None):

@@ -13,7 +13,7 @@ from torch.utils.data import TensorDataset
 import simfl
 from simfl.algorithms import Objective, ServerRule
 from simfl.console.scenarios import export_partition
-from simfl.registry import plugins
+from simfl.registry.resolving import installed
 from simfl.runner.expand import expand
 from simfl.scenario.document import Document
 from simfl.usercode.fingerprint import fingerprint
@@ -193,8 +193,8 @@ def test_an_entry_point_runs_and_is_keyed_by_its_code(simulate, scenario, tmp_pa
     code = "from simfl.algorithms.fedasync import FedAsync\nclass Rule(FedAsync):\n    exponent: float = 0\n"
     (tmp_path / "simfl_plug.py").write_text(code)
     monkeypatch.syspath_prepend(tmp_path)
-    plugins.installed.cache_clear()
-    request.addfinalizer(plugins.installed.cache_clear)
+    installed.cache_clear()
+    request.addfinalizer(installed.cache_clear)
     changes = {"algorithms": [{"name": "my-rule", "alpha": 0.25}]}
     assert set(simulate(plan=True, **changes).arrived["weight"]) == {0.25}
     before = key(scenario(**changes))
@@ -208,11 +208,11 @@ def test_an_installed_entry_point_is_keyed_by_the_class_that_it_names(scenario, 
     code = "from simfl.algorithms.fedasync import FedAsync\nclass One(FedAsync): pass\nclass Other(FedAsync): pass\n"
     (info.parent / "simfl_pair.py").write_text(code)
     monkeypatch.syspath_prepend(info.parent)
-    request.addfinalizer(plugins.installed.cache_clear)
+    request.addfinalizer(installed.cache_clear)
 
     def key_of(rule):
         (info / "entry_points.txt").write_text(f"[simfl.algorithms]\npaired = simfl_pair:{rule}\n")
-        plugins.installed.cache_clear()
+        installed.cache_clear()
         return key(scenario(algorithms=["paired"]))
 
     assert key_of("One") == key_of("One") != key_of("Other")

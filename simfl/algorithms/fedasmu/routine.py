@@ -9,8 +9,7 @@ from simpy import Event
 from torch import Tensor
 
 from simfl.algorithms.fedasmu.controls import LARGEST_CREDIBLE, MergeControls
-from simfl.algorithms.fedasmu.meta_model import MetaModel
-from simfl.algorithms.fedasmu.q_table import QTable
+from simfl.algorithms.fedasmu.timing import MetaModel, QTable
 from simfl.parts import (
     Course,
     Fraction,

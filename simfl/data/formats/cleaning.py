@@ -17,7 +17,7 @@ from simfl.data.dataset import as_texts
 from simfl.data.formats.cells import NO_VALUE, Cells, missing_cell
 from simfl.errors import InputError, some_of
 from simfl.scenario.data import Data, Missing, Spelling
-from simfl.scenario.spelling import NUMBER
+from simfl.scenario.settings import NUMBER
 
 _MISSING_CATEGORY = "(missing)"
 _NA = {"NA", "<NA>"}  # As R and pandas write a missing value.

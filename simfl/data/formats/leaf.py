@@ -12,7 +12,7 @@ from simfl.data.dataset import Labelled, Parts, as_texts
 from simfl.errors import InputError
 from simfl.files import subfolders
 from simfl.reading.text import parse_json, read_text
-from simfl.scenario.spelling import NUMBER
+from simfl.scenario.settings import NUMBER
 
 _FEMNIST_SIDE = 28
 
