@@ -268,6 +268,7 @@ class ClientJob(Job):
             lr=self.lr,
             notes=self.notes,
             attachments=self.attachments,
+            _row=self.record,
             log=partial(_log, self.record, self._run.algorithm.columns),
         )
         size_bytes += sum(each.layout.size_bytes() for each in self.attachments.values())

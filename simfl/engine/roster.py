@@ -38,7 +38,7 @@ class Roster:
         self.retired: set[int] = set()
         """The clients that have no more work, and so are never idle again."""
         self.awaits_returns = False
-        """Whether a slot is open although some clients are free, because the selector wants none of them."""
+        """Whether a part has been particular about its clients, and so must hear of every return."""
 
     @property
     def next_change_s(self) -> float:
@@ -57,7 +57,9 @@ class Roster:
 
     def is_free(self, client: int, now_s: float) -> bool:
         as_of_s = self._admit_returns(now_s)
-        return bool(self._is_candidate[client]) and self._is_online(client, as_of_s)
+        is_free = bool(self._is_candidate[client]) and self._is_online(client, as_of_s)
+        self.awaits_returns |= not is_free
+        return is_free
 
     def draw(self, count: int, without: Collection[int], now_s: float) -> list[int]:
         """Up to `count` different free clients, each drawn uniformly."""
@@ -84,6 +86,13 @@ class Roster:
             self._departing.add(client)
             heappush(self._departures, (until_s, client))
 
+    def withdraw(self, client: int) -> None:
+        """An idle client, online or not, is no candidate until it is released."""
+        if self._is_candidate[client]:
+            self._remove(client)
+        else:
+            self._returns = sorted(each for each in self._returns if each[1] != client)  # A sorted list is a heap.
+
     def release(self, client: int) -> None:
         if client not in self.retired:
             self._is_candidate[client] = True
@@ -94,6 +103,8 @@ class Roster:
         as_of_s = now_s + instant_width_s(now_s)
         is_anyone_back = self._next_return_s() <= as_of_s
         self._settled_s = as_of_s
+        if self.awaits_returns:
+            self._admit_returns(now_s)
         departed = []
         while self._departures and self._departures[0][0] <= as_of_s:
             departed.append(heappop(self._departures)[1])

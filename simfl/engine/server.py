@@ -11,14 +11,14 @@ from simpy import Environment
 
 from simfl.engine.boundary import Assignment, Surroundings, check_steps
 from simfl.engine.clock import Alarms
-from simfl.engine.events import JobRecord, Observer
+from simfl.engine.events import Observer
 from simfl.engine.fleet import Experiment, Fleet
 from simfl.engine.job import ClientJob
 from simfl.engine.serving import Downloads, LocalParameters
 from simfl.engine.slots import Slots, StalenessBound
 from simfl.errors import InputError
 from simfl.parts.base import Algorithm
-from simfl.parts.messages import Reply, Update
+from simfl.parts.messages import Reply, Update, row_of
 from simfl.parts.views import Job, Network, Numerics, Outcome, Policy, Server, narrowed
 from simfl.randomness import stream
 from simfl.scenario.schema import Scenario
@@ -61,7 +61,6 @@ class Coordinator(Server):
         self.last_failure = ""
         self.warnings: dict[str, None] = {}
         self._has_begun = self._owes_notices = False
-        self._buffered: dict[Update, JobRecord] = {}
 
         initial = models.initial_weights(graph)
         self._local = LocalParameters(algorithm.rule, initial)
@@ -130,18 +129,17 @@ class Coordinator(Server):
         if picks is None or isinstance(picks, Integral):
             raise InputError(f"{type(selector).__name__}.select must return a list of clients, not {picks}.")
         started = [self.start(client) for client in islice(picks, max(0, count))]
-        self.slots.roster.awaits_returns = len(started) < count
+        self.slots.roster.awaits_returns |= len(started) < count and self.slots.roster.may_have_anyone
 
     def cancel(self, job: Job, cause: str = "cancelled") -> None:
         if not job.outcome:
             self._end(self.slots.jobs[job.client], "failed", str(cause) or "cancelled")
 
     def hold(self, client: int) -> None:
-        self.slots.hold(client, self.is_free(client))
+        self.slots.hold(self._checked(client))
 
     def release(self, client: int) -> None:
-        if client in self.slots.held_by_part:
-            self.slots.release(client)
+        self.slots.release(client)
 
     def call_at(self, time_s: float, function: Callable[[Server], None]) -> None:
         if not (isinstance(time_s, Real) and time_s >= 0 and callable(function)):
@@ -149,9 +147,7 @@ class Coordinator(Server):
         self.alarms.add(max(float(time_s), self.now_s), partial(function, self.view))
 
     def is_free(self, client: int) -> bool:
-        if not (isinstance(client, Integral) and 0 <= client < self.client_count):
-            raise InputError(f"{client!r} is no client. They are numbered from 0 to {self.client_count - 1}.")
-        return self.slots.roster.is_free(client, self._env.now)
+        return self.slots.roster.is_free(self._checked(client), self._env.now)
 
     def free_clients(self) -> list[int]:
         return list(filter(self.is_free, range(self.client_count)))
@@ -245,7 +241,6 @@ class Coordinator(Server):
             for part in self.algorithm.parts:
                 part.on_arrival(self.view, update)
             self.buffer.append(update)
-            self._buffered[update] = record
             self.failures_in_a_row = 0
         self._end(job, "dropped" if is_dropped else "applied")
         self.publish_if_ready()
@@ -257,7 +252,7 @@ class Coordinator(Server):
     def publish_if_ready(self) -> None:
         if self.buffer and not self._is_blocked() and (self.slots.held_by_bound or self._is_ready()):
             self._publish()
-        self.slots.report()
+        self.slots.report(self.buffer)
 
     def close(self) -> None:
         """End the jobs in flight as unfinished. A partial buffer is not aggregated."""
@@ -273,6 +268,11 @@ class Coordinator(Server):
     def whole_model(self, client: int) -> Weights:
         """For evaluation alone: what the client would download, with what it keeps."""
         return self._local.whole(client, self._downloads.latest(client))
+
+    def _checked(self, client: int) -> int:
+        if not (isinstance(client, Integral) and 0 <= client < self.client_count):
+            raise InputError(f"{client!r} is no client. They are numbered from 0 to {self.client_count - 1}.")
+        return int(client)
 
     def _lr(self) -> float:
         """The learning rate of a job that starts now."""
@@ -305,7 +305,7 @@ class Coordinator(Server):
             part.on_job_end(self.view, job.view)
 
     def _publish(self) -> None:
-        updates = list(self.rule.updates_to_publish(self.view))
+        updates = list(self.buffer if self.slots.held_by_bound else self.rule.updates_to_publish(self.view))
         taken = set(updates)
         self.buffer = [update for update in self.buffer if update not in taken]
         self.model = self._aggregate(updates).taking(self.frozen, self.model)
@@ -313,10 +313,9 @@ class Coordinator(Server):
         self._downloads.add_version(self.model)
         self.version += 1
         for update in updates:
-            if record := self._buffered.pop(update, None):
+            if record := row_of(update):
                 record.applied_s, record.weight = self._env.now, None if update.weight is UNSET else update.weight
-        for client in list(self.slots.held_by_bound):
-            self.slots.release(client)
+        self.slots.release_from_bound()
         for observer in self.observers:
             observer.version_published()
         for part in reversed(self.algorithm.parts):  # The rule last, since it may start jobs.

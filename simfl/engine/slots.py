@@ -9,6 +9,7 @@ from simpy import Environment
 from simfl.engine.events import JobRecord, Observer
 from simfl.engine.job import ClientJob
 from simfl.engine.roster import Roster
+from simfl.parts.messages import Update, row_of
 from simfl.parts.views import Job, Policy
 
 
@@ -79,32 +80,40 @@ class Slots:
         else:
             self.roster.release(client)
 
-    def hold(self, client: int, is_free: bool) -> None:
+    def hold(self, client: int) -> None:
         self.held_by_part[client] = None
-        if is_free:
-            self.roster.occupy(client, self._env.now)
+        if client not in self.jobs and client not in self._waiting:
+            self.roster.withdraw(client)
             just_ended = takewhile(lambda record: record.end_s == self._env.now, reversed(self._unreported))
             self._waiting[client] = next((record for record in just_ended if record.client == client), None)
 
     def release(self, client: int) -> None:
         self.held_by_part.pop(client, None)
-        if client in self.held_by_bound:
-            self.held_by_bound.remove(client)
-        if client in self._waiting:
-            if record := self._waiting.pop(client):
-                record.held_s = self._env.now - (record.end_s or 0.0)
-            self.roster.release(client)
+        if client not in self.held_by_bound:
+            self._free(client)
 
-    def report(self) -> None:
+    def release_from_bound(self) -> None:
+        released, self.held_by_bound = self.held_by_bound, []
+        for client in released:
+            if client not in self.held_by_part:
+                self._free(client)
+
+    def report(self, buffer: list[Update]) -> None:
         """Rows go out in order of ending, so that of a buffered update or a held client keeps back those behind it."""
         rows = self._unreported
         while rows and rows[0] is not self._waiting.get(rows[0].client):
-            if rows[0].outcome == "applied" and rows[0].applied_s is None:
+            if any(row_of(update) is rows[0] for update in buffer):
                 break
             self._observer.job_ended(rows.popleft())
 
     def close(self) -> None:
         for client in list(self._waiting):
-            self.release(client)
+            self._free(client)
         while self._unreported:
             self._observer.job_ended(self._unreported.popleft())
+
+    def _free(self, client: int) -> None:
+        if client in self._waiting:
+            if record := self._waiting.pop(client):
+                record.held_s = self._env.now - (record.end_s or 0.0)
+            self.roster.release(client)

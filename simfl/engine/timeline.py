@@ -22,8 +22,8 @@ FAILURES_TO_STALL = 1000
 """So many failures in a row, or ten times the concurrency if that is more, end a run."""
 UPDATES_TO_STALL = 1000
 """So many updates without a version end a run, unless the fleet or the rule's settings could explain them."""
-ALARMS_TO_STALL = 100_000
-"""So many calls of `call_at` in a row, in one instant or with no job in flight, end a run."""
+CALLS_TO_STALL = 100_000
+"""So many timed calls and returns of clients in a row, in one instant or with no job in flight, end a run."""
 _INSTANTS_PER_SIGN_OF_LIFE = 1000
 
 
@@ -40,7 +40,7 @@ class Timeline:
         self._curriculum = Curriculum(data, server, observer) if isinstance(data, TaskStreams) else None
         server.observers += [self._curriculum] if self._curriculum else []
         self._observer = observer
-        self._idle_alarms = 0
+        self._idle_calls = 0
         counts = [value for value in vars(algorithm.rule).values() if type(value) is int]  # Such as a buffer's size.
         self._most_buffered = max(UPDATES_TO_STALL, 10 * scenario.concurrency, 2 * max([server.client_count, *counts]))
 
@@ -66,7 +66,7 @@ class Timeline:
         env, server = self._env, self.server
         run_instant(env, instant_s)
         if server.in_flight:
-            self._idle_alarms = 0
+            self._idle_calls = 0
         while True:
             for _ in chain(self._receive_arrivals(), self._change_availability(), self._ring_alarms()):
                 if ending := self._counted_out():
@@ -111,11 +111,13 @@ class Timeline:
                 server.fail(job, "went offline")
                 yield
         if lost or is_anyone_back:
+            self._idle_calls += 1
+            yield
             server.refill()
 
     def _ring_alarms(self) -> Iterator[None]:
         while call := self.server.alarms.take(self._env.now):
-            self._idle_alarms += 1
+            self._idle_calls += 1
             call()
             self.server.publish_if_ready()
             yield
@@ -123,8 +125,10 @@ class Timeline:
 
     def _counted_out(self) -> Ending | None:
         server, stop = self.server, self._scenario.stop
-        if self._idle_alarms >= ALARMS_TO_STALL:
-            return self._ending(f"call_at has made {ALARMS_TO_STALL:,} calls, and no job has gone on", stalled=True)
+        if self._idle_calls >= CALLS_TO_STALL:
+            return self._ending(
+                f"no job has gone on in {CALLS_TO_STALL:,} chances from call_at or returns", stalled=True
+            )
         if server.failures_in_a_row >= max(FAILURES_TO_STALL, 10 * server.concurrency):
             cause = f"{server.failures_in_a_row} jobs failed in a row, the last with: {server.last_failure}"
             return self._ending(cause, stalled=True)

@@ -48,6 +48,7 @@ class Update:
     """Its coefficient in the aggregate, which the rule sets."""
     log: Callable[..., None] = field(default=lambda **values: None, repr=False)
     """Fills in columns of the job's row in updates.csv, as `Job.log` does."""
+    _row: Any = None
     _delta: tuple[tuple[Weights, Weights], Weights] | None = None
 
     @property
@@ -62,3 +63,8 @@ class Update:
     def delta(self, delta: Weights) -> None:
         self.model = as_model(self.start_model + delta, self.model)
         self._delta = (self.model, self.start_model), delta
+
+
+def row_of(update: Update) -> Any:
+    """The engine's record of its job. An update that a part has made up has none."""
+    return update._row

@@ -145,6 +145,7 @@ def _rehearse(run: Run, experiment: Experiment, progress: Progress) -> list[Step
         "stop": Stop(uploads=3 * count - 1),
     }
     scenario = run.scenario.model_copy(update=alone)
+    real = run.scenario.model_copy(update={"stop": Stop(uploads=2 * run.scenario.concurrency + count)})
     if isinstance(experiment.data, TaskStreams):
         experiment = replace(experiment, data=TaskStreams(experiment.data.streams, uploads_per_task=1))
     objectives = run.algorithm.objectives
@@ -154,7 +155,10 @@ def _rehearse(run: Run, experiment: Experiment, progress: Progress) -> list[Step
     try:
         for version in {0, *(version for schedule in schedules for version in schedule.versions)}:
             algorithm = replace(run.algorithm, objectives=tuple(each.at_version(version) for each in objectives))
-            Timeline(scenario, algorithm, experiment, Graph(), Observer()).run()
+            try:
+                Timeline(scenario, algorithm, experiment, Graph(), Observer()).run()
+            except InputError:  # A part may be right to object to so small a fleet, and so the real one decides.
+                Timeline(real, algorithm, experiment, Graph(), Observer()).run()
     except InputError as error:
         raise InputError(f"{run.label}: {error}") from None
     except Exception:  # The run itself reports a faulty algorithm, with its traceback.

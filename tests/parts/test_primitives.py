@@ -78,6 +78,44 @@ def test_a_held_client_waits_until_it_is_released(simulate, hook):
     assert list(run.updates["held_s"]) == approx([5, 5, 1])
 
 
+def test_a_client_that_is_held_while_offline_does_not_start_on_its_return(simulate, tmp_path):
+    class Barring(FedAsync):
+        def on_start(self, server):
+            assert not server.is_free(1)
+            server.hold(1)
+            server.call_at(8.5, lambda server: server.release(1))
+
+    run = simulate(algorithms=[Barring], fleet=second_comes_late(tmp_path), stop={"time": "10 s"}, plan=True)
+    assert list(run.updates.query("client == 1")["start_s"]) == approx([8.5])
+
+
+def test_a_hold_outlasts_the_wait_for_a_straggler(simulate):
+    class Once(FedAsync):
+        def on_job_end(self, server, job):
+            if job.client == 0 and server.uploads == 2:
+                server.hold(0)
+
+    server = {"max_staleness": 1, "on_stale": "wait"}
+    run = simulate(algorithms=[Once], fleet=jobs_of(1, 3.5), server=server, stop={"time": "10 s"}, plan=True)
+    assert list(run.updates.query("client == 0")["held_s"]) == approx([0, 8])
+
+
+def test_an_update_that_a_rule_throws_out_of_the_buffer_holds_back_no_row(simulate):
+    arrivals = []
+
+    class Discarding(FedAsync):
+        def on_arrival(self, server, update):
+            server.buffer = []
+            arrivals.append(update.client)
+
+        def is_ready(self, server):
+            return False
+
+    with pytest.raises(KeyboardInterrupt):
+        simulate(algorithms=[Discarding], progress=InterruptAfter(20), stop={"uploads": 500}, plan=True)
+    assert 20 <= len(arrivals) <= 22  # The twentieth row went out about when its job ended.
+
+
 def test_updates_that_are_not_published_stay_in_the_buffer(simulate):
     class NewestFirst(FedAsync):
         def is_ready(self, server):
@@ -105,16 +143,30 @@ def test_every_end_of_a_job_is_heard(simulate):
     assert set(ended["outcome"]) == {"applied", "dropped", "failed"}
 
 
-def test_a_selector_that_waits_for_a_client_is_asked_when_it_comes_online(simulate, tmp_path):
-    class OnlyTheSecond(Selector):
-        def select(self, server, count):
-            return [1] if server.is_free(1) else []
+def second_comes_late(folder):
+    """Jobs of 1 s and 2 s. The second client is offline for the first 5 s."""
+    (folder / "online.csv").write_text("time_s,online\n0,0\n5,1\n100,1\n")
+    first, second = jobs_of(1, 2)
+    return [first, second | {"availability": {"trace": str(folder / "online.csv"), "start": "0 s"}}]
 
-    (tmp_path / "online.csv").write_text("time_s,online\n0,0\n5,1\n100,1\n")
-    fleet = jobs_of(1, 2)
-    fleet[1]["availability"] = {"trace": str(tmp_path / "online.csv"), "start": "0 s"}
-    run = simulate(algorithms=[{"name": "fedasync", "selection": OnlyTheSecond}], fleet=fleet, stop={"uploads": 2})
-    assert list(run.arrived["start_s"]) == approx([5, 7])
+
+class OnlyTheSecond(Selector):
+    def select(self, server, count):
+        return [1] if server.is_free(1) else []
+
+
+class StartingTheSecond(FedAsync):
+    def vacancies(self, server):
+        if server.is_free(1):
+            server.start(1)
+        return 0
+
+
+@pytest.mark.parametrize("entry", [{"name": "fedasync", "selection": OnlyTheSecond}, StartingTheSecond])
+def test_a_part_that_waits_for_a_client_is_asked_when_it_comes_online(scenario, tmp_path, entry):
+    changes = {"algorithms": [entry], "fleet": second_comes_late(tmp_path), "stop": {"uploads": 2}}
+    updates = simfl.plan(scenario(**changes), tmp_path / "plan").updates.dropna(subset="arrival_s")
+    assert list(updates["start_s"]) == approx([5, 7])
 
 
 class HalfAndHalf(Selector):

@@ -177,13 +177,17 @@ def test_a_rule_in_plain_arithmetic_moves_the_statistics_too(simulate, tmp_path)
         ("Routine", "def run(self, job): job.train()", "Own.run must yield"),
         ("Routine", "def run(self, job): yield job.train(job.total_steps / 2)", "whole number"),
         ("Routine", "def run(self, job): yield job.log(x=1)", "among the `columns`"),
-        ("Routine", "columns = ('x')", "tuple of names"),
         ("Objective", "def loss(self, step): return step.model(step.inputs)", "Own.loss must return"),
         ("Freezer", "def on_start(self, server): server.frozen |= {'1'}", "unknown parameter '1'"),
     ],
 )
 def test_a_newcomers_slip_is_named(simulate, tmp_path, base, body, message):
     assert message in simulate(algorithms=own_part(tmp_path, base, body), ok=False).outcome["cause"]
+
+
+def test_columns_that_are_no_tuple_are_refused_before_any_run(simulate, tmp_path):
+    with pytest.raises(simfl.InputError, match="tuple of names"):
+        simulate(algorithms=own_part(tmp_path, "Routine", "columns = ('x')"))
 
 
 def test_an_entry_point_runs_and_is_keyed_by_its_code(simulate, scenario, tmp_path, monkeypatch, request):
