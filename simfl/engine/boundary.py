@@ -21,9 +21,9 @@ from simfl.parts.messages import Payload, Reply, Update
 from simfl.parts.views import Job
 from simfl.scenario.schema import Train
 from simfl.training.counting import ArithmeticCounter
-from simfl.training.lazy import Graph
+from simfl.training.lazy import Graph, Lazy
 from simfl.training.models import ClientModels
-from simfl.training.weights import Weights
+from simfl.training.weights import Weights, size_bytes_of
 from simfl.usercode.reach import is_users
 
 
@@ -85,8 +85,10 @@ def cargo(notes: object) -> dict[int, tuple[object, int]]:
         if isinstance(item := waiting.pop(), int | float | str) or id(item) in seen:
             continue
         seen.add(id(item))
-        if isinstance(item, Weights):
-            found[id(item)] = item, item.layout.size_bytes()
+        if isinstance(item, Payload):
+            found[id(item)] = item, math.ceil(item.size_bytes)
+        elif isinstance(item, Lazy):
+            found[id(item)] = item, size_bytes_of(item)
         elif hasattr(item, "nbytes") and getattr(item, "shape", None):
             found[id(item)] = item, item.nbytes
         elif isinstance(item, Mapping):
@@ -112,7 +114,7 @@ def encoded(
 ) -> tuple[Weights, int]:
     """The model as its receiver will have it, and the bytes that the codec saves.
 
-    An upload has a `base`, which the server knows, and the change from that is encoded. The client is charged for
+    An upload has a `base`, and the change from that is encoded. The client is charged for
     its own end. Statistics and frozen parameters travel as they are.
     """
     names = frozenset(model.layout.entries) - model.layout.statistics - frozen

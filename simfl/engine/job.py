@@ -187,7 +187,7 @@ class ClientJob(Job):
     # The job's life.
 
     def _live(self) -> Course:
-        yield self._traffic.send(self._download.size_bytes + self._notes_bytes(self.start_model), is_upload=False)
+        yield self._traffic.send(self._download.size_bytes + self._notes_bytes(), is_upload=False)
         self.record.downloaded_s = self._env.now
         self._device.holds_frozen = self._assignment.frozen
         if overhead_s := self._device.board.overhead_s:
@@ -253,14 +253,15 @@ class ClientJob(Job):
         sent_part, frozen, received = self._run.local.sent_part, self._assignment.frozen, self._download.weights
         model = sent_part(self.model)
         size_bytes = model.layout.size_bytes(without=frozen)
-        if codec := self._run.algorithm.upload:
-            model, saved_bytes = encoded(codec, self.view, model, frozen, self.trainer.metered, base=received)
-            size_bytes -= saved_bytes
         has_merged = self._origin is not self.start_model
+        start_model = Weights(sent_part(self._origin), model.layout) if has_merged else received
+        if codec := self._run.algorithm.upload:
+            model, saved_bytes = encoded(codec, self.view, model, frozen, self.trainer.metered, base=start_model)
+            size_bytes -= saved_bytes
         update = Update(
             client=self._device.number,
             model=model,
-            start_model=Weights(sent_part(self._origin), model.layout) if has_merged else received,
+            start_model=start_model,
             received=received if has_merged else None,
             start_version=self.start_version,
             shard_size=self.shard_size,
@@ -271,13 +272,13 @@ class ClientJob(Job):
             _row=self.record,
             log=partial(_log, self.record, self._run.algorithm.columns),
         )
-        size_bytes += sum(each.layout.size_bytes() for each in self.attachments.values())
-        return update, size_bytes + self._notes_bytes(self.start_model, self.model, *self.attachments.values())
+        attached_bytes = sum(size for _, size in cargo(self.attachments).values())
+        return update, size_bytes + attached_bytes + self._notes_bytes()
 
-    def _notes_bytes(self, *travelling_anyway: Weights) -> int:
+    def _notes_bytes(self) -> int:
         """The size of what the notes hold and the other side does not have yet."""
         before, self._cargo = self._cargo, cargo(self.notes)
-        known = {*before, *map(id, travelling_anyway)}
+        known = {*before, id(self._download.weights)}
         return sum(size_bytes for key, (_, size_bytes) in self._cargo.items() if key not in known)
 
 

@@ -205,6 +205,12 @@ class Weights(Lazy[Tensors]):
         return result
 
 
+def size_bytes_of(value: Lazy[Any]) -> int:
+    """The size of the tensors in a lazy value, as far as its form is known."""
+    entries = [each for each in leaves(value._form and value._form.tree) if isinstance(each, Entry)]
+    return sum(entry.size * entry.dtype.itemsize for entry in entries)
+
+
 def lacks_statistics(weights: Weights) -> bool:
     """Whether arithmetic has left them without statistics of their own, which a model needs."""
     return bool(weights.layout.statistics) and weights._statistics.is_unsettled

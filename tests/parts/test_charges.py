@@ -55,11 +55,31 @@ def test_weights_in_notes_are_charged_once_in_the_direction_that_they_go(simulat
     class Returning(Routine):
         def run(self, job):
             yield job.train()
-            job.notes |= {"up": {"a": job.model * 2, "b": job.model * 3}, "array": np.zeros(5), "same": job.model}
+            job.notes |= {"up": {"a": job.model * 2, "b": job.model * 3}, "array": np.zeros(5)}
 
     jobs = simulate(algorithms=[Preset(Sending, Returning)], fleet=clients(0.01, link={"up": "80 B/s"})).arrived
     assert set(jobs["bytes_down"]) == {2 * MODEL_BYTES} and set(jobs["bytes_up"]) == {3 * MODEL_BYTES + 40}
     assert list(jobs["arrival_s"] - jobs["trained_s"]) == approx([2] * len(jobs))
+
+
+@pytest.mark.parametrize(
+    ("note", "size_bytes"),
+    [
+        (lambda job: job.model, MODEL_BYTES),
+        (lambda job: job.graph.compute(dict, job.model), MODEL_BYTES),
+        (lambda job: job.model.each(torch.Tensor.half), MODEL_BYTES / 2),
+        (lambda job: Payload(job.model, size_bytes=7), 7),
+        (lambda job: job.model.dot(job.model), 0),
+    ],
+)
+def test_a_note_weighs_what_it_holds_whatever_the_codec_does(simulate, note, size_bytes):
+    class Noting(Routine):
+        def run(self, job):
+            yield job.train()
+            job.notes["note"] = note(job)
+
+    run = simulate(algorithms=[{"name": "fedasync", "routine": Noting, "upload": Nothing}], plan=True)
+    assert set(run.arrived["bytes_up"]) == {size_bytes}
 
 
 @pytest.mark.parametrize("when", ["before", "between", "after"])
@@ -203,6 +223,18 @@ def test_the_receiver_goes_on_with_what_was_decoded(simulate):
     torch.testing.assert_close(simulate(algorithms=[{"name": "fedavg", "upload": Nothing}]).model, untrained)
     from_zero = simulate(algorithms=[{"name": "fedavg", "download": Nothing, "lr": 0}]).model
     assert not any(tensor.any() for tensor in from_zero.values())
+
+
+def test_a_codec_cannot_undo_what_a_job_has_merged_in(simulate):
+    class Shifting(FedAsync):
+        columns = ("square",)
+
+        def aggregate(self, server, updates):
+            updates[0].log(square=server.graph.read(updates[0].delta.dot(updates[0].delta), default=0.0))
+            return server.model + 1
+
+    jobs = simulate(algorithms=[{"name": Shifting, "routine": "refresh", "upload": Nothing}]).arrived
+    assert jobs["merged_version"].notna().any() and set(jobs["square"]) == {0}
 
 
 class Noisy(Codec):
