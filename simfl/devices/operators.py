@@ -16,6 +16,7 @@ from simfl.devices.counts import Operator
 _ROOT = "(model)"
 _FREE = {"empty", "empty_like", "empty_strided", "new_empty", "new_empty_strided", "_unsafe_view"}
 _MATMULS = {"mm", "bmm", "addmm", "baddbmm", "mv", "addmv"}
+_SORTS = {"sort", "topk", "kthvalue", "median"}
 _CACHE_BYTES = 2**20
 """A Pi 4's largest cache."""
 _RAMP_FLOPS = 8_000_000
@@ -144,6 +145,8 @@ def _amounts_of(name: str, args: Any, result: Any, tensors: list[Tensor]) -> dic
         output, inputs, weight, _, stride, _, _, transposed, _, groups, wanted = args
         passes = sum(wanted[:2])  # One for the input's gradient, one for the weight's.
         return _convolution(inputs if transposed else output, weight, stride, groups, passes, bytes_touched)
+    if name in _SORTS:  # As a merge sort goes: one pass over the data for each doubling of the sorted runs.
+        return {"other_bytes": bytes_touched * max(1, (max(args[0].shape, default=1) - 1).bit_length())}
     kind = "batch_norm" if "batch_norm" in name else "pooling" if "pool" in name else "other"
     return {f"{kind}_bytes": bytes_touched}
 

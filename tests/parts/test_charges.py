@@ -10,6 +10,7 @@ from pytest import approx
 
 from simfl.algorithms import Codec, FedAsync, FedAvg, Objective, Payload, Preset, Routine
 from simfl.devices.counts import TERMS
+from simfl.devices.operators import OperatorCounter
 from tests.support import InterruptAfter, clients, tiny
 
 MODEL_BYTES = 4 * (4 * 2 + 2)  # Of the linear model, which has two tensors.
@@ -106,6 +107,13 @@ def test_arithmetic_in_an_objectives_hooks_is_charged_and_the_servers_is_not(ext
             job.state["change"] = job.model - job.start_model
 
     assert extra_s(objective=Keeping) == approx(2 + 2)
+
+
+def test_a_sort_costs_a_pass_for_each_doubling_of_its_length():
+    values = torch.rand(1024)
+    with OperatorCounter(torch.nn.Module()) as counter:
+        values.sort()
+    assert counter.operators[0].amounts["other_bytes"] == 10 * 1024 * (4 + 4 + 8)  # In, and out with positions.
 
 
 def test_a_request_leaves_after_the_arithmetic_before_it(simulate, board):
