@@ -19,8 +19,7 @@ from simfl.scenario.document import Document
 from simfl.scenario.fleet import Loading, Software
 from simfl.scenario.schema import Model
 from simfl.training.counting import Countable, count_step
-from simfl.training.optimisers import PLAIN_SGD, Optimiser
-from simfl.training.steps import Embedding, StepSpec
+from simfl.training.steps import PLAIN_SGD, Embedding, Optimiser, StepSpec
 
 Part = Literal["full", "head only", "forward", "launches"]
 """A whole step, one that trains the last layer alone, an evaluation, or the CPU's part of a GPU's step."""

@@ -26,7 +26,7 @@ from simfl.reading.text import read_text
 from simfl.scenario.fleet import Software
 from simfl.scenario.settings import plain_name
 from simfl.scenario.units import SIZE
-from simfl.training.optimisers import Optimiser
+from simfl.training.steps import Optimiser
 from simfl.usercode import split_reference
 
 _COLUMNS = ("device", "model", "input", "batch", "seconds")

@@ -16,8 +16,7 @@ from simfl.devices.profiles import Profile
 from simfl.devices.traces.fedscale import Capacity
 from simfl.devices.traces.formats import TraceLibrary
 from simfl.devices.traces.rates import Constant, Looped, MarkovRate, OnOff, Rate, Signal, Streams, Trace
-from simfl.engine.board import Board
-from simfl.engine.energy import GroupMeter, RadioMeter
+from simfl.engine.board import Board, GroupMeter, RadioMeter
 from simfl.engine.network import Direction, Routes, Window
 from simfl.engine.roster import Roster
 from simfl.randomness import stream

@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 from simpy import Environment, Event
 
 from simfl.devices.traces.rates import Rate
+from simfl.engine.board import RadioMeter
 from simfl.engine.clock import Timer
-from simfl.engine.energy import RadioMeter
 from simfl.engine.events import JobRecord
 from simfl.engine.sharing import Flow, JointLinks, Route, SharedLink
 from simfl.scenario.schema import Scenario
@@ -20,15 +20,13 @@ _LEAST_TIMEOUT_S = 0.2
 """Linux's retransmission timeout is at least this much more than a round trip. A longer pause resets the window."""
 
 
+@dataclass(eq=False, slots=True)
 class Window:
     """What TCP may send in a round trip. It grows by what has been sent, so it doubles while it is used in full."""
 
-    __slots__ = ("_round_trip_s", "_size_bytes", "_used_s")
-
-    def __init__(self, round_trip_s: float) -> None:
-        self._round_trip_s = round_trip_s
-        self._size_bytes: float = FIRST_WINDOW_BYTES
-        self._used_s = -math.inf
+    _round_trip_s: float
+    _size_bytes: float = FIRST_WINDOW_BYTES
+    _used_s: float = -math.inf
 
     def size_bytes(self, now_s: float) -> float:
         if now_s - self._used_s > self._round_trip_s + _LEAST_TIMEOUT_S:
@@ -134,18 +132,16 @@ class Transfer:
             self._done()
 
 
+@dataclass(eq=False)
 class Traffic:
     """One job's transfers, and the bytes that they really move."""
 
-    def __init__(
-        self, env: Environment, up: Direction, down: Direction, radio: RadioMeter | None, record: JobRecord
-    ) -> None:
-        self._env = env
-        self._up = up
-        self._down = down
-        self._radio = radio
-        self._record = record
-        self._transfers: dict[Event, tuple[Transfer, bool]] = {}
+    _env: Environment
+    _up: Direction
+    _down: Direction
+    _radio: RadioMeter | None
+    _record: JobRecord
+    _transfers: dict[Event, tuple[Transfer, bool]] = field(default_factory=dict)
 
     def send(self, size_bytes: int, is_upload: bool) -> Event:
         done, way = self._env.event(), self._up if is_upload else self._down

@@ -18,15 +18,8 @@ from simfl.training.problem import CLASSIFICATION, Problem
 from simfl.training.resident import ResidentModel
 
 T = TypeVar("T")
-_KEPT_OF_EACH_KIND = {
-    "dataset": 2,
-    "samples": 2,
-    "model": 16,
-    "specimen": 16,
-    "counts": 1024,
-    "pretrained": 2,
-    "memory": 2,
-}
+_LARGE_KINDS = ("dataset", "samples", "pretrained", "memory")
+_KEPT_OF_EACH_KIND = dict.fromkeys(_LARGE_KINDS, 2) | {"model": 16, "specimen": 16, "counts": 1024}
 _TUNING_SAMPLES = 4
 
 

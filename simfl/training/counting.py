@@ -143,7 +143,8 @@ class ArithmeticCounter:
                 f"Arithmetic on a client fails on stand-in values ({describe(error)}), "
                 "so it is charged as one pass over its weights."
             )
-            return self._run(_copy, ([each for each in leaves(arguments) if torch.is_tensor(each)],))[0], None
+            tensors = tuple(filter(torch.is_tensor, leaves(arguments)))
+            return self._run(lambda *given: [each.clone() for each in given], tensors)[0], None
 
 
 def _kind(value: object, is_variable: bool = False) -> Hashable:
@@ -171,7 +172,3 @@ def _stand_in(value: object) -> object:
 
 def _outline(value: object) -> object:
     return Entry.of(value) if isinstance(value, torch.Tensor) else _NUMBER if isinstance(value, float) else value
-
-
-def _copy(tensors: list[torch.Tensor]) -> list[torch.Tensor]:
-    return [tensor.clone() for tensor in tensors]

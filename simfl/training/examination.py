@@ -14,9 +14,9 @@ from torch import Tensor, nn
 from simfl.errors import InputError
 from simfl.models.seeding import seeded_globals
 from simfl.models.state import in_mode, leaving_no_trace, state_of, uncompiled
-from simfl.training.optimisers import Optimiser
 from simfl.training.problem import Problem
 from simfl.training.resident import ResidentModel
+from simfl.training.steps import Optimiser
 from simfl.usercode.memento import Change, have_same_bits, is_generator
 
 _STEPS, _BATCH_SIZE, _LR = 3, 8, 0.01
@@ -37,7 +37,11 @@ class Findings:
 def examine(build: Callable[[], nn.Module], examples: Examples, problem: Problem) -> Findings:
     trial = _Trial(build(), examples, problem)
     _check_can_be_saved(trial.module)
-    _refuse_iterators(trial)
+    if advanced := [change.name for change in trial.changes if isinstance(change.holder, Iterator)]:
+        raise InputError(
+            f"its `forward` advances the iterator {advanced[0]}, which cannot be reset for each job. "
+            "Count in a buffer, made by register_buffer."
+        )
     if not trial.gives_the_same(_Trial(build(), examples, problem).results):
         difference = _first_difference(build(), build())
         raise InputError(
@@ -141,15 +145,6 @@ def _check_saved_tensors(trial: _Trial) -> None:
             )
         if not before.isfinite().all():
             raise InputError(f"its {name} starts as infinite and changes, so it cannot be averaged. Start it finite.")
-
-
-def _refuse_iterators(trial: _Trial) -> None:
-    for change in trial.changes:
-        if isinstance(change.holder, Iterator):
-            raise InputError(
-                f"its `forward` advances the iterator {change.name}, which cannot be reset for each job. "
-                "Count in a buffer, made by register_buffer."
-            )
 
 
 def _refuse_hidden_state(trial: _Trial) -> None:

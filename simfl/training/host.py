@@ -54,7 +54,7 @@ def _full_precision() -> Iterator[None]:
         cudnn_allowed_tf32 = cudnn.allow_tf32
     with ExitStack() as stack:
         for switch in (backends, cudnn, mkldnn, *operators):  # Parents first: a child reports what it inherits.
-            stack.enter_context(_setting(switch, "fp32_precision", "none"))
+            stack.enter_context(temporarily(switch, "fp32_precision", "none"))
         stack.callback(setattr, cudnn, "allow_tf32", cudnn_allowed_tf32)
         stack.callback(torch.set_float32_matmul_precision, torch.get_float32_matmul_precision())
         cudnn.allow_tf32 = False
@@ -69,7 +69,7 @@ def _deterministic_kernels() -> Iterator[None]:
     """Strictly so: if PyTorch is only to warn, attention keeps its backward pass that does not repeat."""
     with ExitStack() as stack:
         for name, value in {"enabled": True, "benchmark": False, "deterministic": True}.items():
-            stack.enter_context(_setting(torch.backends.cudnn, name, value))
+            stack.enter_context(temporarily(torch.backends.cudnn, name, value))
         stack.callback(
             torch.use_deterministic_algorithms,
             torch.are_deterministic_algorithms_enabled(),
@@ -88,7 +88,7 @@ def _deterministic_kernels() -> Iterator[None]:
 
 
 @contextmanager
-def _setting(owner: object, name: str, value: object) -> Iterator[None]:
+def temporarily(owner: object, name: str, value: object) -> Iterator[None]:
     before = getattr(owner, name)
     setattr(owner, name, value)
     try:

@@ -4,32 +4,65 @@ The timeline builds a graph of them and goes on at once. Host time is spent only
 and on what that depends on. The numbers are the same in every replay, so checkpoints refer to them.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any, Generic, Self, TypeVar
 
+import torch
+
+from simfl.errors import RunError
+from simfl.models.seeding import seed_globals, seeded_globals
 from simfl.randomness import torch_seed
-from simfl.training.sealed import Sealed
+from simfl.training.host import temporarily
 from simfl.usercode.capture import Captured, capture
+from simfl.usercode.memento import ABSENT, Change, Memento, is_generator
 
 T = TypeVar("T")
+_WATCHED_ITEMS = 32  # Or every call would go through all of a long log.
 
 
+@dataclass(frozen=True)
+class Sealed(Generic[T]):
+    """A user's function, which runs when the host decides. So it has a copy of its variables and a seed of its own."""
+
+    function: Captured[Callable[..., T]]
+    seed: int
+
+    def __call__(self, *arguments: Any) -> T:
+        with self.function.in_force(), seeded_globals(self.seed):
+            seed_globals(self.seed, on_gpu=torch.cuda.is_initialized())
+            variables = Memento({"the function": self.function.value}, most_items=_WATCHED_ITEMS)
+            result = self.function.value(*arguments)
+            changed = [change.name for change in variables.changes() if not _is_harmless(change)]
+        if changed:
+            raise RunError(
+                f"a function given to `each` changes {changed[0]}, which would be lost: it runs later, on a copy of "
+                "its variables. Keep what it returns as weights, and get numbers with server.graph.read."
+            )
+        return result
+
+
+def _is_harmless(change: Change) -> bool:
+    """Drawing a number, going through an iterator, or reading a default that is a number."""
+    if isinstance(table := change.holder, defaultdict) and table.default_factory and type(change.after) in (int, float):
+        return change.before is ABSENT and change.after == table.default_factory()
+    return is_generator(change.holder) or isinstance(change.holder, Iterator)
+
+
+@dataclass(eq=False, repr=False, slots=True, weakref_slot=True)
 class Node:
     """One value of the graph: either a function with its arguments or, once computed, the value itself."""
 
-    __slots__ = ("__weakref__", "arguments", "dependents", "function", "missing", "number", "on_worker")
-
-    def __init__(self, number: int, function: Callable[..., Any], arguments: Any, on_worker: bool) -> None:
-        self.number = number
-        self.function: Callable[..., Any] | None = function
-        self.arguments = arguments
-        self.on_worker = on_worker
-        self.dependents: list[Node] | None = None
-        """The nodes that wait for this one. None until it is wanted."""
-        self.missing = 0
-        """How many of its inputs are still being computed."""
+    number: int
+    function: Callable[..., Any] | None
+    arguments: Any
+    on_worker: bool
+    dependents: "list[Node] | None" = None
+    """The nodes that wait for this one. None until it is wanted."""
+    missing: int = 0
+    """How many of its inputs are still being computed."""
 
     def drop_inputs(self) -> None:
         """Let go of the inputs, so that memory follows the jobs in flight and not the run's length."""
@@ -94,15 +127,15 @@ class Graph:
     def compute(self, function: Callable[..., T], *arguments: Any) -> Lazy[T]:
         """Light arithmetic, such as an aggregate. A user's function is copied as it is now, since it runs later."""
         form = self._meter(function, arguments) if self._meter else None
-        return Lazy(self, self._add(*self._as_of_now(function, arguments), on_worker=False), form)
+        if str(getattr(function, "__module__", None)).partition(".")[0] not in ("simfl", "operator"):
+            self._sealed_count += 1
+            call = capture((function, arguments), immutable=(Lazy, Graph))
+            seed = torch_seed(self.seed, "function", self._sealed_count)
+            function, arguments = Sealed(Captured(call.value[0], call.class_attributes), seed), call.value[1]
+        return Lazy(self, self._add(function, arguments, on_worker=False), form)
 
-    @contextmanager
-    def metered(self, meter: Meter | None) -> Iterator[None]:
-        before, self._meter = self._meter, meter
-        try:
-            yield
-        finally:
-            self._meter = before
+    def metered(self, meter: Meter | None) -> AbstractContextManager[None]:
+        return temporarily(self, "_meter", meter)
 
     def delegate(self, function: Callable[..., T], *arguments: Any) -> Lazy[T]:
         """Heavy work. `function` runs on a worker, and takes that worker's `ProcessCache` first."""
@@ -122,18 +155,6 @@ class Graph:
 
     def start(self, value: Lazy[Any]) -> None:
         """Begin to compute a value that is sure to be needed."""
-
-    def _as_of_now(
-        self, function: Callable[..., T], arguments: tuple[Any, ...]
-    ) -> tuple[Callable[..., T], tuple[Any, ...]]:
-        if str(getattr(function, "__module__", None)).partition(".")[0] in ("simfl", "operator"):
-            return function, arguments
-        self._sealed_count += 1
-        call = capture((function, arguments), immutable=(Lazy, Graph))
-        sealed = Sealed(
-            Captured(call.value[0], call.class_attributes), torch_seed(self.seed, "function", self._sealed_count)
-        )
-        return sealed, call.value[1]
 
     def _add(self, function: Callable[..., Any], arguments: tuple[Any, ...], on_worker: bool) -> Node:
         return self._nothing

@@ -6,6 +6,7 @@ import os
 import pickle
 import struct
 import tempfile
+from functools import partial
 from itertools import accumulate, pairwise
 from multiprocessing.connection import Connection, Pipe
 from multiprocessing.reduction import DupFd
@@ -52,9 +53,8 @@ class Channel:
         index = pickle.dumps((stream.getvalue(), edges))
         end = edges[-1] + len(index)
         self._reach(end)
-        for part, (start, stop) in zip(
-            [*(each.raw() for each in buffers), memoryview(index)], pairwise([*edges, end]), strict=True
-        ):
+        parts = [*(each.raw() for each in buffers), memoryview(index)]
+        for part, (start, stop) in zip(parts, pairwise([*edges, end]), strict=True):
             self._region[start:stop] = np.frombuffer(part, np.uint8)
         self.connection.send_bytes(_SPAN.pack(edges[-1], end))  # So short that it never waits for the other end.
 
@@ -87,7 +87,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             return super().reducer_override(value)
         if value.layout != torch.strided or value.is_quantized or value.is_nested or not value.is_cpu:
             torch.save(value, saved := io.BytesIO())
-            return _loaded_tensor, (saved.getvalue(),)
+            return partial(torch.load, weights_only=False), (io.BytesIO(saved.getvalue()),)
         # Far cheaper than torch's own pickling. The strides go too, because they decide the order of a sum.
         dense = value.detach().resolve_conj().resolve_neg()
         dense = dense if dense.is_contiguous() else dense.clone()
@@ -104,7 +104,3 @@ def _dense_tensor(
 ) -> torch.Tensor:
     storage = torch.from_numpy(content).untyped_storage()
     return torch.empty(0, dtype=dtype).set_(storage, 0, shape, strides).requires_grad_(requires_grad)
-
-
-def _loaded_tensor(saved: bytes) -> Any:
-    return torch.load(io.BytesIO(saved), weights_only=False)

@@ -69,11 +69,7 @@ class ValueStore:
             kept = obstacle.rename(next(place for place in places if not lexists(place)))
             raise DamagedCheckpoint(f"something else had the name {obstacle.name}, and is kept as {kept}")
         folder.mkdir(parents=True, exist_ok=True)
-        try:
-            saved = _read_index(self._index) if self._index.exists() else Checkpoint()
-        except (ValueError, TypeError) as error:
-            raise DamagedCheckpoint(f"its index is damaged ({error})") from None
-        self.saved = saved
+        self.saved = saved = _read_index(self._index) if self._index.exists() else Checkpoint()
         self._checksums = {int(number): checksum for number, checksum in saved.checksums.items()}
         self._on_disk, self._checkpointed = set(saved.computed), set(saved.computed)
         self._delete_unlisted()
@@ -160,10 +156,13 @@ def _obstacle(folder: Path) -> Path | None:
 
 
 def _read_index(path: Path) -> Checkpoint:
-    checksum, content = json.loads(path.read_bytes())
-    if checksum != crc32(json.dumps(content).encode()):
-        raise ValueError("its checksum is wrong")
-    return Checkpoint(**content)
+    try:
+        checksum, content = json.loads(path.read_bytes())
+        if checksum != crc32(json.dumps(content).encode()):
+            raise ValueError("its checksum is wrong")
+        return Checkpoint(**content)
+    except (ValueError, TypeError) as error:
+        raise DamagedCheckpoint(f"its index is damaged ({error})") from None
 
 
 def save_tensors(path: Path, tensors: dict[str, torch.Tensor]) -> None:

@@ -11,9 +11,8 @@ import torch
 
 from simfl.errors import RunError
 from simfl.training import arithmetic
-from simfl.training.arithmetic import Tensors
+from simfl.training.arithmetic import Origin, Statistics, Tensors, convex, shares_in_sum
 from simfl.training.lazy import Form, Lazy, leaves
-from simfl.training.statistics import Origin, Statistics, convex, shares_in_sum
 
 
 class Entry(NamedTuple):

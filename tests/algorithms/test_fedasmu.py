@@ -8,8 +8,7 @@ from pytest import approx
 from typer.testing import CliRunner
 
 import simfl
-from simfl.algorithms.fedasmu.controls import MergeControls, ServerControls
-from simfl.algorithms.fedasmu.routine import _judge_merge
+from simfl.algorithms.fedasmu.controls import MergeControls, ServerControls, judge_merge
 from simfl.algorithms.fedasmu.rule import FedAsmu
 from simfl.algorithms.fedasmu.timing import MetaModel, pretrain
 from simfl.cli import app
@@ -58,8 +57,8 @@ def test_the_merges_reward_and_gradients_agree_with_autograd():
     before = model.export()
     fresh = before | {name: torch.randn_like(p) for name, p in model.parameters.items()}
     controls = MergeControls(1.2, 0.4)
-    reward, slope = _judge_merge(
-        Probe(model, ProbeSpec(None, _judge_merge, 2, 1, frozenset()), inputs, labels),
+    reward, slope = judge_merge(
+        Probe(model, ProbeSpec(None, judge_merge, 2, 1, frozenset()), inputs, labels),
         before,
         fresh,
         controls.beta(7, 3, 2),

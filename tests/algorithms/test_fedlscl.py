@@ -6,16 +6,15 @@ import torch
 
 from simfl.algorithms.fedlscl import rule
 from simfl.algorithms.fedlscl.client import Consistency
-from simfl.algorithms.fedlscl.distillation import BIAS, WEIGHT, distil, lesson
 from simfl.algorithms.fedlscl.model import WithGenerator
+from simfl.algorithms.fedlscl.rule import BIAS, WEIGHT, distil, lesson
 from simfl.models.hub.classifier import PeftLora
 from simfl.models.zoo import ModelSpec
 from simfl.parts import NamedModel
 from simfl.training.batches import Batch, DrawnFrom, Extra
 from simfl.training.counting import count_step
-from simfl.training.optimisers import Optimiser
 from simfl.training.resident import ResidentModel
-from simfl.training.steps import Step, Stepper, StepSpec
+from simfl.training.steps import Optimiser, Step, Stepper, StepSpec
 from tests.support import InterruptAfter, clients, tiny
 
 LORA = PeftLora(rank=2, alpha=0.5, blocks=2, targets=None)

@@ -9,8 +9,7 @@ from typer.testing import CliRunner
 from simfl.cli import app
 from simfl.models.zoo import ModelSpec
 from simfl.training.counting import count_step
-from simfl.training.optimisers import Optimiser
-from simfl.training.steps import StepSpec
+from simfl.training.steps import Optimiser, StepSpec
 from tests.support import tiny
 
 LENET = ModelSpec("lenet5", (1, 28, 28), 10)

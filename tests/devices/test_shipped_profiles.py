@@ -11,7 +11,7 @@ from simfl.devices.counts import LOADINGS
 from simfl.devices.pricing import Pricing
 from simfl.devices.profiles import DataSheet, load_profile, shipped_profiles
 from simfl.models.zoo import ModelSpec
-from simfl.training.optimisers import Optimiser
+from simfl.training.steps import Optimiser
 
 CLOCK = Path(__file__).parents[2] / "analysis/clock"
 MOMENTUM = Optimiser(momentum=0.9)

@@ -7,7 +7,7 @@ import pytest
 from pytest import approx
 
 import simfl
-from simfl.engine.energy import GroupMeter, RadioMeter
+from simfl.engine.board import GroupMeter, RadioMeter
 from simfl.report.sheets import summary_sheets
 from simfl.scenario.fleet import Radio
 from tests.support import clients, tiny

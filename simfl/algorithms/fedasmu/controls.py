@@ -3,6 +3,10 @@
 from math import log, sqrt
 from typing import NamedTuple, Self
 
+from torch import Tensor
+
+from simfl.parts import Probe, Tensors, as_real, blend_tensors
+
 LARGEST_CREDIBLE = 1e6
 """A reward or slope beyond this comes from a diverged job, and must not spoil what has been learnt."""
 _MOST_SIGMA = 30.0  # Keeps age**sigma from overflowing.
@@ -51,6 +55,15 @@ class MergeControls(NamedTuple):
 
     def descend(self, gradient: tuple[float, ...], step: float) -> Self:
         return type(self)(*(value - step * each for value, each in zip(self, gradient, strict=True)))
+
+
+def judge_merge(probe: Probe, before: Tensors, fresh: Tensors, beta: float) -> list[Tensor]:
+    """The reward, and the slope of the loss along beta."""
+    merged = blend_tensors(before, [fresh], [beta]) | {name: before[name] for name in probe.frozen}
+    loss, gradients = probe.loss_and_gradients(merged)
+    products = (as_real(gradient) * as_real(fresh[name] - before[name]) for name, gradient in gradients.items())
+    slope = sum((product.sum() for product in products), 0 * loss)
+    return [probe.loss(before) - loss, slope]
 
 
 def _squash(value: float, mu: float) -> float:

@@ -6,25 +6,10 @@ from typing import Any, Literal
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PrivateAttr
 from simpy import Event
-from torch import Tensor
 
-from simfl.algorithms.fedasmu.controls import LARGEST_CREDIBLE, MergeControls
+from simfl.algorithms.fedasmu.controls import LARGEST_CREDIBLE, MergeControls, judge_merge
 from simfl.algorithms.fedasmu.timing import MetaModel, QTable
-from simfl.parts import (
-    Course,
-    Fraction,
-    InputFile,
-    Job,
-    Probe,
-    Reply,
-    Routine,
-    Server,
-    Tensors,
-    Trend,
-    Update,
-    as_real,
-    blend_tensors,
-)
+from simfl.parts import Course, Fraction, InputFile, Job, Reply, Routine, Server, Tensors, Trend, Update
 
 _PARTS_OF_ONE_EPOCH = 5
 _REQUESTS = Trend(
@@ -120,7 +105,7 @@ class Refresh(Routine):
         controls = job.state.get("merge_controls") or MergeControls(self.gamma, self.upsilon)
         at = (reply.version, job.start_version, self.mu_beta)
         beta = controls.beta(*at) if self.beta is None else self.beta
-        judged = yield job.probe(_judge_merge, [job.model, reply.model], [beta])
+        judged = yield job.probe(judge_merge, [job.model, reply.model], [beta])
         reward, loss_slope = job.graph.read(judged, default=[0.0, 0.0], decides_timing=self.request == "learned")
         job.merge(reply.model, beta)
         job.log(merged_version=reply.version, beta=beta)
@@ -128,9 +113,8 @@ class Refresh(Routine):
             return None
         job.log(reward=reward)
         if self.learn_beta and self.beta is None:
-            job.state["merge_controls"] = controls.descend(
-                controls.beta_gradient(*at), self.beta_control_lr * loss_slope
-            )
+            gradient = controls.beta_gradient(*at)
+            job.state["merge_controls"] = controls.descend(gradient, self.beta_control_lr * loss_slope)
         return float(reward)
 
     def _learn_slot(self, job: Job, slot: int) -> None:
@@ -138,12 +122,3 @@ class Refresh(Routine):
         if table and job.notes.get("reward") is not None:
             table = table.learned(slot, job.notes["last_slot"], job.notes["reward"], self.q_lr, self.q_discount)
         job.state["q_table"] = replace(table, slot=slot) if table else QTable(slot)
-
-
-def _judge_merge(probe: Probe, before: Tensors, fresh: Tensors, beta: float) -> list[Tensor]:
-    """The reward, and the slope of the loss along beta."""
-    merged = blend_tensors(before, [fresh], [beta]) | {name: before[name] for name in probe.frozen}
-    loss, gradients = probe.loss_and_gradients(merged)
-    products = (as_real(gradient) * as_real(fresh[name] - before[name]) for name, gradient in gradients.items())
-    slope = sum((product.sum() for product in products), 0 * loss)
-    return [probe.loss(before) - loss, slope]

@@ -81,9 +81,8 @@ def pretrain(updates: "pd.DataFrame") -> tuple[MetaModel, int]:
         frequencies = rows["request_slot"].map(rows["request_slot"].value_counts(normalize=True))
         traits = torch.tensor(rows[["slowness", "data_size"]].to_numpy(), dtype=torch.float32)
         slots = torch.tensor(rows[["request_slot"]].to_numpy(), dtype=torch.int64)
-        batches.append(
-            (traits, int(float(str(last_slot))), slots - 1, torch.tensor((advantages / frequencies).to_numpy()))
-        )
+        worth = torch.tensor((advantages / frequencies).to_numpy())
+        batches.append((traits, int(float(str(last_slot))), slots - 1, worth))
     model = MetaModel(seed=0)
     optimiser = torch.optim.Adam(model.parameters(), lr=_LR, maximize=True)
     for step in range(_STEPS):
@@ -118,9 +117,8 @@ class QTable:
         slot = min(self.slot, last_slot)
         best_next = max(self.values.get((new_slot, move), 0.0) for move in _moves(new_slot, last_slot))
         value = self.values.get(key := (slot, new_slot - slot), 0.0)
-        return replace(
-            self, slot=new_slot, values=self.values | {key: value + lr * (reward + discount * best_next - value)}
-        )
+        value += lr * (reward + discount * best_next - value)
+        return replace(self, slot=new_slot, values=self.values | {key: value})
 
 
 def _moves(slot: int, last_slot: int) -> list[int]:
