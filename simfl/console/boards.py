@@ -13,17 +13,9 @@ from simfl.calibration import timing_script
 from simfl.calibration.steps import Timing
 from simfl.calibration.timings import TimingTable, calibrate
 from simfl.console.printing import duration, print_table
+from simfl.devices import profiles
 from simfl.devices.counts import OperatorCounts
 from simfl.devices.pricing import Pricing
-from simfl.devices.profiles import (
-    DataSheet,
-    Profile,
-    load_data_sheet,
-    profile_file_name,
-    save_profile,
-    shipped_profiles,
-    with_assumptions,
-)
 from simfl.errors import InputError
 from simfl.files import check_file_destination, write_new
 from simfl.report.escaping import one_line
@@ -94,11 +86,11 @@ def fit_to_file(table_path: Path, device: str | None, out: Path | None, force: b
         found = f"{len(table.devices)} devices ({one_line(', '.join(table.devices))})"
         raise InputError(f"{table_path} has rows of {found}. Choose one with --device.")
     device = device or table.devices[0]
-    is_known = device in shipped_profiles() or device.lower().endswith((".yaml", ".yml"))
-    sheet = table.completed(load_data_sheet(device) if is_known else DataSheet(name=device))
+    is_shipped = device in profiles.shipped_profiles()
+    is_known = is_shipped or device.lower().endswith((".yaml", ".yml"))
+    sheet = table.completed(profiles.load_data_sheet(device) if is_known else profiles.DataSheet(name=device))
     path = _free_profile_path(out, sheet.name, force)
     timings = table.timings(sheet.name)
-    is_shipped = device in shipped_profiles()
     if not timings and (is_shipped or not sheet.sibling):
         found = ", ".join(table.devices)
         raise InputError(f"{table_path} has no row of {sheet.name} with a model to build. Its devices: {found}.")
@@ -111,11 +103,11 @@ def fit_to_file(table_path: Path, device: str | None, out: Path | None, force: b
         print(f"{table_path} has no step of {sheet.name} to fit, so its sibling is scaled.")
     if warnings := table.warnings(sheet.name):
         print(f"Warning: the board was disturbed ({one_line(warnings)}), so its profile may be too slow.")
-    _save_and_tell(table.profile(with_assumptions(sheet)), timings, path)
+    _save_and_tell(table.profile(profiles.with_assumptions(sheet)), timings, path)
 
 
 def _free_profile_path(out: Path | None, name: str, force: bool) -> Path:
-    path = out.expanduser() if out else Path(profile_file_name(name))
+    path = out.expanduser() if out else Path(profiles.profile_file_name(name))
     if path.suffix.lower() not in (".yaml", ".yml"):
         raise InputError(f"{path}: a profile's name must end in .yaml.")
     check_file_destination(path, force)
@@ -123,8 +115,8 @@ def _free_profile_path(out: Path | None, name: str, force: bool) -> Path:
     return path
 
 
-def _save_and_tell(profile: Profile, timings: Sequence[Timing], path: Path) -> None:
-    save_profile(profile, path)
+def _save_and_tell(profile: profiles.Profile, timings: Sequence[Timing], path: Path) -> None:
+    profiles.save_profile(profile, path)
     print(f"Wrote {path} ({profile.evidence}). Name it in a fleet as 'device: {path}'.")
     if timings:
         error = median(abs(timing.predicted_s(profile) / timing.seconds - 1) for timing in timings)

@@ -10,9 +10,8 @@ from simfl.models.zoo import Adaptation, ModelSpec
 from simfl.parts.base import Codec, Freezer, NamedModel, Objective, Preset, Routine, Selector, ServerRule
 from simfl.parts.messages import Payload, Reply, Update
 from simfl.parts.views import Course, Job, Numerics, Server
-from simfl.scenario.schedules import Scheduled
 from simfl.scenario.schema import Duration
-from simfl.scenario.settings import Count, Fraction, InputFile, NameOrCode, Natural, Settings
+from simfl.scenario.settings import Count, Fraction, InputFile, NameOrCode, Natural, Scheduled, Settings
 from simfl.training.arithmetic import Tensors, as_real
 from simfl.training.arithmetic import blend as blend_tensors
 from simfl.training.batches import DrawnFrom

@@ -21,11 +21,8 @@ def scenario_schema() -> dict[str, Any]:
     added: dict[str, _Choices] = {
         key: {n: [part] for n, part in shipped.items()} for key, (shipped, _) in ADDED_PARTS.items()
     }
-    parts: list[type[Settings]] = [
-        part for choices in (presets, *added.values()) for each in choices.values() for part in each
-    ]
-    parts.append(Scenario)
-    _, whole = models_json_schema([(model, "validation") for model in dict.fromkeys(parts)])
+    parts = [part for choices in (presets, *added.values()) for each in choices.values() for part in each]
+    _, whole = models_json_schema([(model, "validation") for model in dict.fromkeys([*parts, Scenario])])
     known = whole["$defs"]
 
     def choice(choices: _Choices, common: dict[str, Any]) -> dict[str, Any]:

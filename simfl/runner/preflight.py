@@ -19,8 +19,8 @@ from simfl.models.layers import all_but_last
 from simfl.runner.expand import Run
 from simfl.runner.progress import Progress
 from simfl.scenario.fleet import Device, Group
-from simfl.scenario.schedules import Schedule
 from simfl.scenario.schema import Server, Stop, Train
+from simfl.scenario.settings import Schedule
 from simfl.scenario.units import approximate_size
 from simfl.training.cache import ProcessCache
 from simfl.training.host import find_device

@@ -17,12 +17,12 @@ from simfl import limits
 from simfl.errors import InputError, unknown_name
 from simfl.scenario.data import Data, Partition, Tasks
 from simfl.scenario.fleet import Group, Network
-from simfl.scenario.schedules import Scheduled
 from simfl.scenario.settings import (
     HUB_PREFIX,
     Count,
     NameOrCode,
     Natural,
+    Scheduled,
     SettingError,
     Settings,
     WeightsOrHubName,

@@ -2,10 +2,12 @@
 
 import re
 import unicodedata
+from bisect import bisect_right
 from collections.abc import Hashable, Iterable, Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Self, TypeVar
 
 from pydantic import (
     AfterValidator,
@@ -14,16 +16,57 @@ from pydantic import (
     ConfigDict,
     Field,
     GetJsonSchemaHandler,
+    SerializerFunctionWrapHandler,
     ValidationError,
     ValidationInfo,
     ValidatorFunctionWrapHandler,
+    WrapSerializer,
+    WrapValidator,
     field_validator,
     model_validator,
 )
 
 from simfl.errors import InputError, unknown_name
-from simfl.scenario.schedules import Schedule
 from simfl.usercode import OBJECT_PREFIX, split_reference
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """A setting that follows the version, such as `lr: {0: 0.1, 20: 0.01}`. Each value holds up to the next."""
+
+    versions: tuple[int, ...]
+    values: tuple[Any, ...]
+
+    def at(self, version: int) -> Any:
+        return self.values[bisect_right(self.versions, version) - 1]
+
+
+def _parse_schedule(written: Any, check: ValidatorFunctionWrapHandler) -> Any:
+    if not isinstance(written, dict):
+        return check(written)
+    if not all(str(key).isdecimal() for key in written) or 0 not in map(int, written):
+        raise InputError("a schedule maps versions, from 0, to values, like {0: 5, 20: 1}.")
+    steps = sorted((int(version), check(value)) for version, value in written.items())
+    return Schedule(versions=tuple(version for version, _ in steps), values=tuple(value for _, value in steps))
+
+
+def _format_schedule(value: Any, write: SerializerFunctionWrapHandler) -> Any:
+    return dict(zip(value.versions, value.values, strict=True)) if isinstance(value, Schedule) else write(value)
+
+
+class _OrSchedule:
+    @staticmethod
+    def __get_pydantic_json_schema__(core: Any, handler: GetJsonSchemaHandler) -> dict[str, Any]:
+        value = handler(core)
+        schedule = {"type": "object", "patternProperties": {"^[0-9]+$": value}, "additionalProperties": False}
+        return {"anyOf": [value, schedule]}
+
+
+Scheduled = Annotated[T, WrapValidator(_parse_schedule), WrapSerializer(_format_schedule), _OrSchedule]
+"""Read such a field only from the copy that `Settings.at_version` returns, in which it is a plain value."""
+
 
 NUMBER = r"[-+]?(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:[eE][-+]?\d{1,3})?"
 _SWITCHES = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}

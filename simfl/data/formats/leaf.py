@@ -26,11 +26,8 @@ def read_leaf(path: Path) -> Parts:
     parts = subfolders(path) if path.is_dir() else {}
     if not {"train", "test"} <= parts.keys():
         files = leaf_files(path)
-        if (
-            len(files) > 1
-            and (tests := [file for file in files if re.search("(?<![a-z])test", file.name.lower())])
-            and tests != files
-        ):
+        tests = [file for file in files if re.search("(?<![a-z])test", file.name.lower())]
+        if 0 < len(tests) < len(files):
             return _read([file for file in files if file not in tests]), _read(tests)
         return _read(files), None
     return _read(leaf_files(path)), _read(_json_files(parts["test"]))

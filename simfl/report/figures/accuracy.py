@@ -12,23 +12,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 from numpy.typing import NDArray
 
-from simfl.report.figures.chart import (
-    SMALL_PT,
-    Chart,
-    Layout,
-    arrange,
-    key_name,
-    legend_title,
-    line_keys,
-    line_legend,
-    line_names,
-    line_style,
-    longest_in,
-    thinned,
-    value_name,
-    varied_keys,
-    wrapped,
-)
+from simfl.report.figures.chart import SMALL_PT, Chart, Layout, line_legend, line_style, longest_in, thinned, wrapped
+from simfl.report.figures.panels import arrange, key_name, legend_title, line_keys, line_names, value_name, varied_keys
 from simfl.report.sheets import divergence_note, early_stop_note
 from simfl.report.units import ENERGY, SIZE, TIME, Unit, unit_for
 from simfl.results.reading import Results

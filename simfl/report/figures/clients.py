@@ -12,19 +12,8 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
-from simfl.report.figures.chart import (
-    Chart,
-    Layout,
-    arrange,
-    legend_title,
-    line_keys,
-    line_legend,
-    line_names,
-    line_style,
-    longest_in,
-    thinned,
-    wrapped,
-)
+from simfl.report.figures.chart import Chart, Layout, line_legend, line_style, longest_in, thinned, wrapped
+from simfl.report.figures.panels import arrange, legend_title, line_keys, line_names
 from simfl.report.samples import phases, sample_runs
 from simfl.report.units import TIME, unit_for
 from simfl.results.folder import LABELS_FILE

@@ -7,7 +7,8 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from simfl.report.figures.chart import MOST_PANELS, SMALL_PT, Chart, Layout, line_legend, line_style
+from simfl.report.figures.chart import SMALL_PT, Chart, Layout, line_legend, line_style
+from simfl.report.figures.panels import MOST_PANELS
 from simfl.report.sheets import divergence_note
 from simfl.report.units import TIME, unit_for
 from simfl.results.reading import Results
