@@ -3,8 +3,7 @@
 from dataclasses import dataclass, field, fields
 from typing import Literal
 
-from simfl.parts.messages import Cell
-from simfl.parts.views import Outcome, Policy
+from simfl.parts.views import Cell, Outcome, Policy
 
 
 @dataclass(slots=True, eq=False)

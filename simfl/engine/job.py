@@ -17,8 +17,7 @@ from simfl.engine.fleet import Client
 from simfl.engine.network import Traffic
 from simfl.engine.trainer import Trainer
 from simfl.errors import InputError, RunError
-from simfl.parts.messages import Cell, Payload, Reply, Update
-from simfl.parts.views import Course, Job, Numerics, Outcome, narrowed
+from simfl.parts.views import Cell, Course, Job, Numerics, Outcome, Payload, Reply, Update, narrowed
 from simfl.randomness import stream
 from simfl.training.steps import ProbeFunction
 from simfl.training.weights import Weights, as_model, as_reply, is_from_reply

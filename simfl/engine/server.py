@@ -9,17 +9,15 @@ from numbers import Integral, Real
 import numpy as np
 from simpy import Environment
 
-from simfl.engine.boundary import Assignment, Surroundings, check_steps
+from simfl.engine.boundary import Assignment, Downloads, LocalParameters, Surroundings, check_steps
 from simfl.engine.clock import Alarms
 from simfl.engine.events import Observer
 from simfl.engine.fleet import Experiment, Fleet
 from simfl.engine.job import ClientJob
-from simfl.engine.serving import Downloads, LocalParameters
 from simfl.engine.slots import Slots, StalenessBound
 from simfl.errors import InputError
 from simfl.parts.base import Algorithm
-from simfl.parts.messages import Reply, Update, row_of
-from simfl.parts.views import Job, Network, Numerics, Outcome, Policy, Server, narrowed
+from simfl.parts.views import Job, Network, Numerics, Outcome, Policy, Reply, Server, Update, narrowed, row_of
 from simfl.randomness import stream
 from simfl.scenario.schema import Scenario
 from simfl.training.arithmetic import is_finite

@@ -9,8 +9,7 @@ from simpy import Environment
 from simfl.engine.events import JobRecord, Observer
 from simfl.engine.job import ClientJob
 from simfl.engine.roster import Roster
-from simfl.parts.messages import Update, row_of
-from simfl.parts.views import Job, Policy
+from simfl.parts.views import Job, Policy, Update, row_of
 
 
 @dataclass

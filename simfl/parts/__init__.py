@@ -8,8 +8,7 @@ from simfl.models.hub.classifier import Classifier, HeadAlone, PeftLora, require
 from simfl.models.seeding import seeded_globals
 from simfl.models.zoo import Adaptation, ModelSpec
 from simfl.parts.base import Codec, Freezer, NamedModel, Objective, Preset, Routine, Selector, ServerRule
-from simfl.parts.messages import Payload, Reply, Update
-from simfl.parts.views import Course, Job, Numerics, Server
+from simfl.parts.views import Course, Job, Numerics, Payload, Reply, Server, Update
 from simfl.scenario.schema import Duration
 from simfl.scenario.settings import Count, Fraction, InputFile, NameOrCode, Natural, Scheduled, Settings
 from simfl.training.arithmetic import Tensors, as_real

@@ -13,8 +13,7 @@ from simfl.charts import PartChart
 from simfl.data.partition import Indices
 from simfl.errors import InputError
 from simfl.models.zoo import Adaptation, ModelSpec
-from simfl.parts.messages import Payload, Update
-from simfl.parts.views import Course, Job, Server
+from simfl.parts.views import Course, Job, Payload, Server, Update
 from simfl.scenario.settings import HUB_PREFIX, SettingError, Settings
 from simfl.training.arithmetic import Tensors
 from simfl.training.batches import DrawnFrom
