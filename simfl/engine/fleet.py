@@ -65,10 +65,11 @@ class Conditions:
     def direction(self, routes: Routes, is_upload: bool) -> Direction:
         link, latency_s = self.group.link, self.latency_s()
         settings = link.up if is_upload else link.down
+        is_switched_off = link.preset is not None and settings is None  # `up: null` leaves only the latency.
         return Direction(
             rate=self.bandwidth(settings, "up" if is_upload else "down"),
             latency_s=latency_s,
-            window=self.window(settings, latency_s),
+            window=Window(2 * latency_s) if link.slow_start and latency_s and not is_switched_off else None,
             route=routes.of(link.network, is_upload),
         )
 
@@ -88,11 +89,6 @@ class Conditions:
     def latency_s(self) -> float:
         latency = self.group.link.latency_s
         return self._drawn(latency.percentiles, "latency") if isinstance(latency, DrawnLatency) else latency
-
-    def window(self, settings: Bandwidth | None, latency_s: float) -> Window | None:
-        link = self.group.link
-        is_switched_off = link.preset is not None and settings is None  # `up: null` leaves only the latency.
-        return Window(2 * latency_s) if link.slow_start and latency_s and not is_switched_off else None
 
     def speed(self) -> Rate:
         settings = self.group.speed

@@ -22,7 +22,8 @@ def scenario_schema() -> dict[str, Any]:
         key: {n: [part] for n, part in shipped.items()} for key, (shipped, _) in ADDED_PARTS.items()
     }
     parts = [part for choices in (presets, *added.values()) for each in choices.values() for part in each]
-    _, whole = models_json_schema([(model, "validation") for model in dict.fromkeys([*parts, Scenario])])
+    parts.append(Scenario)
+    _, whole = models_json_schema([(model, "validation") for model in dict.fromkeys(parts)])
     known = whole["$defs"]
 
     def choice(choices: _Choices, common: dict[str, Any]) -> dict[str, Any]:

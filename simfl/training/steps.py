@@ -62,7 +62,7 @@ class Optimiser:
 
     def _sgd(self, parameters: Tensors, gradients: Tensors, state: Tensors, lr: float) -> None:
         velocities = [state.get(name) for name in gradients]
-        settings = _SGD | {"lr": lr, "momentum": self.momentum, "weight_decay": self.weight_decay}
+        settings: dict[str, Any] = _SGD | {"lr": lr, "momentum": self.momentum, "weight_decay": self.weight_decay}
         sgd([*parameters.values()], [*gradients.values()], velocities, **settings)
         state |= {name: v for name, v in zip(gradients, velocities, strict=True) if v is not None}
 
@@ -71,7 +71,7 @@ class Optimiser:
         means, squares, steps = (
             [state[f"{name} {kind}"] for name in gradients] for kind in ("mean", "square", "steps")
         )
-        settings = _ADAM | {"lr": lr, "weight_decay": self.weight_decay}
+        settings: dict[str, Any] = _ADAM | {"lr": lr, "weight_decay": self.weight_decay}
         adam([*parameters.values()], [*gradients.values()], means, squares, [], steps, **settings)
 
 
