@@ -1,9 +1,12 @@
 """The record of a run. Every result file derives from these events."""
 
-from dataclasses import dataclass, field, fields
-from typing import Literal
+from __future__ import annotations
 
-from simfl.parts.views import Cell, Outcome, Policy
+from dataclasses import dataclass, field, fields
+from typing import TYPE_CHECKING, Literal
+
+if TYPE_CHECKING:  # The parts bring in PyTorch, which `simfl report` does without.
+    from simfl.parts.views import Cell, Outcome, Policy
 
 
 @dataclass(slots=True, eq=False)

@@ -14,6 +14,7 @@ import simfl
 from simfl.algorithms.moon import Moon, contrast
 from simfl.models.zoo import ModelSpec
 from simfl.randomness import stream, torch_seed
+from simfl.training.batches import Extra
 from simfl.training.counting import count_step
 from simfl.training.steps import StepSpec
 from tests import tiny_models
@@ -97,6 +98,6 @@ def test_a_transformers_reference_passes_are_charged():
     block = nn.TransformerEncoderLayer(8, 2, 16, batch_first=True)
     module = nn.Sequential(block, nn.Flatten(), nn.Linear(24, 2))
     plain, names = StepSpec(ModelSpec("", (3, 8), 2)), ("global", "previous")
-    moon = replace(plain, objective=Moon(), references=names, references_to_run=names, features_layer="2")
+    moon = replace(plain, objectives=(Moon(),), references=names, extras=(Extra.of("head_layer", "2", 5),))
     forward_flops = 2 * 5 * (3 * (4 * 8 * 8 + 2 * 8 * 16 + 2 * 3 * 8) + 24 * 2)
     assert count_step(module, moon, 5).flops - count_step(module, plain, 5).flops == 2 * forward_flops
