@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, is_dataclass
 from numbers import Integral, Real
 from types import SimpleNamespace
-from typing import Protocol
+from typing import Any, Protocol
 
 from simpy import Environment
 
@@ -140,10 +140,10 @@ def check_steps(steps: object, caller: str) -> None:
         raise InputError(f"{caller} takes 0 to {limits.STEPS:,} steps, not {steps}. With none, it does all the rest.")
 
 
-def cargo(notes: object) -> dict[int, tuple[object, int]]:
+def cargo(notes: Mapping[str, Any]) -> dict[int, tuple[object, int]]:
     """The weights, tensors and arrays in a job's notes, with their bytes, by identity. All else counts as a header."""
     found: dict[int, tuple[object, int]] = {}
-    waiting, seen = [notes], set()
+    waiting, seen = [*notes.values()], set()
     while waiting:
         if isinstance(item := waiting.pop(), int | float | str) or id(item) in seen:
             continue

@@ -124,20 +124,19 @@ class Trainer:
 
     def metered(self, is_charged: bool = True) -> AbstractContextManager[None]:
         """Count the arithmetic on weights that parts ask for in this block, and charge it to the client."""
-
-        def meter(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Form | None:
-            counts, form = self._run.arithmetic.count(function, arguments)
-            if is_charged:
-                self.processor.owe(*self._board.arithmetic_price(counts))
-            return form
-
-        return self._run.graph.metered(meter)
+        return self._run.graph.metered(partial(self._meter, is_charged))
 
     def review(self) -> None:
         training, self._training = self._training, None  # So that the freezer may replace the model.
         with self.metered():
             self._review_at = self._run.algorithm.freezer.review(self._job)
         self._training = training
+
+    def _meter(self, is_charged: bool, function: Callable[..., Any], arguments: tuple[Any, ...]) -> Form | None:
+        counts, form = self._run.arithmetic.count(function, arguments)
+        if is_charged:
+            self.processor.owe(*self._board.arithmetic_price(counts))
+        return form
 
     def _require_idle_processor(self) -> None:
         if self.is_busy:
