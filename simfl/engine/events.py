@@ -35,6 +35,7 @@ class JobRecord:
     failure: str | None = None
     group: str = ""
     overhead_s: float = 0.0
+    train_loss: float | None = None
     extra: dict[str, Cell] = field(default_factory=dict)
     """The columns that the algorithm's parts add."""
 

@@ -257,6 +257,7 @@ class ClientJob(Job):
         if codec := self._run.algorithm.upload:
             model, saved_bytes = encoded(codec, self.view, model, frozen, self.trainer.metered, base=start_model)
             size_bytes -= saved_bytes
+        train_loss, rms_loss = self.trainer.losses()
         update = Update(
             client=self._device.number,
             model=model,
@@ -266,6 +267,8 @@ class ClientJob(Job):
             shard_size=self.shard_size,
             steps=self.steps_done,
             lr=self.lr,
+            train_loss=train_loss,
+            rms_loss=rms_loss,
             notes=self.notes,
             attachments=self.attachments,
             _row=self.record,

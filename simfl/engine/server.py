@@ -14,6 +14,7 @@ from simfl.engine.clock import Alarms
 from simfl.engine.events import Observer
 from simfl.engine.fleet import Experiment, Fleet
 from simfl.engine.job import ClientJob
+from simfl.engine.rows import Rows
 from simfl.engine.slots import Slots, StalenessBound
 from simfl.errors import InputError
 from simfl.parts.base import Algorithm
@@ -48,7 +49,7 @@ class Coordinator(Server):
         graph.upcoming, graph.seed = self._upcoming_models, self._seed
         self.view: Server = narrowed(self, Server)
         self.observers = [observer]
-        self.slots = Slots(env, fleet.roster, observer)
+        self.slots = Slots(env, fleet.roster, Rows(graph, observer))
         self.alarms = Alarms()
         self.bound = StalenessBound(scenario.server.max_staleness, scenario.server.on_stale)
         self.arrivals: list[tuple[ClientJob, Update]] = []
@@ -235,6 +236,7 @@ class Coordinator(Server):
         if not is_dropped:
             self._local.keep(update.client, job.model)
             self._downloads.add_upload(update)
+            self.slots.rows.expect_loss(record, update.train_loss)
             job.outcome = "applied"  # Already, so that a part which cancels all that is in flight leaves it alone.
             for part in self.algorithm.parts:
                 part.on_arrival(self.view, update)

@@ -6,9 +6,10 @@ from itertools import takewhile
 
 from simpy import Environment
 
-from simfl.engine.events import JobRecord, Observer
+from simfl.engine.events import JobRecord
 from simfl.engine.job import ClientJob
 from simfl.engine.roster import Roster
+from simfl.engine.rows import Rows
 from simfl.parts.views import Job, Policy, Update, row_of
 
 
@@ -46,10 +47,10 @@ class StalenessBound:
 
 
 class Slots:
-    def __init__(self, env: Environment, roster: Roster, observer: Observer) -> None:
+    def __init__(self, env: Environment, roster: Roster, rows: Rows) -> None:
         self._env = env
         self.roster = roster
-        self._observer = observer
+        self.rows = rows
         self.jobs: OrderedDict[int, ClientJob] = OrderedDict()
         """Those in flight by their clients, the oldest first."""
         self.views: OrderedDict[int, Job] = OrderedDict()
@@ -103,13 +104,13 @@ class Slots:
         while rows and rows[0] is not self._waiting.get(rows[0].client):
             if any(row_of(update) is rows[0] for update in buffer):
                 break
-            self._observer.job_ended(rows.popleft())
+            self.rows.add(rows.popleft())
 
     def close(self) -> None:
         for client in list(self._waiting):
             self._free(client)
         while self._unreported:
-            self._observer.job_ended(self._unreported.popleft())
+            self.rows.add(self._unreported.popleft())
 
     def _free(self, client: int) -> None:
         if client in self._waiting:

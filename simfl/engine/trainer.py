@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import partial
+from operator import itemgetter
 from typing import Any
 
 from simpy import Event
@@ -17,8 +18,9 @@ from simfl.parts.views import Job
 from simfl.randomness import stream
 from simfl.training import local
 from simfl.training.batches import Batches, Extra
-from simfl.training.lazy import Form
+from simfl.training.lazy import Form, Lazy
 from simfl.training.local import StepRange, TrainingState
+from simfl.training.losses import mean_loss, rms_loss
 from simfl.training.steps import Embedding, ProbeFunction, ProbeSpec, StepSpec
 from simfl.training.weights import Layout, Weights
 
@@ -104,6 +106,13 @@ class Trainer:
         if self._training and self._training.under_way and self.processor.running:
             return self.processor.running.end_s, self._training.under_way[1][0]
         return self._env.now, self.model
+
+    def losses(self) -> tuple[Lazy[float], Lazy[float]] | tuple[None, None]:
+        """The mean and the root mean square of the samples' losses, unless no step is done."""
+        if self._state is None:
+            return None, None
+        sums = self._run.graph.compute(itemgetter("losses"), self._state)
+        return self._run.graph.compute(mean_loss, sums), self._run.graph.compute(rms_loss, sums)
 
     def interrupt(self) -> None:
         """End the job's training with the steps that are finished."""
@@ -217,7 +226,7 @@ class Trainer:
             for name, value in getattr(objective, hook)(self._job).items():
                 if gathered.setdefault(name, value) is not value:
                     owners = " and ".join(type(each).__name__ for each in self.objectives)
-                    raise InputError(f"{owners} each have a reference called {name!r}. Rename yours.")
+                    raise InputError(f"{owners} each give {name!r} in `{hook}`. Rename yours.")
         return gathered
 
     def _result(self, steps: StepRange) -> tuple[Weights, TrainingState]:

@@ -60,6 +60,10 @@ class Update:
     lr: float
     duration_s: float = 0.0
     """From the job's start to this arrival."""
+    train_loss: Lazy[float] | None = None
+    """The mean loss of the samples, each as it was trained on. None if the job did no step."""
+    rms_loss: Lazy[float] | None = None
+    """The root mean square of those losses."""
     notes: dict[str, Any] = field(default_factory=dict)
     attachments: dict[str, Weights] = field(default_factory=dict)
     weight: float = UNSET

@@ -90,7 +90,8 @@ class Scheduler:
         return self._values[argument]
 
 
-_LOOKAHEAD_PER_WORKER = 12
+_LOOKAHEAD_PER_WORKER = 24
+"""Checks and watched values. An update has one of each."""
 
 
 class CheckFailed(Exception):
@@ -103,6 +104,8 @@ class JournalledGraph(Graph):
     So it knows which updates are dropped before any is trained. A checkpoint is written only when
     the workers have caught up, and so never rests on a guess.
     """
+
+    is_plan = False
 
     def __init__(self, pool: Pool, values: ValueStore, checkpoint_every_s: float, cautious: bool) -> None:
         super().__init__()

@@ -113,6 +113,8 @@ class Graph:
     tuples). Lazy values among their arguments, also inside such containers, arrive computed.
     """
 
+    is_plan = True
+
     def __init__(self) -> None:
         self.used_defaults = False
         """Whether the timeline went on with a stand-in for a trained value."""

@@ -15,11 +15,12 @@ from simfl.training.arithmetic import Tensors
 from simfl.training.batches import Batch, Batches, DrawnFrom, Samples, augmented
 from simfl.training.cache import ProcessCache, Setup
 from simfl.training.lazy import Graph, Lazy
+from simfl.training.losses import LossSums
 from simfl.training.steps import Embedding, Probe, ProbeSpec, Stepper, StepSpec
 from simfl.training.weights import Weights
 
-TrainingState = Lazy[dict[str, Tensors]]
-"""What a job's next steps need besides its model: the `optimiser`'s state, and the model's unsaved `buffers`."""
+TrainingState = Lazy[dict[str, Any]]
+"""What a job has besides its model: the `optimiser`'s state, the model's unsaved `buffers`, and its `losses` so far."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -71,18 +72,19 @@ class StepRange:
 
 
 def train(
-    cache: ProcessCache, steps: StepRange, start: Tensors, state: dict[str, Tensors], references: dict[str, Tensors]
+    cache: ProcessCache, steps: StepRange, start: Tensors, state: dict[str, Any], references: dict[str, Tensors]
 ) -> dict[str, Any]:
     model = cache.model(steps.setup)
     optimiser_state = {name: tensor.clone() for name, tensor in state.get("optimiser", {}).items()}
     dropout_seed = torch_seed(steps.setup.seed, "dropout", *steps.job_key)
+    losses = LossSums(state.get("losses"))
     with model.holding(start | state.get("buffers", {})):
-        stepper = Stepper(model, steps.spec, references, optimiser_state)
+        stepper = Stepper(model, steps.spec, references, optimiser_state, losses)
         for step, batch in steps.each_batch(cache.samples(steps.setup)):
             seed_globals(dropout_seed + step, batch.inputs.is_cuda)
             stepper.step(batch, steps.lr)
-        buffers = model.changed_buffers(start)
-        return {"model": model.export(start), "state": {"optimiser": stepper.state, "buffers": buffers}}
+        state = {"optimiser": stepper.state, "buffers": model.changed_buffers(start), "losses": losses.total()}
+        return {"model": model.export(start), "state": state}
 
 
 def probe(cache: ProcessCache, setup: Setup, spec: ProbeSpec, batch: Indices, *arguments: Any) -> list[float]:

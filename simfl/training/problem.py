@@ -30,6 +30,10 @@ class Problem(ABC):
         """The mean over a batch."""
 
     @abstractmethod
+    def sample_losses(self, outputs: Tensor, labels: Tensor) -> Tensor:
+        """The loss of each sample."""
+
+    @abstractmethod
     def tally(self, outputs: Tensor, labels: Tensor) -> Tallies:
         """The metrics of some test samples."""
 
@@ -46,6 +50,9 @@ class Classification(Problem):
 
     def loss(self, outputs: Tensor, labels: Tensor) -> Tensor:
         return cross_entropy(outputs, labels, label_smoothing=self.label_smoothing)
+
+    def sample_losses(self, outputs: Tensor, labels: Tensor) -> Tensor:
+        return cross_entropy(outputs, labels, label_smoothing=self.label_smoothing, reduction="none")
 
     def tally(self, outputs: Tensor, labels: Tensor) -> Tallies:
         """A sample of a class that training never sees is wrong, and has no loss."""

@@ -18,6 +18,7 @@ from simfl.models.zoo import ModelSpec
 from simfl.scenario.schema import Train
 from simfl.training.arithmetic import Tensors
 from simfl.training.batches import Batch, Extra
+from simfl.training.losses import LossSums
 from simfl.training.problem import CLASSIFICATION, Problem
 from simfl.training.resident import ResidentModel
 
@@ -93,6 +94,8 @@ class Step:
     """What the objective added to the batch."""
     _models: Mapping[str | None, ResidentModel] = field(default_factory=dict)
     _problem: Problem = CLASSIFICATION
+    _scores: list[tuple[Tensor, Tensor]] = field(default_factory=list)
+    """What `cross_entropy` has been given to train on, with the labels."""
 
     @property
     def gradients(self) -> Tensors:
@@ -109,7 +112,10 @@ class Step:
 
     def cross_entropy(self, scores: Tensor | None = None) -> Tensor:
         """The usual loss of these scores, or by default of the model's."""
-        return self._problem.loss(self.model(self.inputs) if scores is None else scores, self.labels)
+        scores = self.model(self.inputs) if scores is None else scores
+        if scores.requires_grad:
+            self._scores.append((scores, self.labels))
+        return self._problem.loss(scores, self.labels)
 
     def module(self, reference: str | None = None) -> Any:
         """The `nn.Module` in training, or one of `references_to_run` in evaluation mode."""
@@ -162,10 +168,18 @@ class StepSpec:
 
 
 class Stepper:
-    """Trains a resident model. The optimiser's `state` is updated in place."""
+    """Trains a resident model. The optimiser's `state` is updated in place, and so are any `losses`."""
 
-    def __init__(self, model: ResidentModel, spec: StepSpec, references: Mapping[str, Tensors], state: Tensors) -> None:
+    def __init__(
+        self,
+        model: ResidentModel,
+        spec: StepSpec,
+        references: Mapping[str, Tensors],
+        state: Tensors,
+        losses: LossSums | None = None,
+    ) -> None:
         self._spec = spec
+        self._losses = losses
         # Copies, since what they cache must reach neither the spec nor other jobs.
         self._objectives = [objective.settings_alone() for objective in spec.objectives]
         self._references = references
@@ -207,7 +221,17 @@ class Stepper:
         loss = self._objectives[0].loss(step) if self._objectives else step.cross_entropy()
         if not isinstance(loss, Tensor) or loss.numel() != 1:
             raise InputError(f"{type(self._objectives[0]).__name__}.loss must return a tensor of one value.")
+        if self._losses is not None:
+            self._losses.add(_sample_losses(step, loss))
         return loss
+
+
+def _sample_losses(step: Step, loss: Tensor) -> Tensor:
+    """The usual loss without any penalty. Under an objective that has no such term, each sample has the batch's."""
+    if not step._scores:
+        return loss.detach().reshape(1).expand(len(step.labels))
+    scores, labels = step._scores[0]
+    return step._problem.sample_losses(scores.detach(), labels).flatten()
 
 
 class Probe:
