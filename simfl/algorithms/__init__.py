@@ -3,6 +3,7 @@
 `simfl.parts` has the rest of the API for that.
 """
 
+from simfl.algorithms.cutoff import Cutoff
 from simfl.algorithms.dispatch import Quorum, Restarts, Rounds, Triggered
 from simfl.algorithms.fedasync import FedAsync
 from simfl.algorithms.fedavg import FedAvg
@@ -28,7 +29,7 @@ from simfl.parts import (
 
 # fmt: off
 __all__ = [
-    "Codec", "Course", "FedAsync", "FedAvg", "FedBuff", "Freezer", "Heatmap", "Job", "Objective", "Payload", "Preset",
+    "Codec", "Course", "Cutoff", "FedAsync", "FedAvg", "FedBuff", "Freezer", "Heatmap", "Job", "Objective", "Payload", "Preset",
     "Quorum", "Restarts", "Rounds", "Routine", "Selector", "Server", "ServerRule", "Step", "Trend", "Triggered",
     "Update", "Weights",
 ]

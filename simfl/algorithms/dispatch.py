@@ -50,7 +50,7 @@ class Restarts(ServerRule):
         super().on_version(server)
         for job in list(server.in_flight.values()):
             if self.restart_past is not None and server.version - job.start_version > self.restart_past:
-                server.cancel(job, "restarted")
+                server.cancel(job, "restarted", as_failure=True)
                 if server.is_free(job.client):
                     server.start(job.client)
 

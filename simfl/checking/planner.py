@@ -3,7 +3,7 @@
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate
 from statistics import median
@@ -79,11 +79,11 @@ class Plan(Observer):
         """Of a transfer, or of training on one sample."""
         self.of_group: dict[int, list[JobRecord]] = defaultdict(list)
         self.cut_groups: set[int] = set()
-        """Those of which a job failed or was interrupted."""
+        """Those of which a job failed, or was cancelled or interrupted."""
 
     def job_ended(self, record: JobRecord) -> None:
         group = bisect_right(self._group_ends, record.client)
-        if record.interrupted or record.outcome == "failed":
+        if record.interrupted or record.outcome in ("failed", "cancelled"):
             self.cut_groups.add(group)
         elif record.arrival_s is not None:
             self._of_client[record.client].append(record)
@@ -103,7 +103,7 @@ class Plan(Observer):
         """The median time that stands for `count` logged jobs of a client, or of any client of the group."""
         scenario, group = self._scenario, self._scenario.fleet[target.group]
         # Jobs may change as a run goes on, so the first are compared. But a few draws of chance must not be.
-        takes_first = is_steady(group) or isinstance(scenario.train.epochs, Schedule)
+        takes_first = is_steady(group) or isinstance(scenario.train.steps or scenario.train.epochs, Schedule)
         has_few_draws = not takes_first and (scenario.stop.uploads or 0) < _LEAST_DRAWS * scenario.client_count
         if client is None:
             jobs, count = self.of_group[target.group], max(count, group.count)
@@ -155,8 +155,9 @@ class Planner:
         while True:
             scenario = self._scenario(edits)
             plan, run = Plan(scenario, list(map(len, self._experiment.data.shards)), self._log), self._run
-            with isolated(run.algorithm, run.seed):
-                ending = Timeline(scenario, run.algorithm, self._experiment, Graph(), plan).run()
+            algorithm = replace(run.algorithm, cutoff=None) if self._is_lenient else run.algorithm
+            with isolated(algorithm, run.seed):
+                ending = Timeline(scenario, algorithm, self._experiment, Graph(), plan).run()
             if not (missing := [group for group in self._groups if not plan.of_group[group]]):
                 return plan
             may_come = ending.cause == "uploads" and missing[0] not in plan.cut_groups

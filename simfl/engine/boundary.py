@@ -16,7 +16,7 @@ from simfl.data.client_data import Task
 from simfl.data.partition import Indices
 from simfl.errors import InputError
 from simfl.parts.base import Algorithm, Codec, Part, ServerRule
-from simfl.parts.views import Job, Payload, Reply, Server, Update
+from simfl.parts.views import Job, Numerics, Payload, Reply, Server, Update
 from simfl.randomness import stream
 from simfl.scenario.schema import InjectedStaleness, Train
 from simfl.training.counting import ArithmeticCounter
@@ -100,7 +100,7 @@ class Assignment:
     """The parameters that are frozen for good."""
     lr: float
     steps: int | None
-    """None asks for the scenario's epochs."""
+    """None asks for as many as `train` says."""
     schedule_version: int
     """The version whose scheduled settings apply. Injected staleness does not set it back."""
     shard: Indices
@@ -126,6 +126,8 @@ class Surroundings:
 
     env: Environment
     graph: Graph
+    numerics: Numerics
+    """The graph as parts see it."""
     algorithm: Algorithm
     models: ClientModels
     train: Train

@@ -34,19 +34,29 @@ class Alarms:
     """The calls that parts have asked for. They come at a fixed place within their instant, unlike a `Timer`."""
 
     def __init__(self) -> None:
-        self._waiting: list[tuple[float, int, Callable[[], None]]] = []
+        self._times: list[tuple[float, int]] = []
+        self._calls: dict[int, Callable[[], None]] = {}
         self._numbers = count()
 
     @property
     def next_s(self) -> float:
-        return self._waiting[0][0] if self._waiting else math.inf
+        while self._times and self._times[0][1] not in self._calls:
+            heappop(self._times)
+        return self._times[0][0] if self._times else math.inf
 
-    def add(self, at_s: float, call: Callable[[], None]) -> None:
-        heappush(self._waiting, (at_s, next(self._numbers), call))
+    def add(self, at_s: float, call: Callable[[], None]) -> Callable[[], None]:
+        """Returns a function that withdraws the call."""
+        self._calls[number := next(self._numbers)] = call
+        heappush(self._times, (at_s, number))
+
+        def withdraw() -> None:
+            self._calls.pop(number, None)
+
+        return withdraw
 
     def take(self, now_s: float) -> Callable[[], None] | None:
         """The next call of this instant."""
-        return heappop(self._waiting)[2] if self.next_s <= now_s + instant_width_s(now_s) else None
+        return self._calls.pop(heappop(self._times)[1]) if self.next_s <= now_s + instant_width_s(now_s) else None
 
 
 def run_instant(env: Environment, instant_s: float) -> None:

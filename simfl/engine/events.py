@@ -77,6 +77,8 @@ class Ending:
     end_s: float
     versions: int
     uploads: int
+    most_slots: int
+    """The concurrency, or the most that were taken at once if a part went beyond it."""
     idle_limits: dict[Policy, int] | None
     warnings: list[str]
     radio_energy_j: float | None = None

@@ -17,7 +17,7 @@ from simfl.engine.fleet import Client
 from simfl.engine.network import Traffic
 from simfl.engine.trainer import Trainer
 from simfl.errors import InputError, RunError
-from simfl.parts.views import Cell, Course, Job, Numerics, Outcome, Payload, Reply, Update, narrowed
+from simfl.parts.views import Cell, Course, Job, Outcome, Payload, Reply, Update, narrowed
 from simfl.randomness import stream
 from simfl.training.steps import ProbeFunction
 from simfl.training.weights import Weights, as_model, as_reply, is_from_reply
@@ -54,20 +54,23 @@ class ClientJob(Job):
         self._is_leaving = False
 
         self.client = _ClientNumber(device.number)
+        self.start_s = float(env.now)
         self.start_version = assignment.version
         self.shard_size = len(assignment.shard)
         self.tasks = assignment.tasks
         self.lr = assignment.lr
-        self.epochs = run.train.at_version(assignment.schedule_version).epochs
-        if (steps := assignment.steps) is not None:
+        train = run.train.at_version(assignment.schedule_version)
+        self.epochs = train.epochs
+        if (steps := train.steps if assignment.steps is None else assignment.steps) is not None:
             self._epochs, self.total_steps = math.ceil(steps / self.trainer.batches.steps_per_epoch), steps
         self.frozen = assignment.frozen
         self.state = dict(device.state)
         self.notes = {}
         self.attachments = {}
+        self.precedence = 0.0
         self.is_interrupted = False
         self.outcome: Outcome | None = None
-        self.graph = narrowed(run.graph, Numerics)
+        self.graph = run.numerics
 
         self.start_model = assignment.model  # What a download codec sees.
         self._download = self._as_downloaded(assignment.model, without=device.holds_frozen)

@@ -65,7 +65,13 @@ class Coordinator(Server):
         self._local = LocalParameters(algorithm.rule, initial)
         self._downloads = Downloads(self.view, algorithm.rule, scenario.server.injected_staleness, self._seed)
         self.shared = Surroundings(
-            env=env, graph=graph, algorithm=algorithm, models=models, train=scenario.train, local=self._local
+            env=env,
+            graph=graph,
+            numerics=narrowed(graph, Numerics),
+            algorithm=algorithm,
+            models=models,
+            train=scenario.train,
+            local=self._local,
         )
 
         self.rule = algorithm.rule
@@ -81,7 +87,7 @@ class Coordinator(Server):
         self.train = scenario.train
         self.stop = scenario.stop
         self.workload = narrowed(models, Network)
-        self.graph = narrowed(graph, Numerics)
+        self.graph = self.shared.numerics
 
     # What parts may use. `Server` describes each.
 
@@ -130,9 +136,9 @@ class Coordinator(Server):
         started = [self.start(client) for client in islice(picks, max(0, count))]
         self.slots.roster.awaits_returns |= len(started) < count and self.slots.roster.may_have_anyone
 
-    def cancel(self, job: Job, cause: str = "cancelled") -> None:
+    def cancel(self, job: Job, cause: str = "cancelled", *, as_failure: bool = False) -> None:
         if not job.outcome:
-            self._end(self.slots.jobs[job.client], "failed", str(cause) or "cancelled")
+            self._end(self.slots.jobs[job.client], "failed" if as_failure else "cancelled", str(cause) or "cancelled")
 
     def hold(self, client: int) -> None:
         self.slots.hold(self._checked(client))
@@ -140,10 +146,10 @@ class Coordinator(Server):
     def release(self, client: int) -> None:
         self.slots.release(client)
 
-    def call_at(self, time_s: float, function: Callable[[Server], None]) -> None:
+    def call_at(self, time_s: float, function: Callable[[Server], None]) -> Callable[[], None]:
         if not (isinstance(time_s, Real) and time_s >= 0 and callable(function)):
             raise InputError("server.call_at takes a time in seconds, and a function of the server.")
-        self.alarms.add(max(float(time_s), self.now_s), partial(function, self.view))
+        return self.alarms.add(max(float(time_s), self.now_s), partial(function, self.view))
 
     def is_free(self, client: int) -> bool:
         return self.slots.roster.is_free(self._checked(client), self._env.now)
@@ -183,6 +189,9 @@ class Coordinator(Server):
     def random(self, purpose: str, *keys: int) -> np.random.Generator:
         return stream(self._seed, f"server: {purpose}", *keys)
 
+    def warn(self, message: str) -> None:
+        self.warnings[str(message)] = None
+
     # What jobs may use. `Port` describes each.
 
     def ask(self, answer: Callable[[], None]) -> None:
@@ -216,8 +225,9 @@ class Coordinator(Server):
             raise InputError(f"{name} must return a whole number, not {wanted!r}.")
         if wanted > max(0, self.concurrency - len(self.in_flight)):
             advice = "so fewer start. Raise server.concurrency."
-            self.warnings[f"{name} asks for more jobs than server.concurrency allows, {advice}"] = None
-        self.start_selected(min(wanted, self.concurrency - self.slots.taken))
+            self.warn(f"{name} asks for more jobs than server.concurrency allows, {advice}")
+        if (count := min(wanted, self.concurrency - self.slots.taken)) > 0:
+            self.start_selected(count + sum(part.extra_starts(self.view, count) for part in self.algorithm.parts))
 
     def receive(self, job: ClientJob, update: Update) -> None:
         self.uploads += 1

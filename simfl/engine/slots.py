@@ -61,6 +61,7 @@ class Slots:
         self._waiting: dict[int, JobRecord | None] = {}
         """The clients that are held for either reason, each with the job after which it has waited."""
         self._unreported: deque[JobRecord] = deque()
+        self.most_taken = 0
 
     @property
     def taken(self) -> int:
@@ -69,6 +70,7 @@ class Slots:
     def enter(self, client: int, job: ClientJob) -> None:
         self.roster.occupy(client, self._env.now)
         self.jobs[client], self.views[client] = job, job.view
+        self.most_taken = max(self.most_taken, self.taken)
 
     def leave(self, client: int) -> None:
         """Its job has ended. The client is free unless it is held."""

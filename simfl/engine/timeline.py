@@ -98,7 +98,7 @@ class Timeline:
     def _receive_arrivals(self) -> Iterator[None]:
         server = self.server
         arrivals, server.arrivals = server.arrivals, []
-        for job, update in sorted(arrivals, key=lambda arrival: arrival[1].client):
+        for job, update in sorted(arrivals, key=lambda arrival: (arrival[0].precedence, arrival[1].client)):
             if not job.outcome:  # Or a part has cancelled it, on an earlier arrival of this instant.
                 server.receive(job, update)
                 yield
@@ -157,6 +157,7 @@ class Timeline:
             end_s=self._env.now,
             versions=server.version,
             uploads=server.uploads,
+            most_slots=max(self._scenario.concurrency, server.slots.most_taken),
             idle_limits=server.bound.idle_limits,
             warnings=warnings,
         )

@@ -7,7 +7,7 @@ from simfl.errors import InputError
 from simfl.models.hub.classifier import Classifier, HeadAlone, PeftLora, require_pretrained
 from simfl.models.seeding import seeded_globals
 from simfl.models.zoo import Adaptation, ModelSpec
-from simfl.parts.base import Codec, Freezer, NamedModel, Objective, Preset, Routine, Selector, ServerRule
+from simfl.parts.base import Codec, Freezer, NamedModel, Objective, Part, Preset, Routine, Selector, ServerRule
 from simfl.parts.views import Course, Job, Numerics, Payload, Reply, Server, Update
 from simfl.scenario.schema import Duration
 from simfl.scenario.settings import Count, Fraction, InputFile, NameOrCode, Natural, Scheduled, Settings
@@ -21,7 +21,7 @@ from simfl.training.weights import Weights
 # fmt: off
 __all__ = [  # noqa: RUF022 (grouped by purpose)
     # The kinds of part.
-    "Codec", "Freezer", "Objective", "Preset", "Routine", "Selector", "ServerRule",
+    "Codec", "Freezer", "Objective", "Part", "Preset", "Routine", "Selector", "ServerRule",
     # What a part is given, and what it returns.
     "Course", "DrawnFrom", "Indices", "InputError", "Job", "Numerics", "Payload", "Probe", "Reply", "Server", "Step",
     "Task", "Update",

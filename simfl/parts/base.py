@@ -58,6 +58,10 @@ class Part(Settings):
     def on_start(self, server: Server) -> None:
         """Before the first job."""
 
+    def extra_starts(self, server: Server, count: int) -> int:
+        """How many jobs to start beside the `count` that the rule wants now. They may exceed the concurrency."""
+        return 0
+
     def on_dispatch(self, server: Server, job: Job) -> None:
         """The server's last word to a new job: it may set `job.lr`, or leave something in `job.notes`."""
 
@@ -120,6 +124,9 @@ class Selector(Part):
 
 class Codec(Part):
     """Decides how parameters travel: the change in an upload, or the model in a download."""
+
+    suits_downloads: ClassVar[bool] = True
+    """Whether it can encode a whole model, and not only a change."""
 
     @abstractmethod
     def encode(self, job: Job, weights: Weights) -> Payload:
@@ -265,11 +272,13 @@ class Algorithm:
     selector: Selector
     upload: Codec | None = None
     download: Codec | None = None
+    cutoff: Part | None = None
+    """What closes a round before its last job has ended."""
 
     @cached_property
     def parts(self) -> tuple[Part, ...]:
-        codecs = (codec for codec in (self.upload, self.download) if codec)
-        return (self.rule, self.routine, *self.objectives, self.freezer, self.selector, *codecs)
+        optional = (part for part in (self.upload, self.download, self.cutoff) if part)
+        return (self.rule, self.routine, *self.objectives, self.freezer, self.selector, *optional)
 
     @property
     def adaptations(self) -> list[Adaptation]:

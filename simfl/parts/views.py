@@ -24,7 +24,7 @@ Cell = float | str | None
 """A value in updates.csv."""
 Course = Generator[Event, Any, None]
 """What `Routine.run` returns: a generator of the things that its job waits for."""
-Outcome = Literal["applied", "dropped", "failed", "unfinished"]
+Outcome = Literal["applied", "dropped", "failed", "cancelled", "unfinished"]
 Policy = Literal["drop", "wait", "interrupt"]
 
 
@@ -101,6 +101,9 @@ class Numerics(Protocol):
     def read(self, value: Lazy[T], default: T, decides_timing: bool = True) -> T:
         """Wait for a small value. A plan gets `default`, and is marked as approximate if that decides timing."""
 
+    def start(self, value: Lazy[Any]) -> None:
+        """Compute a value soon, so that keeping it does not keep all that it is made from."""
+
 
 class Network(Protocol):
     """The neural network that the clients train."""
@@ -123,6 +126,7 @@ class Job(Protocol):
     """One download, local training and upload of one client."""
 
     client: int
+    start_s: float
     start_version: int
     start_model: Weights
     shard_size: int
@@ -138,6 +142,8 @@ class Job(Protocol):
     """What travels with the job, both ways. Weights and arrays in it are charged."""
     attachments: dict[str, Weights]
     """What is uploaded beside the model."""
+    precedence: float
+    """Uploads that arrive in one instant are handled in order of this number, and then of their clients."""
     is_interrupted: bool
     """Whether the server has cut it short. It then trains no more, and a request gives None."""
     outcome: Outcome | None
@@ -227,13 +233,13 @@ class Server(Protocol):
         """The clients that `hold` keeps."""
 
     def start(self, client: int, steps: int | None = None) -> Job:
-        """Start a job on a free client, with that many steps or by default with the scenario's epochs."""
+        """Start a job on a free client, with that many steps or by default with as many as `train` says."""
 
     def start_selected(self, count: int) -> None:
         """Start up to `count` jobs, on the clients that the selector picks."""
 
-    def cancel(self, job: Job, cause: str = "cancelled") -> None:
-        """End a job in flight as failed. It is charged up to now, and its client is free at once."""
+    def cancel(self, job: Job, cause: str = "cancelled", *, as_failure: bool = False) -> None:
+        """End a job in flight. It is charged up to now, and its client is free at once."""
 
     def hold(self, client: int) -> None:
         """When the client's job ends, let it keep its slot and wait until it is released."""
@@ -241,8 +247,8 @@ class Server(Protocol):
     def release(self, client: int) -> None:
         """Let a held client be selected again."""
 
-    def call_at(self, time_s: float, function: "Callable[[Server], None]") -> None:
-        """Call `function(server)` at a simulated time, after the arrivals of that instant."""
+    def call_at(self, time_s: float, function: "Callable[[Server], None]") -> Callable[[], None]:
+        """Call `function(server)` at a simulated time, after its arrivals. Returns a function that calls this off."""
 
     def is_free(self, client: int) -> bool:
         """Whether the client is online, has no job and is not held."""
@@ -274,8 +280,14 @@ class Server(Protocol):
     def random(self, purpose: str, *keys: int) -> np.random.Generator:
         """A random stream of the server's. The same purpose and keys give the same numbers."""
 
+    def warn(self, message: str) -> None:
+        """Tell the user, once, of something that may make the results mean less than they seem to."""
 
-_WRITABLE = {"model", "frozen", "buffer", "concurrency", "lr", "epochs", "total_steps", "state", "notes", "attachments"}
+
+_WRITABLE = {
+    *("model", "frozen", "buffer", "concurrency"),
+    *("lr", "epochs", "total_steps", "state", "notes", "attachments", "precedence"),
+}
 
 
 def members(view: type) -> list[str]:

@@ -5,6 +5,7 @@ from typing import Any
 
 from pydantic.json_schema import models_json_schema
 
+from simfl.algorithms import Cutoff, Rounds
 from simfl.data.sources import DATASETS
 from simfl.devices.links import shipped_links
 from simfl.devices.profiles import shipped_profiles
@@ -17,7 +18,10 @@ _Choices = Mapping[str, Sequence[type[Settings]]]
 
 
 def scenario_schema() -> dict[str, Any]:
-    presets: _Choices = {name: [*preset.parts, Train] for name, preset in ALGORITHMS.items()}
+    presets: _Choices = {
+        name: [*preset.parts, *([Cutoff] if issubclass(preset.rule, Rounds) else []), Train]
+        for name, preset in ALGORITHMS.items()
+    }
     added: dict[str, _Choices] = {
         key: {n: [part] for n, part in shipped.items()} for key, (shipped, _) in ADDED_PARTS.items()
     }

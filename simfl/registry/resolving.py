@@ -1,9 +1,9 @@
 """From an item of `algorithms` to the parts that it names, with their settings and their hooks checked."""
 
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
-from functools import cache
+from functools import cache, reduce
 from importlib.metadata import EntryPoint, entry_points
 from inspect import isabstract, iscoroutinefunction, isgeneratorfunction, unwrap
 from types import FunctionType
@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 
 from pydantic import PydanticUserError
 
+from simfl.algorithms import Cutoff, Rounds
 from simfl.charts import check_charts
 from simfl.engine.events import JOB_COLUMNS, RESERVED_COLUMNS
 from simfl.errors import InputError, describe, unknown_name
@@ -19,7 +20,7 @@ from simfl.parts.base import Algorithm, Codec, Freezer, Objective, Part, Preset,
 from simfl.reading.yaml import KeyPath
 from simfl.registry import ADDED_PARTS, ALGORITHMS
 from simfl.scenario.document import Document
-from simfl.scenario.schema import AlgorithmEntry, Train
+from simfl.scenario.schema import JOB_LENGTHS, AlgorithmEntry, Train, overlaid
 from simfl.scenario.settings import Settings, plain_name, respelt, unknown_key, with_keys
 from simfl.usercode import split_reference
 from simfl.usercode.reach import globals_of, is_users, names_in
@@ -70,17 +71,19 @@ def resolve(entry: AlgorithmEntry, train: Train, document: Document, keys: KeyPa
     """A key of the entry goes to the first part that has such a setting, or else to `train`."""
     with document.blame(*keys, "name"):
         preset = _find_preset(entry.name, document)
-    kinds: list[type[Settings]] = [*preset.parts, Train]
+    kinds: list[type[Settings]] = [*preset.parts, Cutoff, Train]
     valid = [*(key for part in kinds for key in part.valid_keys()), *ADDED_PARTS, "train", "label"]
     with document.blame(*keys):
         given = with_keys(entry.model_extra or {}, valid)
+    if "selection" in given and not any("selection" in part.valid_keys() for part in preset.parts):
+        preset = replace(preset, selector=Selector)
     shadowed = [_shadowing(key, preset) for key in given if sum(key in part.valid_keys() for part in preset.parts) > 1]
 
     def take(kind: type[S], base: Mapping[str, Any] = {}) -> S:
         with document.blame(*keys):
             _check_settings(kind)
             own = {key: given.pop(key) for key in kind.valid_keys() if key in given}
-            return kind.model_validate({**base, **own}, context={"folder": document.folder})
+            return kind.model_validate(overlaid(base, own), context={"folder": document.folder})
 
     parts: dict[str, Any] = dict(zip(["rule", *ADDED_PARTS], map(take, preset.parts), strict=False))
     settings: dict[str, Any] = {}
@@ -103,10 +106,17 @@ def resolve(entry: AlgorithmEntry, train: Train, document: Document, keys: KeyPa
         parts[key] = added
         settings[key] = {"name": name} | added.model_dump(mode="json")
         names += [] if name in shipped else [name]
+    cutoff = take(Cutoff)
+    for key, value in cutoff.model_dump(mode="json", exclude_none=True).items():
+        if not isinstance(parts["rule"], Rounds):
+            message = f"this closes a round, and {entry.name} has none. To cut stragglers off, see server.on_stale."
+            raise document.error((*keys, key), message)
+        settings[key], parts["cutoff"] = value, cutoff
     with document.blame(*keys, "train"):
         nested = Train.model_validate(given.pop("train", {})).model_dump(exclude_unset=True)
     own_train_keys = {*nested, *given}
-    train = take(Train, {**preset.train, **train.model_dump(exclude_unset=True), **nested})
+    own_train_keys.update(JOB_LENGTHS if own_train_keys.intersection(JOB_LENGTHS) else ())
+    train = take(Train, reduce(overlaid, [preset.train, train.model_dump(exclude_unset=True), nested], {}))
     for key, value in given.items():
         raise document.error((*keys, key), unknown_key(f"{entry.name} setting", key, value, set(valid)))
     written_out = AlgorithmEntry(name=entry.name, label=entry.label, **settings)
@@ -118,6 +128,7 @@ def resolve(entry: AlgorithmEntry, train: Train, document: Document, keys: KeyPa
         selector=parts["selection"],
         upload=parts.get("upload"),
         download=parts.get("download"),
+        cutoff=parts.get("cutoff"),
     )
     with document.blame(*keys):
         check_parts(algorithm)
@@ -173,6 +184,8 @@ def _choose(written: Any, key: str, document: Document) -> tuple[str, Part]:
         raise InputError(f"{choice.name} is not a subclass of {base.__name__}.")
     if isabstract(kind):
         raise InputError(f"{kind.__name__} needs a method {min(kind.__abstractmethods__)}.")
+    if key == "download" and issubclass(kind, Codec) and not kind.suits_downloads:
+        raise InputError(f"{choice.name} encodes a change, and a download is a whole model. Use it for 'upload'.")
     _check_settings(kind)
     return choice.name, kind.model_validate(choice.model_extra, context=context)
 
@@ -193,7 +206,7 @@ def check_parts(algorithm: Algorithm) -> None:
     for part in algorithm.parts:
         _check_declarations(part, called)
         check_charts(part, [*JOB_COLUMNS, *algorithm.columns])
-        hooks = [hook for kind in _KINDS if isinstance(part, kind) for hook in _hooks(kind)]
+        hooks = [hook for kind in _KINDS if isinstance(part, kind) for hook in _hooks(kind)] or _hooks(Part)
         methods, validators = dict(_own_methods(part)), type(part).__pydantic_decorators__
         exempt = {*called, *validators.model_validators, *validators.field_validators}
         for name, method in methods.items():

@@ -21,7 +21,7 @@ class Recorder(Observer):
     def __init__(self, tables: Mapping[str, "csv.DictWriter[str]"], extra_columns: Sequence[str]) -> None:
         self._tables = tables
         self._extra_columns = extra_columns
-        self._counts = Counter(applied=0, dropped=0, failed=0, unfinished=0, bytes_down=0, bytes_up=0)
+        self._counts = Counter(applied=0, dropped=0, failed=0, cancelled=0, unfinished=0, bytes_down=0, bytes_up=0)
         self._energy_j: float | None = 0.0
         self._overhead_s = 0.0
         self._latest: dict[str, float] = {}

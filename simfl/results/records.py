@@ -186,7 +186,7 @@ class RunRecord:
             raise files.DamagedRun(run_folder, f"a table cannot be read ({describe(error)})") from None
         family = outcome.get("family")
         return cls(
-            outcome=outcome,
+            outcome={"cancelled": 0} | outcome,  # Older runs had no such outcome.
             jobs=statistics,
             curve=curve,
             fingerprint=(family, content_digest(run_folder / files.UPDATES_FILE)) if family else None,

@@ -13,7 +13,7 @@ from simfl.results.records import MEASURES, RunRecord, staleness_columns
 from simfl.results.settings import NOT_SWEPT, setting_name
 
 _ENERGIES = ["energy_j", "radio_energy_j", "fleet_energy_j"]
-TOTALS = ["applied", "dropped", "failed", "unfinished", "bytes_down", "bytes_up", *_ENERGIES]
+TOTALS = ["applied", "dropped", "failed", "cancelled", "unfinished", "bytes_down", "bytes_up", *_ENERGIES]
 ENDING = ["end_s", "versions", "uploads"]
 _MEANS = [*TOTALS, *ENDING, "wasted_update_share", "wasted_time_share", "held_s", "shut_out_clients"]
 

@@ -154,7 +154,8 @@ def _rehearse(run: Run, experiment: Experiment, progress: Progress) -> list[Step
     outside = Memento({type(part).__name__: type(part) for part in run.algorithm.parts})
     try:
         for version in {0, *(version for schedule in schedules for version in schedule.versions)}:
-            algorithm = replace(run.algorithm, objectives=tuple(each.at_version(version) for each in objectives))
+            at_version = tuple(each.at_version(version) for each in objectives)
+            algorithm = replace(run.algorithm, objectives=at_version, cutoff=None)  # It would cut these jobs short.
             try:
                 Timeline(scenario, algorithm, experiment, Graph(), Observer()).run()
             except InputError:  # A part may be right to object to so small a fleet, and so the real one decides.

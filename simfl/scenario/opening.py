@@ -13,7 +13,7 @@ from simfl.reading.yaml import KeyPath, parse_yaml
 from simfl.scenario.data import Data, Partition
 from simfl.scenario.document import Document
 from simfl.scenario.fleet import Availability, Bandwidth, Device, Network, Slowdown, Speed
-from simfl.scenario.schema import AlgorithmEntry, InjectedStaleness, Scenario, Train
+from simfl.scenario.schema import JOB_LENGTHS, AlgorithmEntry, InjectedStaleness, Scenario, Train
 from simfl.scenario.settings import Settings, find_key, plain_key, respelt, with_keys
 from simfl.usercode import short_name
 
@@ -108,6 +108,9 @@ def override(document: Document, dotted_key: str, value: Any, origin: str) -> Do
         elif not isinstance(child, dict | list):
             node[key] = _written_out(child, keys, plain_key(rest.partition(".")[0]), value)
         node = node[key]
+    if keys[-1] in JOB_LENGTHS and keys[-2:-1] == ("train",) and respelt(value) is not None:
+        for length in JOB_LENGTHS:  # One takes the place of the other.
+            node.pop(find_key(length, node), None)
     node[key] = deepcopy(value)
     origins = {path: where for path, where in origins.items() if path[: len(keys)] != keys}
     return replace(document, content=content, origins=origins | {keys: origin})

@@ -1,5 +1,6 @@
 """The schema of a scenario file. docs/scenarios.md explains each key."""
 
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -35,6 +36,8 @@ from simfl.usercode import short_name
 
 SUSTAINED_EVALUATIONS = 3
 """How many evaluations in a row must reach the target for the crossing to be sustained."""
+
+JOB_LENGTHS = ("epochs", "steps")
 
 _DEFAULT_CONCURRENCY = 10
 _DEFAULT_EVALUATIONS = 50
@@ -78,6 +81,7 @@ class LrDecay(Settings):
 
 class Train(Settings):
     epochs: Scheduled[Count] = 1
+    steps: Scheduled[Annotated[Count, Field(le=limits.STEPS)]] | None = None
     batch_size: Count = 32
     lr: Scheduled[NonNegativeFloat] = 0.05
     lr_decay: LrDecay | None = None
@@ -90,11 +94,23 @@ class Train(Settings):
     augment: Augment | None = None
 
     def model_post_init(self, context: Any) -> None:
+        if self.steps is not None and "epochs" in self.model_fields_set:
+            raise SettingError("steps", "a job's length is either epochs or steps. Leave one of them out.")
         if self.optimizer == "adam":
             if self.momentum:
                 raise SettingError("momentum", "this is SGD's, and the optimizer here is adam.")
             if "lr" not in self.model_fields_set:
                 vars(self)["lr"] = 1e-3
+
+    @model_serializer(mode="wrap")
+    def _one_length(self, write: SerializerFunctionWrapHandler) -> Any:
+        return {key: value for key, value in write(self).items() if key != ("epochs" if self.steps else "steps")}
+
+
+def overlaid(train: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """Keys of `train` with some changed. A job's length in epochs takes the place of one in steps, and the reverse."""
+    is_new_length = any(changes.get(key) is not None for key in JOB_LENGTHS)
+    return {key: value for key, value in train.items() if not (is_new_length and key in JOB_LENGTHS)} | dict(changes)
 
 
 class InjectedStaleness(Settings):

@@ -329,7 +329,7 @@ class OwnStart(Objective):
         (Yields, "Yields.on_dispatch would never run"),
         (Preset(Takes, ForgetsToYield), "ForgetsToYield.run ends while its job computes"),
         (Preset(Takes, objective=KeepsLoss), "KeepsLoss.loss sets self._latest"),
-        ({"name": "fedprox", "objective": OwnStart}, "each have a reference called 'start'"),
+        ({"name": "fedprox", "objective": OwnStart}, "each give 'start' in .references."),
     ],
 )
 def test_what_would_be_ignored_is_refused_before_any_run(scenario, tmp_path, algorithm, message):

@@ -34,7 +34,7 @@ _PHASES = {
     "held": ("0.45", 0.8),
 }
 """Each one's colour and thickness."""
-_ENDS = {"dropped": "x", "failed": "+"}
+_ENDS = {"dropped": "x", "failed": "+", "cancelled": "3"}
 _PARTS = {"compute": "#003F63", "overhead": "#CC79A7", "transfer": "#F0C040", "waiting": "0.62"}
 _MOST_SPLIT_ROWS = 24
 _MOST_CELLS = 200
@@ -161,7 +161,8 @@ def _draw_timeline(table: pd.DataFrame, until_s: float, note: str) -> Figure:
 def time_split(results: Results) -> Chart | None:
     rows = []
     for run, record in results.each_run():
-        if (jobs := record.jobs) and (total_s := record.outcome.get("concurrency", 0) * record.outcome["end_s"]):
+        slots = record.outcome.get("most_slots") or record.outcome.get("concurrency", 0)
+        if (jobs := record.jobs) and (total_s := slots * record.outcome["end_s"]):
             overhead_s = record.outcome.get("overhead_s", 0.0)
             parts_s = (jobs.compute_s, overhead_s, jobs.busy_s - jobs.compute_s - overhead_s, total_s - jobs.busy_s)
             rows.append([setting_name(run, results.swept_keys), *(max(0.0, part_s) / total_s for part_s in parts_s)])
