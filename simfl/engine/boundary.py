@@ -120,6 +120,16 @@ class Port(Protocol):
         """An upload has arrived."""
 
 
+@dataclass
+class CodecMemory:
+    """The most that any client has needed so far."""
+
+    held_bytes: int = 0
+    """Also while it trains: the model that a change is taken from, and what the codec keeps between jobs."""
+    working_bytes: int = 0
+    """For one operation on weights, with its operands."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Surroundings:
     """What all the jobs of a run share."""
@@ -133,6 +143,7 @@ class Surroundings:
     train: Train
     local: LocalParameters
     arithmetic: ArithmeticCounter = field(default_factory=ArithmeticCounter)
+    codec_memory: CodecMemory = field(default_factory=CodecMemory)
 
 
 def check_steps(steps: object, caller: str) -> None:
@@ -196,5 +207,6 @@ def encoded(
         decoded = codec.decode(job, payload)
     if not isinstance(decoded, Weights):
         raise InputError(f"{name}.decode must return weights, not {type(decoded).__name__}.")
-    received = model.taking(names, decoded + base if base else decoded)
+    # Adding a change back would round, so a codec that has lost nothing gives the very model.
+    received = model if decoded is exact else model.taking(names, decoded + base if base else decoded)
     return Weights(received, model.layout), exact.layout.size_bytes() - math.ceil(payload.size_bytes)

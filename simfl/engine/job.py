@@ -258,7 +258,10 @@ class ClientJob(Job):
         has_merged = self._origin is not self.start_model
         start_model = Weights(sent_part(self._origin), model.layout) if has_merged else received
         if codec := self._run.algorithm.upload:
+            before, memory = cargo(self.state), self._run.codec_memory
             model, saved_bytes = encoded(codec, self.view, model, frozen, self.trainer.metered, base=start_model)
+            kept_bytes = sum(size for key, (_, size) in cargo(self.state).items() if key not in before)
+            memory.held_bytes = max(memory.held_bytes, size_bytes + kept_bytes)
             size_bytes -= saved_bytes
         train_loss, rms_loss = self.trainer.losses()
         update = Update(

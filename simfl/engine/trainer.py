@@ -145,6 +145,9 @@ class Trainer:
         counts, form = self._run.arithmetic.count(function, arguments)
         if is_charged:
             self.processor.owe(*self._board.arithmetic_price(counts))
+            if self._run.algorithm.upload or self._run.algorithm.download:
+                memory = self._run.codec_memory
+                memory.working_bytes = max(memory.working_bytes, counts.peak_bytes)
         return form
 
     def _require_idle_processor(self) -> None:

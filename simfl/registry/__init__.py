@@ -4,12 +4,16 @@ from collections.abc import Mapping
 
 from simfl.algorithms.asofed import AsoFed
 from simfl.algorithms.ca2fl import Ca2Fl
+from simfl.algorithms.compression.casting import Float16
+from simfl.algorithms.compression.quantising import Int8, Qsgd
+from simfl.algorithms.compression.topk import TopK
 from simfl.algorithms.fadas import Fadas
 from simfl.algorithms.fedasmu.routine import Refresh
 from simfl.algorithms.fedasmu.rule import FedAsmu
 from simfl.algorithms.fedasync import FedAsync
 from simfl.algorithms.fedavg import FedAvg
 from simfl.algorithms.fedbuff import FedBuff
+from simfl.algorithms.fedcompass import FedCompass
 from simfl.algorithms.feddyn import DynamicRegulariser, FedDyn
 from simfl.algorithms.fedlscl.client import Consistency, SmallModels, TrainAndDescribe
 from simfl.algorithms.fedlscl.rule import DistilInRounds, DistilOnArrival
@@ -23,6 +27,8 @@ from simfl.algorithms.freezing.lora import Head, Lora
 from simfl.algorithms.local import Local, TaskHeads
 from simfl.algorithms.moon import Moon
 from simfl.algorithms.port import Port
+from simfl.algorithms.selection.oort import Oort
+from simfl.algorithms.selection.pisces import Pisces, PiscesSelector
 from simfl.parts.base import Codec, Freezer, Objective, Part, Preset, Routine, Selector
 
 _ADAM = {"optimizer": "adam", "batch_size": 16}
@@ -44,6 +50,10 @@ ALGORITHMS = {
     "fedsa": Preset(FedSa, summary="Semi-asynchronous, with restarts and a rate for each client"),
     "ca2fl": Preset(Ca2Fl, summary="FedBuff with the cached deltas of absent clients"),
     "fadas": Preset(Fadas, summary="AMSGrad on buffered deltas, slowed by staleness"),
+    "pisces": Preset(
+        Pisces, selector=PiscesSelector, summary="Picks clients by loss and staleness, and paces versions"
+    ),
+    "fedcompass": Preset(FedCompass, summary="Sizes each job so that clients arrive in groups"),
     "fedfreeze": Preset(FedAvg, freezer=FedFreeze, summary="FedAvg that freezes layers within jobs, and for good"),
     "moon": Preset(FedAvg, objective=Moon, summary="FedAvg with a contrastive term on the representations"),
     "fed-lscl": Preset(
@@ -78,12 +88,14 @@ FREEZERS: dict[str, type[Freezer]] = {
     "lora": Lora,
     "head": Head,
 }
+SELECTORS: dict[str, type[Selector]] = {"uniform": Selector, "oort": Oort, "pisces": PiscesSelector}
+CODECS: dict[str, type[Codec]] = {"float16": Float16, "int8": Int8, "qsgd": Qsgd, "topk": TopK}
 ADDED_PARTS: dict[str, tuple[Mapping[str, type[Part]], type[Part]]] = {
     "routine": ({"refresh": Refresh}, Routine),
     "objective": (OBJECTIVES, Objective),
     "freezing": (FREEZERS, Freezer),
-    "selection": ({"uniform": Selector}, Selector),
-    "upload": ({}, Codec),
-    "download": ({}, Codec),
+    "selection": (SELECTORS, Selector),
+    "upload": (CODECS, Codec),
+    "download": (CODECS, Codec),
 }
 """The keys that add a part to an algorithm, each with its shipped choices and their base class."""

@@ -212,7 +212,8 @@ def _staleness_sheet(results: Results) -> Sheet:
         "identical to": lambda row: _twin(row["identical_to"], results.swept_keys),
     }
     notes = [
-        "Staleness is over all uploads. Wasted: held, dropped, cancelled, restarted, not finite or interrupted with no step done.",
+        "Staleness is over all uploads. "
+        "Wasted: held, dropped, cancelled, restarted, not finite or interrupted with no step done.",
         "Shut out: uploaded or had a job wasted, but never had an update applied.",
     ]
     if has_lost:

@@ -10,6 +10,7 @@ from simfl.data.client_data import TaskStreams
 from simfl.data.sources import DataSpec
 from simfl.devices.profiles import DataSheet, load_profile, shipped_profiles
 from simfl.engine.board import Board
+from simfl.engine.boundary import CodecMemory
 from simfl.engine.clock import INSTANT_S
 from simfl.engine.events import Observer
 from simfl.engine.fleet import Experiment
@@ -59,7 +60,8 @@ def check(run: Run, cache: ProcessCache, will_train: bool, progress: Progress) -
         with document.blame("data"):
             cache.samples(experiment.models.setup)  # Now, so that forked workers share them.
     with document.blame("algorithms"):
-        specs = _rehearse(run, experiment, progress) or [plain]
+        codec_memory = _rehearse(run, experiment, progress)
+    specs = list(experiment.models.specs) or [plain]
     for index, (group, clients, batch_size) in enumerate(run.groups_at_work(experiment)):
         board = Board(group, run.profiles, experiment.models)
         least_slowdown = group.slowdown.factor or min(group.slowdown.uniform or [1])
@@ -74,7 +76,8 @@ def check(run: Run, cache: ProcessCache, will_train: bool, progress: Progress) -
             if sheet.memory_bytes:
                 models = {experiment.models.setup_of(client).model for client in clients[:1000]}
                 own = [spec for spec in specs if spec.model in models] or specs
-                _check_memory(experiment.models, own, batch_size, sheet)
+                _check_codec_memory(codec_memory, sheet)
+                _check_memory(experiment.models, own, batch_size, sheet, codec_memory.held_bytes)
 
 
 def _check_model(experiment: Experiment, plain: StepSpec, train: Train) -> None:
@@ -136,8 +139,8 @@ def _rate_hints(key: str, bytes_per_s: float | None, experiment: Experiment) -> 
         )
 
 
-def _rehearse(run: Run, experiment: Experiment, progress: Progress) -> list[StepSpec]:
-    """The kinds of step that the algorithm asks for, in a plan of two jobs for each architecture."""
+def _rehearse(run: Run, experiment: Experiment, progress: Progress) -> CodecMemory:
+    """Plan two jobs for each architecture, which also fills `experiment.models.specs` with their kinds of step."""
     count = min(len(experiment.models.setups), run.scenario.client_count)
     alone = {
         "fleet": [Group(count=count, device=Device(seconds_per_sample=1.0))],
@@ -157,13 +160,14 @@ def _rehearse(run: Run, experiment: Experiment, progress: Progress) -> list[Step
             at_version = tuple(each.at_version(version) for each in objectives)
             algorithm = replace(run.algorithm, objectives=at_version, cutoff=None)  # It would cut these jobs short.
             try:
-                Timeline(scenario, algorithm, experiment, Graph(), Observer()).run()
+                (timeline := Timeline(scenario, algorithm, experiment, Graph(), Observer())).run()
             except InputError:  # A part may be right to object to so small a fleet, and so the real one decides.
-                Timeline(real, algorithm, experiment, Graph(), Observer()).run()
+                (timeline := Timeline(real, algorithm, experiment, Graph(), Observer())).run()
     except InputError as error:
         raise InputError(f"{run.label}: {error}") from None
     except Exception:  # The run itself reports a faulty algorithm, with its traceback.
-        return []
+        experiment.models.specs.clear()
+        return CodecMemory()
     finally:
         if changes := outside.changes():
             progress.warn(
@@ -171,16 +175,28 @@ def _rehearse(run: Run, experiment: Experiment, progress: Progress) -> list[Step
                 "they may depend on other runs and on the cores too. Keep state in attributes that begin with _."
             )
         outside.restore()
-    return list(experiment.models.specs)
+    return timeline.server.shared.codec_memory
 
 
-def _check_memory(models: ClientModels, specs: Iterable[StepSpec], batch_size: int, sheet: DataSheet) -> None:
+def _check_codec_memory(codec: CodecMemory, sheet: DataSheet) -> None:
+    needed_bytes = sheet.runtime_bytes + codec.held_bytes + codec.working_bytes
+    if codec.working_bytes and sheet.runtime_bytes < (sheet.memory_bytes or 0) < needed_bytes:
+        raise InputError(
+            f"the codec needs about {approximate_size(needed_bytes)} ({approximate_size(sheet.runtime_bytes)} of it "
+            f"for the system and PyTorch), and this board has {approximate_size(sheet.memory_bytes or 0)}. "
+            "Use another codec, or a smaller model."
+        )
+
+
+def _check_memory(
+    models: ClientModels, specs: Iterable[StepSpec], batch_size: int, sheet: DataSheet, codec_bytes: int
+) -> None:
     """Refuse a step that the board could not hold, and say what it could."""
     memory_bytes = sheet.memory_bytes
     assert memory_bytes
 
     def needed_bytes(spec: StepSpec, size: int = batch_size) -> float:
-        return sheet.needed_bytes(models.counts(spec, size))
+        return sheet.needed_bytes(models.counts(spec, size)) + codec_bytes
 
     spec = max(specs, key=needed_bytes)
     if needed_bytes(spec) <= memory_bytes:
@@ -197,6 +213,8 @@ def _check_memory(models: ClientModels, specs: Iterable[StepSpec], batch_size: i
         if needed_bytes(replace(spec, frozen=spec.frozen | all_but_last(layers, kept))) <= memory_bytes:
             remedies.append(f"'freezing: {{name: prefix, layers: {len(layers) - kept}}}' in the algorithm")
             break
+    if needed_bytes(spec) - codec_bytes <= memory_bytes:
+        remedies.append(f"no upload codec, which holds {approximate_size(codec_bytes)}")
     if remedies:
         advice = f"It would fit with {'; or '.join(remedies)}."
     elif sheet.runtime_bytes >= memory_bytes:
@@ -204,7 +222,8 @@ def _check_memory(models: ClientModels, specs: Iterable[StepSpec], batch_size: i
     else:
         advice = "No batch size or freezing fits. Use a smaller model."
     others = (profile for profile in map(load_profile, shipped_profiles()) if profile.name != sheet.name)
-    boards = ", ".join(other.name for other in others if other.needed_bytes(counts) <= (other.memory_bytes or 0))
+    fitting = (other for other in others if other.needed_bytes(counts) + codec_bytes <= (other.memory_bytes or 0))
+    boards = ", ".join(other.name for other in fitting)
     elsewhere = f"Boards that hold it as it is: {boards}." if boards else "No other shipped board holds it as it is."
     raise InputError(
         f"a step needs about {approximate_size(needed_bytes(spec))} ({approximate_size(sheet.runtime_bytes)} of it "

@@ -137,7 +137,8 @@ class ArithmeticCounter:
         try:
             with OperatorCounter(torch.nn.Module()) as counter:
                 result = function(*arguments)
-            return OperatorCounts(tuple(counter.operators)), Form(map_leaves(result, _outline))
+            peak_bytes = counter.peak_bytes + sum(each.nbytes for each in leaves(arguments) if torch.is_tensor(each))
+            return OperatorCounts(tuple(counter.operators), peak_bytes), Form(map_leaves(result, _outline))
         except Exception as error:  # If it fails on the real values too, the run reports that.
             self.warnings.append(
                 f"Arithmetic on a client fails on stand-in values ({describe(error)}), "

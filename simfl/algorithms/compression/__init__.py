@@ -1,0 +1,1 @@
+"""Codecs, which trade exactness for fewer bytes."""
