@@ -27,6 +27,11 @@ def clients(*seconds_per_sample, **settings):
     return [{"device": {"seconds_per_sample": each}, **settings} for each in seconds_per_sample]
 
 
+def jobs_of(*seconds, **settings):
+    """Clients that share the 120 samples, and whose jobs take so long."""
+    return clients(*(each * len(seconds) / 120 for each in seconds), **settings)
+
+
 def simfl_command(*arguments, **options):
     return subprocess.run([*COMMAND, *map(str, arguments)], capture_output=True, text=True, **options)
 
@@ -48,6 +53,11 @@ class RunFolder:
     @property
     def arrived(self):
         return self.updates.dropna(subset="arrival_s")
+
+    @property
+    def timeline(self):
+        """What a plan knows of the jobs."""
+        return self.updates.drop(columns="train_loss")
 
     @property
     def curve(self):

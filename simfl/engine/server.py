@@ -63,6 +63,8 @@ class Coordinator(Server):
 
         initial = models.initial_weights(graph)
         self._local = LocalParameters(algorithm.rule, initial)
+        if (algorithm.upload or algorithm.download) and not self._local.sent_part(initial[0]).layout.entries:
+            raise InputError("nothing travels under this rule, so a codec has nothing to encode. Leave it out.")
         self._downloads = Downloads(self.view, algorithm.rule, scenario.server.injected_staleness, self._seed)
         self.shared = Surroundings(
             env=env,

@@ -7,12 +7,7 @@ from pytest import approx
 
 import simfl
 from simfl.algorithms import FedAsync, FedAvg, Selector
-from tests.support import InterruptAfter, clients
-
-
-def jobs_of(*seconds):
-    """Clients that share the 120 samples, and whose jobs take so long."""
-    return clients(*(each * len(seconds) / 120 for each in seconds))
+from tests.support import InterruptAfter, clients, jobs_of
 
 
 class OverSelection(FedAvg):
