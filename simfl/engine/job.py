@@ -153,6 +153,9 @@ class ClientJob(Job):
     def trained_change(self) -> Weights:
         return self.model - self._origin
 
+    def steps_of(self, name: str) -> int:
+        return sum(steps for frozen, steps in self.trainer.steps_by_frozen.items() if name not in frozen)
+
     def random(self, purpose: str) -> np.random.Generator:
         return stream(self._run.models.setup.seed, f"job: {purpose}", *self.trainer.job_key)
 

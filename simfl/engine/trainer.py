@@ -1,5 +1,6 @@
 """A job's local model, and the steps and passes that it computes with it."""
 
+from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
@@ -52,6 +53,8 @@ class Trainer:
         self.model = assignment.model
         self._state: TrainingState | None = None
         self.steps_done = self.samples = 0
+        self.steps_by_frozen: dict[frozenset[str], int] = defaultdict(int)
+        """The finished steps, by the parameters that rested in them."""
         self._review_at: int | None = None
         self._references: dict[str, Weights] | None = None
         self._extras: tuple[Extra, ...] = ()
@@ -240,6 +243,7 @@ class Trainer:
         assert training.under_way
         (steps, result), training.under_way = training.under_way, None
         self.steps_done += count
+        self.steps_by_frozen[steps.spec.frozen] += count
         self._job.total_steps = max(self._job.total_steps, self.steps_done)
         self.samples += self.batches.samples(steps.first_step, self.steps_done)
         if self.steps_done == steps.stop_step:

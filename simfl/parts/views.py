@@ -184,6 +184,9 @@ class Job(Protocol):
     def trained_change(self) -> Weights:
         """How far the job's own steps have moved the local model, which leaves merges out."""
 
+    def steps_of(self, name: str) -> int:
+        """In how many of the finished steps this parameter was not frozen."""
+
     def probe(self, function: ProbeFunction, models: Sequence[Weights], numbers: Sequence[float] = ()) -> Event:
         """Run `function(probe, *models, *numbers)` on one local batch. The value is a lazy list of what it returns."""
 

@@ -5,6 +5,7 @@ from types import SimpleNamespace
 import torch
 
 from simfl.parts import Update
+from simfl.scenario.schema import Train
 from simfl.training.lazy import Graph, Lazy, map_leaves, node_of
 from simfl.training.weights import Entry, Layout, Weights
 
@@ -25,7 +26,7 @@ class Bench:
         self.rule = rule
         self.graph = EagerGraph()
         self.model = self.weights(model)
-        self.version = 0
+        self.version, self.train = 0, Train()
         self.client_count = self.concurrency = len(shard_sizes)
         self.shard_size = shard_sizes.__getitem__
         rule.on_start(self)
