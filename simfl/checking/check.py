@@ -10,7 +10,7 @@ from simfl.checking.knobs import is_from_file
 from simfl.checking.log import Target, read_log
 from simfl.checking.planner import Comparison, Comparisons, Edits, Planner, edited
 from simfl.errors import InputError
-from simfl.runner.expand import Run, expand
+from simfl.runner.expand import Run, runs_on_the_fleet
 from simfl.scenario.document import Document
 from simfl.scenario.fleet import Group
 from simfl.scenario.schema import Scenario
@@ -37,7 +37,7 @@ class Check:
     def __init__(self, document: Document, log_path: Path) -> None:
         self._document = document
         with repeatable_torch():
-            runs = expand(document)
+            runs = runs_on_the_fleet(document)
             self._run = run = runs[0]
             log = read_log(log_path, run.scenario)
             self._planner = Planner(run, log)
@@ -50,6 +50,7 @@ class Check:
         scenario = self._run.scenario
         with repeatable_torch():
             edits, plan = Correction(scenario, self._planner, self._plan).settle()
+        edits = {self._run.own_server_keys.get(key, key): value for key, value in edits.items()}
         for key, value in edits.items():
             if not self._survive_sweep({key: value}):
                 message = f"it would replace the corrected {key}. Choose the point that made the log with --set."
@@ -73,7 +74,7 @@ class Check:
             swept = edited(edited(self._document, edits), point)
         except InputError:  # The key exists only in what the sweep sets.
             return False
-        return swept.content == edited(self._run.document, edits).content
+        return swept.content == edited(edited(self._document, point), edits).content
 
 
 def _notes_on_runs(runs: Sequence[Run]) -> Iterator[str]:

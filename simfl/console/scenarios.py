@@ -21,7 +21,7 @@ from simfl.registry import ADDED_PARTS, ALGORITHMS
 from simfl.registry.json_schema import scenario_schema
 from simfl.registry.resolving import installed
 from simfl.report.escaping import one_line
-from simfl.runner.expand import expand
+from simfl.runner.expand import runs_on_the_fleet
 from simfl.scenario.document import Document
 from simfl.scenario.fleet import Bandwidth, DrawnLatency
 from simfl.scenario.opening import shipped_code, shipped_scenarios
@@ -55,7 +55,7 @@ def copy_scenario(name: str, path: Path | None, force: bool) -> None:
 
 def export_partition(document: Document, seed: int | None, path: Path, force: bool) -> None:
     cache = ProcessCache()
-    runs = expand(document)
+    runs = runs_on_the_fleet(document)
     run = next((run for run in runs if seed in (None, run.seed)), None)
     if run is None:
         raise InputError(f"the scenario has no seed {seed}. Add it with --set seeds=[{seed}].")

@@ -2,7 +2,7 @@
 
 import operator
 from abc import abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, ClassVar, Self
@@ -247,6 +247,8 @@ class Preset:
     train: Mapping[str, Any] = field(default_factory=dict)
     """Defaults of its own for keys of `train` that the scenario leaves out."""
     selector: type[Selector] = Selector
+    scenario_changes: Callable[[dict[str, Any]], Mapping[str, Any]] | None = None
+    """From the scenario as plain data to the dotted keys that change for this algorithm alone."""
 
     def __post_init__(self) -> None:
         for part, base in zip(self.parts, (ServerRule, Routine, Objective, Freezer, Selector), strict=True):

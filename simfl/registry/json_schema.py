@@ -42,9 +42,8 @@ def scenario_schema() -> dict[str, Any]:
         return bare | {"allOf": cases} if cases else bare
 
     common = {key: choice(choices, {}) for key, choices in added.items()}
-    known["AlgorithmEntry"] = choice(
-        presets, common | {"label": {"type": ["string", "number"]}, "train": {"$ref": "#/$defs/Train"}}
-    )
+    sections = {"train": {"$ref": "#/$defs/Train"}, "server": {"$ref": "#/$defs/Server"}}
+    known["AlgorithmEntry"] = choice(presets, common | sections | {"label": {"type": ["string", "number"]}})
     examples = {"Data": [*DATASETS], "Model": [*MODELS], "Device": [*shipped_profiles()], "Link": [*shipped_links()]}
     for model, names in examples.items():
         for place in (known[model], known[model]["properties"]["preset" if model == "Link" else "name"]):

@@ -51,7 +51,7 @@ def _find(kind: str, name: str, shipped: Mapping[str, Any], objects: Mapping[str
 S = TypeVar("S", bound=Settings)
 
 _OWN_KEYS = {"name", "label", "train", "routine", "objective", "freezing"}
-"""No part may have such a setting. The other keys of `ADDED_PARTS` came later, so a part's own setting wins."""
+"""No part may have such a setting. `server` and the other `ADDED_PARTS` came later, so a part's own setting wins."""
 
 
 @dataclass(frozen=True)
@@ -60,8 +60,11 @@ class Resolved:
     train: Train
     """The scenario's `train`, with the entry's own values in place."""
     own_train_keys: set[str]
+    own_server: Any
+    """The entry's `server`, as it is written, unless a part has such a setting."""
+    preset: Preset
     entry: AlgorithmEntry
-    """The entry with every default written out, and without its `train` values."""
+    """The entry with every default written out, and without its `train` and `server` values."""
     code: list[Any]
     """All of it that is not shipped, for the run's key."""
     warnings: list[str]
@@ -72,7 +75,7 @@ def resolve(entry: AlgorithmEntry, train: Train, document: Document, keys: KeyPa
     with document.blame(*keys, "name"):
         preset = _find_preset(entry.name, document)
     kinds: list[type[Settings]] = [*preset.parts, Cutoff, Train]
-    valid = [*(key for part in kinds for key in part.valid_keys()), *ADDED_PARTS, "train", "label"]
+    valid = [*(key for part in kinds for key in part.valid_keys()), *ADDED_PARTS, "train", "server", "label"]
     with document.blame(*keys):
         given = with_keys(entry.model_extra or {}, valid)
     if "selection" in given and not any("selection" in part.valid_keys() for part in preset.parts):
@@ -114,6 +117,7 @@ def resolve(entry: AlgorithmEntry, train: Train, document: Document, keys: KeyPa
         settings[key], parts["cutoff"] = value, cutoff
     with document.blame(*keys, "train"):
         nested = Train.model_validate(given.pop("train", {})).model_dump(exclude_unset=True)
+    own_server = given.pop("server", None)
     own_train_keys = {*nested, *given}
     own_train_keys.update(JOB_LENGTHS if own_train_keys.intersection(JOB_LENGTHS) else ())
     train = take(Train, reduce(overlaid, [preset.train, train.model_dump(exclude_unset=True), nested], {}))
@@ -133,7 +137,7 @@ def resolve(entry: AlgorithmEntry, train: Train, document: Document, keys: KeyPa
     with document.blame(*keys):
         check_parts(algorithm)
     code = [*(part for part in algorithm.parts if is_users(type(part))), *map(installed().get, names)]
-    return Resolved(algorithm, train, own_train_keys, written_out, code, shadowed)
+    return Resolved(algorithm, train, own_train_keys, own_server, preset, written_out, code, shadowed)
 
 
 def _combined(own: Objective, added: Objective) -> tuple[Objective, ...]:

@@ -112,7 +112,15 @@ def summary_sheets(results: Results, for_paper: bool = False) -> list[Sheet]:
     first = _plan_sheet(results) if results.is_plan else _time_sheet(results)
     tasks = [_tasks_sheet(results)] if MEASURES[0] in results.summary else []
     shown = warnings(results, with_inputs=not for_paper)
-    return [replace(first, warnings=[*map(one_line, shown)]), *tasks, _staleness_sheet(results)]
+    notes = [
+        one_line(f"{label} has its own {' and '.join(keys)}, whatever the swept value in its rows.")
+        for label, keys in results.overridden.items()
+    ]
+    return [
+        replace(first, notes=first.notes + notes, warnings=[*map(one_line, shown)]),
+        *tasks,
+        _staleness_sheet(results),
+    ]
 
 
 def trust_sheet(results: Results) -> Sheet:

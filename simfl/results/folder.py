@@ -7,7 +7,7 @@ import math
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -80,6 +80,8 @@ class RunEntry:
     path: str
     evidence: dict[str, str]
     """What the step times of each of its boards rest on."""
+    overridden: list[str] = field(default_factory=list)
+    """The swept keys of `server` that its algorithm sets for itself."""
 
 
 @dataclass(frozen=True)

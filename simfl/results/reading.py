@@ -35,6 +35,8 @@ class Results:
     baseline: str
     records: dict[str, RunRecord] = field(repr=False)
     """By the `path` of runs.csv."""
+    overridden: dict[str, list[str]] = field(default_factory=dict, repr=False)
+    """By label, the swept keys that do not reach an algorithm because it sets them itself."""
 
     @property
     def setting_keys(self) -> list[str]:
@@ -119,7 +121,8 @@ def _tabulate(
     boards = dict.fromkeys(board for entry in entries for board in entry.evidence.items())
     devices = pd.DataFrame(list(boards), columns=["device", "evidence"])
     summary = summarise(runs, records, swept_keys, baseline)
-    return Results(folder, runs, summary, swept_keys, devices, is_plan, baseline, records)
+    overridden = {entry.algorithm: entry.overridden for entry in entries if entry.overridden}
+    return Results(folder, runs, summary, swept_keys, devices, is_plan, baseline, records, overridden)
 
 
 def _run_row(

@@ -4,7 +4,7 @@ import itertools
 import json
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
@@ -19,6 +19,7 @@ from simfl.errors import InputError
 from simfl.files import Inputs
 from simfl.parts.base import Algorithm, Freezer, ServerRule
 from simfl.registry.resolving import resolve
+from simfl.registry.tailoring import Tailored, tailor
 from simfl.results.folder import RunEntry
 from simfl.runner.identity import Identity, Lookups
 from simfl.scenario.document import Document
@@ -45,6 +46,10 @@ class Run:
     inputs: Inputs
     document: Document
     """Where the settings came from, for error messages."""
+    own_server_keys: dict[str, str]
+    """For each dotted key of `server` that the algorithm's entry sets, the dotted key under which it does so."""
+    has_own_fleet: bool
+    """Whether its preset has changed the fleet, or the split."""
     warnings: list[str]
 
     @property
@@ -78,7 +83,8 @@ class Run:
         name = re.sub(r"[^a-z0-9]+", "-", short_name(self.scenario.algorithms[0].name).lower())
         path = f"{kind}s/{name[:40]}-seed{self.seed}-{self.identity.folder}"
         evidence: dict[str, str] = {profile.name: profile.evidence for profile in self.profiles.values()}
-        return RunEntry(self.label, self.point, self.seed, self.scenario.target, path, evidence)
+        overridden = [key for key in self.point if _is_among(key, self.own_server_keys)]
+        return RunEntry(self.label, self.point, self.seed, self.scenario.target, path, evidence, overridden)
 
 
 def expand(document: Document) -> list[Run]:
@@ -87,46 +93,78 @@ def expand(document: Document) -> list[Run]:
     close_sources()
     lookups, runs = Lookups(inputs), []
     for point, variant in _points(document):
-        scenario = lookups.write_out(variant.validate(Scenario).with_defaults(), variant)
-        profiles = {}
-        for index, group in enumerate(scenario.fleet):
-            traces.load(group, variant, "fleet", str(index))
-            if name := group.device.name:
-                with variant.blame("fleet", str(index), "device"):
-                    profiles[name] = profile = load(name)
-                    profile.prices(group.device.software)  # Now, so that a software that it lacks is blamed here.
-                    if any(other.name == profile.name and other != profile for other in profiles.values()):
-                        raise InputError(f"two profiles are named {profile.name!r}. Change 'name' in your file.")
-        algorithms = [
-            resolve(entry, scenario.train, variant, ("algorithms", str(index)))
-            for index, entry in enumerate(scenario.algorithms)
-        ]
-        for swept in point:
-            section, _, setting = plain_key(swept).partition(".")
-            if section == "train" and all(setting in resolved.own_train_keys for resolved in algorithms):
-                message = f"every algorithm sets its own {setting}. Sweep algorithms.LABEL.{setting} instead."
-                raise document.error(("sweep", swept), message)
-        for index, resolved in enumerate(algorithms):
+        shared = lookups.write_out(variant.validate(Scenario).with_defaults(), variant)
+        shared_profiles = _load_fleet(shared, variant, traces, load)
+        algorithms = []
+        for index, entry in enumerate(shared.algorithms):
+            keys = ("algorithms", str(index))
+            resolved = resolve(entry, shared.train, variant, keys)
+            algorithms.append(tailor(shared, variant, keys, resolved, lookups.write_out))
+        _check_sweep_matters(point, algorithms, document)
+        for index, own in enumerate(algorithms):
             with variant.blame("algorithms", str(index)):
-                _check_parts_fit(scenario, resolved.algorithm)
-            code = lookups.code_key(scenario.model.name, resolved)
-            own = {"algorithms": [resolved.entry], "train": resolved.train, "sweep": {}, "baseline": None}
-            for seed in scenario.seeds:
-                single = scenario.model_copy(update=own | {"seeds": [seed]})
+                _check_parts_fit(own.scenario, own.resolved.algorithm)
+            profiles = _load_fleet(own.scenario, own.document, traces, load) if own.has_own_fleet else shared_profiles
+            code = lookups.code_key(own.scenario.model.name, own.resolved)
+            for seed in shared.seeds:
+                single = own.scenario.model_copy(update={"seeds": [seed]})
                 run = Run(
                     scenario=single,
-                    algorithm=resolved.algorithm,
+                    algorithm=own.resolved.algorithm,
                     profiles=profiles,
                     traces=traces,
                     point=point,
                     identity=Identity.of(single, point, profiles, inputs, code),
-                    baseline=scenario.baseline,
+                    baseline=shared.baseline,
                     inputs=inputs,
-                    document=replace(variant, objects={}),
-                    warnings=[*resolved.warnings, *_clock_warnings(scenario)],
+                    document=replace(own.document, objects={}),
+                    own_server_keys=own.own_server_keys,
+                    has_own_fleet=own.has_own_fleet,
+                    warnings=[*own.resolved.warnings, *_clock_warnings(single)],
                 )
                 runs.append((index, run))
     return [run for _, run in sorted(runs, key=lambda pair: pair[0])]
+
+
+def runs_on_the_fleet(document: Document) -> list[Run]:
+    """Those of the algorithms that leave the scenario's fleet and its split as they are."""
+    if runs := [run for run in expand(document) if not run.has_own_fleet]:
+        return runs
+    raise document.error(("algorithms",), "none of these runs on the scenario's own fleet. Add one, such as fedavg.")
+
+
+def _load_fleet(
+    scenario: Scenario, document: Document, traces: TraceLibrary, load: Callable[[str], Profile]
+) -> dict[str, Profile]:
+    """Read the fleet's traces into the library, and return its profiles."""
+    profiles = {}
+    for index, group in enumerate(scenario.fleet):
+        traces.load(group, document, "fleet", str(index))
+        if name := group.device.name:
+            with document.blame("fleet", str(index), "device"):
+                profiles[name] = profile = load(name)
+                profile.prices(group.device.software)  # Now, so that a software that it lacks is blamed here.
+                if any(other.name == profile.name and other != profile for other in profiles.values()):
+                    raise InputError(f"two profiles are named {profile.name!r}. Change 'name' in your file.")
+    return profiles
+
+
+def _check_sweep_matters(point: dict[str, Any], algorithms: list[Tailored], document: Document) -> None:
+    for swept in point:
+        section, _, setting = plain_key(swept).partition(".")
+        if section == "train" and all(setting in own.resolved.own_train_keys for own in algorithms):
+            key = setting
+        elif all(_is_among(swept, own.own_server_keys) for own in algorithms):
+            key = f"server.{setting}"
+        else:
+            continue
+        message = f"every algorithm sets its own {key}. Sweep algorithms.LABEL.{key} instead."
+        raise document.error(("sweep", swept), message)
+
+
+def _is_among(swept: str, server_keys: Collection[str]) -> bool:
+    """Whether it is one of these dotted keys, or lies inside one."""
+    return ".".join(plain_key(swept).split(".")[:2]) in server_keys
 
 
 def _clock_warnings(scenario: Scenario) -> Iterator[str]:

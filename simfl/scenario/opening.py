@@ -13,7 +13,7 @@ from simfl.reading.yaml import KeyPath, parse_yaml
 from simfl.scenario.data import Data, Partition
 from simfl.scenario.document import Document
 from simfl.scenario.fleet import Availability, Bandwidth, Device, Network, Slowdown, Speed
-from simfl.scenario.schema import JOB_LENGTHS, AlgorithmEntry, InjectedStaleness, Scenario, Train
+from simfl.scenario.schema import JOB_LENGTHS, AlgorithmEntry, InjectedStaleness, Scenario, Server, Train
 from simfl.scenario.settings import Settings, find_key, plain_key, respelt, with_keys
 from simfl.usercode import short_name
 
@@ -81,6 +81,8 @@ _RIVALS: dict[type[Settings], set[str]] = {
 }
 """Keys that take the place of a bare value, since they could not stand beside it."""
 
+_SECTIONS_OF_ENTRY: dict[str, type[Settings]] = {"train": Train, "server": Server}
+
 
 def parse_assignment(assignment: str) -> tuple[str, Any]:
     key, equals, value = assignment.partition("=")
@@ -133,8 +135,8 @@ def _schema_at(keys: KeyPath) -> type[Settings] | None:
     for key in (keys[0], *keys[2:]) if keys[0] == "networks" else keys:  # A network's name is the user's.
         if kind is None or key.isdecimal():  # A list's items have the class that its field names.
             continue
-        if kind is AlgorithmEntry:  # Its other keys are `train`, those of `train`, or parts, which are written alike.
-            kind = Train if key == "train" else _schema_of(Train, key) or AlgorithmEntry
+        if kind is AlgorithmEntry:  # Its other keys are sections, those of `train`, or parts, which are written alike.
+            kind = _SECTIONS_OF_ENTRY.get(key) or _schema_of(Train, key) or AlgorithmEntry
         else:
             kind = _schema_of(kind, key)
     return kind
