@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from simfl.algorithms.asofed import AsoFed
 from simfl.algorithms.ca2fl import Ca2Fl
+from simfl.algorithms.centralized import Centralized, on_one_board
 from simfl.algorithms.compression.casting import Float16
 from simfl.algorithms.compression.quantising import Int8, Qsgd
 from simfl.algorithms.compression.topk import TopK
@@ -17,6 +18,8 @@ from simfl.algorithms.fedcompass import FedCompass
 from simfl.algorithms.feddyn import DynamicRegulariser, FedDyn
 from simfl.algorithms.fedlscl.client import Consistency, SmallModels, TrainAndDescribe
 from simfl.algorithms.fedlscl.rule import DistilInRounds, DistilOnArrival
+from simfl.algorithms.fednova import FedNova
+from simfl.algorithms.fedopt import FedAdam, FedAvgM, FedYogi
 from simfl.algorithms.fedprox import Proximal
 from simfl.algorithms.fedsa import FedSa
 from simfl.algorithms.freezing.alf import Alf
@@ -27,6 +30,7 @@ from simfl.algorithms.freezing.lora import Head, Lora
 from simfl.algorithms.local import Local, TaskHeads
 from simfl.algorithms.moon import Moon
 from simfl.algorithms.port import Port
+from simfl.algorithms.scaffold import ControlVariates, Scaffold
 from simfl.algorithms.selection.oort import Oort
 from simfl.algorithms.selection.pisces import Pisces, PiscesSelector
 from simfl.parts.base import Codec, Freezer, Objective, Part, Preset, Routine, Selector
@@ -45,6 +49,11 @@ ALGORITHMS = {
         summary="Rounds that correct for clients' drift",
         train={"clip_norm": 10.0},
     ),
+    "fedavgm": Preset(FedAvgM, summary="Rounds with momentum on the server"),
+    "fedadam": Preset(FedAdam, summary="Rounds with Adam on the server"),
+    "fedyogi": Preset(FedYogi, summary="Rounds with Yogi on the server"),
+    "scaffold": Preset(Scaffold, objective=ControlVariates, summary="Rounds with control variates, at twice the bytes"),
+    "fednova": Preset(FedNova, summary="Rounds that divide each delta by its number of steps"),
     "port": Preset(Port, summary="Semi-asynchronous, weighted by staleness and similarity"),
     "aso-fed": Preset(AsoFed, objective=Proximal, summary="Asynchronous steps, corrected by each client's past"),
     "fedsa": Preset(FedSa, summary="Semi-asynchronous, with restarts and a rate for each client"),
@@ -73,6 +82,7 @@ ALGORITHMS = {
         Local, SmallModels, TaskHeads, summary="Fed-LSCL's encoders with heads, and no transformer", train=_ADAM
     ),
     "local": Preset(Local, summary="Each client trains alone, and nothing travels"),
+    "centralized": Preset(Centralized, summary="One board trains on all the data", scenario_changes=on_one_board),
 }
 OBJECTIVES: dict[str, type[Objective]] = {
     "cross-entropy": Objective,

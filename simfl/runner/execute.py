@@ -228,11 +228,15 @@ def _kernel_path(experiment: Experiment, graph: JournalledGraph) -> str:
 
 def _save_models(server: Coordinator, graph: JournalledGraph, folder: Path) -> None:
     for client, model in enumerate(server.served_models()):
-        module, own = server.scorer.models.trained_module(client, graph.fetch(model)), server.is_personal
-        path = folder / (f"{files.MODELS_FOLDER}/{client}.safetensors" if own else files.MODEL_FILE)
-        path.parent.mkdir(exist_ok=True)
-        save_tensors(path, {name: plain_copy(tensor) for name, tensor in module.state_dict().items()})
-        save_adapter(module, path.with_suffix("") if own else folder / files.ADAPTER_FOLDER)
+        module = server.scorer.models.trained_module(client, graph.fetch(model))
+        tensors = {name: plain_copy(tensor) for name, tensor in module.state_dict().items()}
+        if server.is_personal:
+            (own := folder / files.MODELS_FOLDER).mkdir(exist_ok=True)
+            save_tensors(own / f"{client}.safetensors", tensors)
+            save_adapter(module, own / str(client))
+        if not server.is_personal or server.client_count == 1:  # An only client's model is the run's, too.
+            save_tensors(folder / files.MODEL_FILE, tensors)
+            save_adapter(module, folder / files.ADAPTER_FOLDER)
     for part in server.algorithm.parts:
         for name, tensors in part.artefacts().items():
             save_tensors(folder / f"{name}.safetensors", tensors)

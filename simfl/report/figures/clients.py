@@ -117,13 +117,15 @@ def timeline(results: Results) -> Chart | None:
 
 
 def _device_note(table: pd.DataFrame) -> str:
-    clients = (
-        table[table["run"] == table["run"].iloc[0]] if table.groupby("client")["device"].nunique().max() > 1 else table
-    )
-    clients = clients.drop_duplicates("client").sort_values("client")
+    """If the runs' fleets differ, it names the one with the most clients at work, and describes that."""
+    owner = ""
+    if table.groupby("client")["device"].nunique().max() > 1:
+        run = table.groupby("run", sort=False)["client"].nunique().idxmax()
+        table, owner = table[table["run"] == run], f"In {run}: "
+    clients = table.drop_duplicates("client").sort_values("client")
     blocks = clients.groupby((clients["device"] != clients["device"].shift()).cumsum())
     spans = [("-".join(map(str, rows["client"].iloc[[0, -1]].unique())), rows["device"].iloc[0]) for _, rows in blocks]
-    return "; ".join(f"{span}: {device}" for span, device in spans) + "."
+    return owner + "; ".join(f"{span}: {device}" for span, device in spans) + "."
 
 
 def _draw_timeline(table: pd.DataFrame, until_s: float, note: str) -> Figure:
@@ -192,6 +194,8 @@ def _draw_split(table: pd.DataFrame) -> Figure:
 
 
 def label_split(results: Results) -> Chart | None:
+    """Of the first run that has several clients, if any has."""
+    chart = None
     for run, record in results.each_run():
         if record.jobs and (path := results.folder / run["path"] / LABELS_FILE).exists():
             table, note = pd.read_csv(path), f"{results.run_name(run)}."
@@ -200,9 +204,12 @@ def label_split(results: Results) -> Chart | None:
                 if len(every) > _MOST_CELLS:
                     table = table[table[column].isin(every[np.linspace(0, len(every) - 1, _MOST_CELLS).astype(int)])]
                     note += f" {_MOST_CELLS} of {len(every)} {plural}."
-            caption = "Each client's training samples of each class, in the first run."
-            return Chart("label_split", caption, table, partial(_draw_labels, table, note))
-    return None
+            caption = "Each client's training samples of each class, in one run."
+            own = Chart("label_split", caption, table, partial(_draw_labels, table, note))
+            if table["client"].nunique() > 1:
+                return own
+            chart = chart or own
+    return chart
 
 
 def _draw_labels(table: pd.DataFrame, note: str) -> Figure:
