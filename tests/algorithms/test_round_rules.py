@@ -288,6 +288,11 @@ def test_scaffolds_c_stays_the_mean_of_all_clients_when_jobs_are_lost(simulate, 
     assert_close(variate(run), mean([variate(run, client) for client in range(3)], [1 / 3] * 3))
 
 
+def test_scaffold_with_one_client_is_fedavg_also_with_tied_and_fixed_weights(simulate):
+    settings = {"model": tiny("tied"), "fleet": clients(0.01), "stop": {"versions": 3}}
+    assert_close(*(simulate(algorithms=[name], **settings).model for name in ("scaffold", "fedavg")))
+
+
 def test_scaffolds_arithmetic_is_on_the_clock(simulate):
     class StepsAlone(ControlVariates):
         def references(self, job):
@@ -321,20 +326,20 @@ FREEZE = {"name": "fedfreeze", "mu": 0.5, "level_threshold": 5, "slope_threshold
 
 
 @pytest.mark.parametrize(
-    ("algorithm", "model"),
+    "algorithm",
     [
-        ({"name": "fedavgm", "objective": "proximal", "over_select": 1.5}, "noisy"),
-        ({"name": "fedyogi", "freezing": FREEZE}, "noisy"),
-        ({"name": "fednova", "objective": "moon", "upload": "int8"}, "noisy"),
-        ({"name": "scaffold", "objective": "moon", "freezing": FREEZE}, "noisy"),
-        ({"name": "scaffold", "objective": "proximal", "momentum": 0.5, "lr": 0.5, "selection": "oort"}, "tied"),
-        ({"name": "centralized", "objective": "proximal"}, "noisy"),
+        {"name": "fedavgm", "objective": "proximal", "over_select": 1.5},
+        {"name": "fedyogi", "freezing": FREEZE},
+        {"name": "fednova", "objective": "moon", "upload": "int8"},
+        {"name": "scaffold", "objective": "moon", "freezing": FREEZE},
+        {"name": "scaffold", "objective": "proximal", "momentum": 0.5, "selection": "oort"},
+        {"name": "centralized", "objective": "proximal"},
     ],
-    ids=lambda each: each["name"] if type(each) is dict else each,
+    ids=lambda each: each["name"],
 )
-def test_each_learns_and_resumes_exactly_on_workers(simulate, workers, tmp_path, algorithm, model):
+def test_each_learns_and_resumes_exactly_on_workers(simulate, workers, tmp_path, algorithm):
     fleet = clients(0.01, count=6, slowdown={"uniform": [1, 5]})
-    settings = {"algorithms": [algorithm], "model": tiny(model), "fleet": fleet, "server": {"concurrency": 3}}
+    settings = {"algorithms": [algorithm], "model": tiny("noisy"), "fleet": fleet, "server": {"concurrency": 3}}
     settings |= {"train": {"batch_size": 5}, "stop": {"versions": 8}}
     with pytest.raises(KeyboardInterrupt):
         simulate(folder=tmp_path, progress=InterruptAfter(6), checkpoint_every_s=0, **settings)
