@@ -30,7 +30,7 @@ def split(labels: Indices, client_count: int, partition: Partition, seed: int) -
         )
     random = stream(seed, "partition")
     if partition.alpha:
-        shards = _dirichlet(labels, client_count, partition.alpha, random)
+        shards = _dirichlet(labels, client_count, partition.alpha, bool(partition.balanced), random)
     elif partition.shards_per_client:
         shards = _label_shards(labels, client_count, partition.shards_per_client, random)
     else:
@@ -48,13 +48,19 @@ def by_owner(owners: Indices, samples: Indices, client_count: int) -> list[Indic
     return np.split(samples[order], np.bincount(owners).cumsum()[:-1])
 
 
-def _dirichlet(labels: Indices, client_count: int, alpha: float, random: np.random.Generator) -> list[Indices]:
-    owners = np.empty(len(labels), np.int64)
+def _dirichlet(
+    labels: Indices, client_count: int, alpha: float, is_balanced: bool, random: np.random.Generator
+) -> list[Indices]:
+    """In a balanced split, as in NIID-Bench's, a client that holds the mean shard size gets no further class."""
+    cap = len(labels) / client_count if is_balanced else np.inf
+    owners, sizes = np.empty(len(labels), np.int64), np.zeros(client_count, np.int64)
     for label in np.unique(labels):
         members = random.permutation(np.flatnonzero(labels == label))
-        ends = np.rint(random.dirichlet(np.full(client_count, alpha)).cumsum() * len(members))
-        owners[members] = np.searchsorted(ends, np.arange(len(members)), side="right")
-    sizes = np.bincount(owners, minlength=client_count)
+        # Zeroing the others' shares and renormalising gives the same distribution, but 0 / 0 at a tiny alpha.
+        takers = np.flatnonzero(sizes < cap)  # While samples are left, someone is below the mean.
+        ends = np.rint(random.dirichlet(np.full(len(takers), alpha)).cumsum() * len(members))
+        owners[members] = takers[np.searchsorted(ends, np.arange(len(members)), side="right")]
+        sizes += np.bincount(owners[members], minlength=client_count)
     order = random.permutation(len(labels))
     shards = np.split(order[np.argsort(owners[order], kind="stable")], sizes.cumsum()[:-1])
     _fill_empty(shards)

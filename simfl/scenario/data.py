@@ -85,6 +85,7 @@ class Partition(Settings):
 
     kind: Literal["iid", "dirichlet", "shards", "natural", "file"] = "iid"
     alpha: PositiveFloat | None = None
+    balanced: bool | None = None
     shards_per_client: Count | None = None
     path: InputFile | None = None
 
@@ -99,6 +100,7 @@ class Partition(Settings):
             raise SettingError("path", "name the file that holds the split.")
         for kind, key, default in [
             ("dirichlet", "alpha", 0.5),
+            ("dirichlet", "balanced", None),  # Not False, which would change the keys of finished runs.
             ("shards", "shards_per_client", 2),
             ("file", "path", 0),
         ]:
