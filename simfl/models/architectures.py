@@ -118,8 +118,21 @@ def resnet(input_shape: tuple[int, ...], num_classes: int, depth: int) -> nn.Mod
     return model.extend([nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(channels, num_classes)])
 
 
-# Two of FedASMU's image models. Where its description is silent, the layout is the usual one for small images.
+# FedASMU's image models. Where its description is silent, the layout is the usual one for small images.
+def fedasmu_cnn_unpooled(input_shape: tuple[int, ...], num_classes: int) -> nn.Module:
+    """The paper's CNN, as a reproduction transcribes it."""
+    _require_images(input_shape, 3)
+    channels, height, width = input_shape
+    return nn.Sequential(
+        *(nn.Conv2d(channels, 64, 2), nn.ReLU()),
+        *(nn.Conv2d(64, 32, 2), nn.ReLU()),
+        nn.Flatten(),
+        nn.Linear(32 * (height - 2) * (width - 2), num_classes),
+    )
+
+
 def fedasmu_cnn(input_shape: tuple[int, ...], num_classes: int) -> nn.Module:
+    """The same with a pool after each convolution, which the paper does not list."""
     _require_images(input_shape, 7)
     height, width = (((side - 1) // 2 - 1) // 2 for side in input_shape[1:])
     return nn.Sequential(

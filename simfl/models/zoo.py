@@ -32,6 +32,7 @@ MODELS: dict[str, Builder] = {
     "resnet20": partial(architectures.resnet, depth=20),
     "mobilenet-small": architectures.mobilenet_small,
     "fedasmu-cnn": architectures.fedasmu_cnn,
+    "fedasmu-cnn-unpooled": architectures.fedasmu_cnn_unpooled,
     "alexnet": architectures.alexnet,
     "moon-cnn": architectures.moon_cnn,
     "moon-resnet50": architectures.moon_resnet50,

@@ -14,6 +14,7 @@ from tests.support import tiny
         ("fedfreeze-lenet", (1, 28, 28), 10, 61_770),
         ("resnet20", (3, 32, 32), 10, 269_722 + (16 + 2) * 32 + (32 + 2) * 64),  # The paper's, and two shortcuts.
         ("fedasmu-cnn", (3, 32, 32), 10, 13 * 64 + 257 * 32 + (32 * 7 * 7 + 1) * 10),
+        ("fedasmu-cnn-unpooled", (3, 32, 32), 10, 297_066),
         ("alexnet", (3, 32, 32), 10, 28 * 64 + 577 * 192 + 1729 * 384 + 3457 * 256 + 2305 * 256 + 5122 * 4096 + 40970),
         ("moon-cnn", (3, 32, 32), 10, 92_626),
         # torchvision's encoder with a 3x3 stem, the head, and the output layer.
@@ -42,3 +43,12 @@ def test_parameter_counts(name, shape, classes, parameters):
 def test_a_model_that_does_not_fit_is_refused(name, message):
     with pytest.raises(InputError, match=message):
         ModelSpec(name, (4,), 2).build()
+
+
+def test_the_unpooled_cnn_trains_as_in_plain_pytorch_and_costs_more_than_the_pooled(simulate, pictures):
+    settings = {"data": str(pictures), "fleet": [{"device": "raspberry-pi-4"}], "stop": {"uploads": 2}}
+    run, plain = (simulate(model="fedasmu-cnn-unpooled", kernels=kind, **settings) for kind in (None, "pytorch"))
+    assert run.curve.loss.iloc[-1] < run.curve.loss[0] / 2
+    torch.testing.assert_close(run.model, plain.model, rtol=0, atol=1e-4)
+    assert run.arrived.bytes_up[0] == 4 * (13 * 64 + 257 * 32 + (32 * 14 * 14 + 1) * 8)
+    assert run.arrived.trained_s[0] > simulate(model="fedasmu-cnn", plan=True, **settings).arrived.trained_s[0]
