@@ -52,8 +52,9 @@ def check(run: Run, cache: ProcessCache, will_train: bool, progress: Progress) -
         _check_model(experiment, plain, scenario.train)
     for message in [*run.warnings, *experiment.warnings, *_scenario_hints(run, experiment)]:
         progress.warn(message)
-    if scenario.train.augment and len(experiment.models.setup.model.input_shape) != 3:
-        raise document.error(("train", "augment"), "crops and flips need images, and this data holds none.")
+    if scenario.train.augment:
+        with document.blame("train", "augment"):
+            scenario.train.augment.check_fits(experiment.models.setup.model.input_shape)
     if will_train:
         with document.blame("accelerator"):
             find_device(scenario.accelerator)

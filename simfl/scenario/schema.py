@@ -69,7 +69,21 @@ class Model(Settings):
 
 class Augment(Settings):
     crop: Natural = 0
+    padding: Literal["zeros", "reflect"] | None = None
     flip: bool = False
+    rotate_degrees: float | None = Field(None, ge=0, le=180)
+
+    def model_post_init(self, context: Any) -> None:
+        if self.padding and not self.crop:
+            raise SettingError("padding", "this fills the margin of a crop. Add one, like 'crop: 4'.")
+
+    def check_fits(self, input_shape: tuple[int, ...]) -> None:
+        if len(input_shape) != 3:
+            raise InputError("crops, flips and rotations need images, and this data holds none.")
+        _, height, width = input_shape
+        if self.padding == "reflect" and self.crop > (widest := min(height, width) - 1):
+            message = f"images of {height}x{width} pixels can be reflected by at most {widest}."
+            raise SettingError("crop", f"{message} Lower this, or write 'padding: zeros'.")
 
 
 class LrDecay(Settings):

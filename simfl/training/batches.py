@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from simfl.data.dataset import Dataset
 from simfl.data.partition import Indices
@@ -37,16 +37,28 @@ class Samples:
 
 
 def augmented(images: Tensor, augment: Augment, random: np.random.Generator) -> Tensor:
-    """Pad with zeros, crop back to size and flip: each image by its own draw, the batch in one go."""
+    """Pad, crop back to size, flip and rotate: each image by its own draw, the batch in one go."""
     count, _, height, width = images.shape
     if margin := augment.crop:
         tops, lefts = torch.from_numpy(random.integers(2 * margin + 1, size=(2, count))).to(images.device)
-        windows = torch.nn.functional.pad(images, (margin,) * 4).unfold(2, height, 1).unfold(3, width, 1)
+        padded = nn.functional.pad(images, (margin,) * 4, "reflect" if augment.padding == "reflect" else "constant")
+        windows = padded.unfold(2, height, 1).unfold(3, width, 1)
         images = windows[torch.arange(count, device=images.device), :, tops, lefts]
     if augment.flip:
         is_flipped = torch.from_numpy(random.random((count, 1, 1, 1)) < 0.5).to(images.device)
         images = torch.where(is_flipped, images.flip(3), images)
+    if most := augment.rotate_degrees:
+        images = _rotated(images, torch.from_numpy(random.uniform(-most, most, count)).deg2rad())
     return images.contiguous()
+
+
+def _rotated(images: Tensor, radians: Tensor) -> Tensor:
+    """Anticlockwise about the centre, as torchvision does it: the nearest pixel, and zeros in the corners."""
+    cos, sin, no_shift = radians.cos(), radians.sin(), torch.zeros_like(radians)
+    aspect = images.shape[3] / images.shape[2]  # The grid runs from -1 to 1 along both sides, however long.
+    matrices = torch.stack([cos, -sin / aspect, no_shift, sin * aspect, cos, no_shift], dim=1).view(-1, 2, 3)
+    grid = nn.functional.affine_grid(matrices.float().to(images.device), list(images.shape), align_corners=False)
+    return nn.functional.grid_sample(images.float(), grid, mode="nearest", align_corners=False).to(images.dtype)
 
 
 @dataclass(frozen=True)
