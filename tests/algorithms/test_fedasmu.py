@@ -1,4 +1,5 @@
 from collections import Counter
+from unittest.mock import MagicMock
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,7 @@ from typer.testing import CliRunner
 
 import simfl
 from simfl.algorithms.fedasmu.controls import MergeControls, ServerControls, judge_merge
+from simfl.algorithms.fedasmu.routine import Refresh
 from simfl.algorithms.fedasmu.rule import FedAsmu
 from simfl.algorithms.fedasmu.timing import MetaModel, pretrain
 from simfl.cli import app
@@ -48,6 +50,59 @@ def test_the_servers_controls_descend_the_gradient_that_autograd_finds():
     share = alpha(controls, 27, 6)
     ((1 - share) * torch.tensor([1, 2]) + share * torch.tensor([3, -1])).square().sum().div(2).backward()
     assert second.weight == approx(alpha(controls - 0.01 * controls.grad, 28, 2).item(), rel=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("settings", "lrs"),
+    [
+        ({"lambda_lr": 0.1, "sigma_lr": 0.02, "iota_lr": 0.003}, (0.1, 0.02, 0.003)),
+        ({"alpha_control_lr": 0.01, "lambda_lr": 0.1}, (0.1, 0.01, 0.01)),
+        ({"alpha_control_lr": 0.01, "sigma_lr": 0.1}, (0.01, 0.1, 0.01)),
+        ({"alpha_control_lr": 0.01, "iota_lr": 0.0}, (0.01, 0.01, 0)),
+    ],
+)
+def test_each_of_the_servers_controls_has_its_own_rate(settings, lrs):
+    # The first upload lies (1, 0) from the model, at the check values. The second moves by (-1, 0) in 5 steps of
+    # rate 0.1, so the loss's slope along alpha is 2.
+    bench = Bench(FedAsmu(mu_alpha=3.0, **settings), [0, 0])
+    bench.version = 27
+    bench.aggregate(bench.update(0, [1, 0], staleness=5))
+    bench.aggregate(second := bench.update(0, [0, 0], start=[1, 0], staleness=3))
+    lambda_, sigma, iota = [1, 0.5, 0.01] - 2 * np.array(lrs) * [0.14712980, -0.26362121, 1.87265659]
+    xi = lambda_ / (28**0.5 * 4**sigma) + iota
+    assert second.weight == approx(3 * xi / (1 + 3 * xi))
+
+
+@pytest.mark.parametrize(
+    ("settings", "lrs"),
+    [
+        ({"gamma_lr": 0.1, "upsilon_lr": 0.5}, (0.1, 0.5)),
+        ({"beta_control_lr": 0.3, "gamma_lr": 0.0}, (0, 0.3)),
+        ({"beta_control_lr": 0.3, "upsilon_lr": 0.1}, (0.3, 0.1)),
+    ],
+)
+def test_each_of_the_merges_controls_has_its_own_rate(settings, lrs):
+    # A job that began at version 0 merges version 2, as in the check values, and the loss's slope along beta is 2.
+    job = MagicMock(notes={"slot": 1, "last_slot": 1}, state={}, start_version=0, is_interrupted=False)
+    job.request_model().value.version = 2
+    job.graph.read.return_value = [0.0, 2.0]
+    list(Refresh(request="first", **settings).run(job))
+    assert job.state["merge_controls"] == approx((1 - 2 * lrs[0] * 0.22266147, 0.5 + 2 * lrs[1] * 0.18072426))
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"lambda_lr": 0.1, "learn_alpha": False},
+        {"iota_lr": 0.1, "alpha": 0.5},
+        {"gamma_lr": 0.1, "learn_beta": False},
+        {"upsilon_lr": 0.1, "beta": 0},
+        {"upsilon_lr": 0.1, "request": "never"},
+    ],
+)
+def test_a_rate_for_a_control_that_does_not_learn_is_refused(simulate, settings):
+    with pytest.raises(simfl.InputError, match=f"is not learned here, so leave out .*{next(iter(settings))}"):
+        simulate(algorithms=fedasmu(**settings))
 
 
 def test_the_merges_reward_and_gradients_agree_with_autograd():

@@ -1,5 +1,6 @@
 """The two dynamic weights, each with the controls that shape it and their derivatives."""
 
+from collections.abc import Sequence
 from math import log, sqrt
 from typing import NamedTuple, Self
 
@@ -29,8 +30,8 @@ class ServerControls(NamedTuple):
         slope, divisor = _squash_slope(self.xi(version, age), mu), self._divisor(version, age)
         return slope / divisor, -slope * self.lambda_ * log(age) / divisor, slope
 
-    def descend(self, gradient: tuple[float, ...], step: float) -> Self:
-        lambda_, sigma, iota = (value - step * each for value, each in zip(self, gradient, strict=True))
+    def descend(self, alpha_gradient: Sequence[float], loss_slope: float, lrs: Sequence[float]) -> Self:
+        lambda_, sigma, iota = _descended(self, alpha_gradient, loss_slope, lrs)
         return type(self)(max(0.0, lambda_), min(max(0.0, sigma), _MOST_SIGMA), iota)
 
     def _divisor(self, version: int, age: int) -> float:
@@ -53,8 +54,8 @@ class MergeControls(NamedTuple):
         slope, gap = _squash_slope(self.phi(fresh, start), mu) / sqrt(fresh), sqrt(fresh - start + 1)
         return slope * (1 - self.upsilon / gap), -slope * self.gamma / gap
 
-    def descend(self, gradient: tuple[float, ...], step: float) -> Self:
-        return type(self)(*(value - step * each for value, each in zip(self, gradient, strict=True)))
+    def descend(self, beta_gradient: Sequence[float], loss_slope: float, lrs: Sequence[float]) -> Self:
+        return type(self)(*_descended(self, beta_gradient, loss_slope, lrs))
 
 
 def judge_merge(probe: Probe, before: Tensors, fresh: Tensors, beta: float) -> list[Tensor]:
@@ -64,6 +65,13 @@ def judge_merge(probe: Probe, before: Tensors, fresh: Tensors, beta: float) -> l
     products = (as_real(gradient) * as_real(fresh[name] - before[name]) for name, gradient in gradients.items())
     slope = sum((product.sum() for product in products), 0 * loss)
     return [probe.loss(before) - loss, slope]
+
+
+def _descended(
+    controls: Sequence[float], gradient: Sequence[float], loss_slope: float, lrs: Sequence[float]
+) -> list[float]:
+    """One step for each control at its own rate. `gradient` is the weight's, and `loss_slope` is along the weight."""
+    return [control - lr * loss_slope * slope for control, slope, lr in zip(controls, gradient, lrs, strict=True)]
 
 
 def _squash(value: float, mu: float) -> float:

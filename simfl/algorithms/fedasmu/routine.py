@@ -9,7 +9,7 @@ from simpy import Event
 
 from simfl.algorithms.fedasmu.controls import LARGEST_CREDIBLE, MergeControls, judge_merge
 from simfl.algorithms.fedasmu.timing import MetaModel, QTable
-from simfl.parts import Course, Fraction, InputFile, Job, Reply, Routine, Server, Tensors, Trend, Update
+from simfl.parts import Course, Fraction, InputError, InputFile, Job, Reply, Routine, Server, Tensors, Trend, Update
 
 _PARTS_OF_ONE_EPOCH = 5
 _REQUESTS = Trend(
@@ -32,6 +32,9 @@ class Refresh(Routine):
     upsilon: float = 0.5
     learn_beta: bool = True
     beta_control_lr: NonNegativeFloat = 1e-4
+    """The default of the next two."""
+    gamma_lr: NonNegativeFloat | None = None
+    upsilon_lr: NonNegativeFloat | None = None
     epsilon: Fraction = 0.1
     meta_model: bool = True
     meta_model_file: InputFile | None = None
@@ -47,6 +50,9 @@ class Refresh(Routine):
     _largest_shard_size: int = 0
 
     def model_post_init(self, context: Any) -> None:
+        learns_beta = self.learn_beta and self.beta is None and self.request != "never"
+        if (self.gamma_lr or self.upsilon_lr) and not learns_beta:
+            raise InputError("beta is not learned here, so leave out gamma_lr and upsilon_lr.")
         if self.meta_model_file:
             self._meta = MetaModel.load(self.meta_model_file)
 
@@ -113,8 +119,8 @@ class Refresh(Routine):
             return None
         job.log(reward=reward)
         if self.learn_beta and self.beta is None:
-            gradient = controls.beta_gradient(*at)
-            job.state["merge_controls"] = controls.descend(gradient, self.beta_control_lr * loss_slope)
+            lrs = [self.beta_control_lr if lr is None else lr for lr in (self.gamma_lr, self.upsilon_lr)]
+            job.state["merge_controls"] = controls.descend(controls.beta_gradient(*at), loss_slope, lrs)
         return float(reward)
 
     def _learn_slot(self, job: Job, slot: int) -> None:

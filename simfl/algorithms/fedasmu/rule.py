@@ -1,12 +1,12 @@
 """FedASMU's server: on each arrival,  w = (1 - alpha) w + alpha w_i,  with alpha learned for each client."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PrivateAttr
 
 from simfl.algorithms.dispatch import Triggered
 from simfl.algorithms.fedasmu.controls import LARGEST_CREDIBLE, ServerControls
-from simfl.parts import Server, Update, Weights
+from simfl.parts import InputError, Server, Update, Weights
 
 
 class _LastMix(NamedTuple):
@@ -25,8 +25,16 @@ class FedAsmu(Triggered):
     iota: float = 0.01
     learn_alpha: bool = True
     alpha_control_lr: NonNegativeFloat = 1e-4
+    """The default of the next three."""
+    lambda_lr: NonNegativeFloat | None = None
+    sigma_lr: NonNegativeFloat | None = None
+    iota_lr: NonNegativeFloat | None = None
 
     _last_mixes: dict[int, _LastMix] = PrivateAttr(default_factory=dict)
+
+    def model_post_init(self, context: Any) -> None:
+        if (self.lambda_lr or self.sigma_lr or self.iota_lr) and (self.alpha or not self.learn_alpha):
+            raise InputError("alpha is not learned here, so leave out lambda_lr, sigma_lr and iota_lr.")
 
     def aggregate(self, server: Server, updates: list[Update]) -> Weights:
         model = server.model
@@ -51,4 +59,5 @@ class FedAsmu(Triggered):
         loss_slope = -product / (update.lr * update.steps)
         if not abs(loss_slope) < LARGEST_CREDIBLE:
             return last.controls
-        return last.controls.descend(last.alpha_gradient, self.alpha_control_lr * loss_slope)
+        lrs = [self.alpha_control_lr if lr is None else lr for lr in (self.lambda_lr, self.sigma_lr, self.iota_lr)]
+        return last.controls.descend(last.alpha_gradient, loss_slope, lrs)
