@@ -10,6 +10,7 @@ from simfl.algorithms.fadas import Fadas
 from simfl.algorithms.feddyn import DynamicRegulariser, FedDyn
 from simfl.algorithms.fedsa import FedSa
 from simfl.algorithms.port import Port
+from simfl.errors import InputError
 from simfl.training.steps import Step
 from tests.algorithms.bench import Bench
 from tests.support import InterruptAfter, clients, tiny
@@ -52,6 +53,31 @@ def test_fedsa_weighs_against_all_samples_and_slows_frequent_clients():
     assert bench.update(0, [0, 0]).lr == approx(0.1)
     assert bench.aggregate(bench.update(0, [0, 20]), bench.update(1, [20, 0])) == approx([6 + 6, 6 + 2])
     assert [bench.update(client, [0, 0]).lr for client in (0, 2)] == approx([0.1 / (3 * 2 / 5), 0.1 / (3 * 1 / 5)])
+
+
+@pytest.mark.parametrize(
+    ("settings", "lrs"),
+    [
+        ({}, [0.1 * 12 / 30, 0.2]),
+        ({"max_lr_factor": 1.0}, [0.1 * 12 / 30, 0.1]),
+        ({"max_lr_factor": None}, [0.1 * 12 / 30, 0.1 * 12 / 3]),
+        ({"adaptive_lr": False}, [0.1, 0.1]),
+    ],
+)
+def test_fedsa_bounds_the_rate_of_an_absent_client(settings, lrs):
+    bench = Bench(FedSa(**settings), [0, 0], shard_sizes=[10] * 3)
+    for _ in range(9):  # With the one that each starts with, the shares are then 10, 1 and 1 of 12.
+        bench.aggregate(bench.update(0, [0, 0]))
+    assert [bench.update(client, [0, 0]).lr for client in (0, 1)] == approx(lrs)
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [({"max_lr_factor": 0.5}, "greater than or equal to 1"), ({"max_lr_factor": 3, "adaptive_lr": False}, "off here")],
+)
+def test_fedsa_refuses_a_bound_that_makes_no_sense(simulate, settings, message):
+    with pytest.raises(InputError, match=message):
+        simulate(algorithms=[{"name": "fedsa", **settings}])
 
 
 def test_ca2fl_refreshes_its_mean_only_after_the_step():
