@@ -1,7 +1,7 @@
 # FedASMU with LeNet on Fashion-MNIST for 5,000 uploads, as in a public reproduction of the paper
 # (github.com/minchang-KIm/nvflare-fedasmu-reproduction).
 data: {name: fashion-mnist}
-partition: {kind: dirichlet, alpha: 0.5}
+partition: {kind: dirichlet, alpha: 0.5, balanced: true}
 model: lenet5
 train: {epochs: 5, batch_size: 50, lr: 0.005, lr_decay: {factor: 0.9998, per: upload}}
 fleet:  # The slowest device takes five times as long as the fastest, and the mean job about 150 s.

@@ -1,5 +1,5 @@
 # FedFreeze's full set-up for Fashion-MNIST (not run)
-# The cohort, the number of rounds, the local epochs and the link are our choices.
+# The cohort, the number of rounds, the local epochs and the link are our choices. LeNet is the authors' demo's.
 data: {name: fashion-mnist}
 partition: {kind: shards, shards_per_client: 5}
 model: fedfreeze-lenet

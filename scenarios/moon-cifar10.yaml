@@ -1,9 +1,15 @@
 # MOON's full set-up for CIFAR-10 (not run)
 # The paper simulates no devices, so the fleet is our choice.
 data: {name: cifar10}
-partition: {kind: dirichlet, alpha: 0.5}
+partition: {kind: dirichlet, alpha: 0.5, balanced: true}
 model: moon-cnn
-train: {epochs: 10, batch_size: 64, lr: 0.01, momentum: 0.9, weight_decay: 1e-5, augment: {crop: 4, flip: true}}
+train:
+  epochs: 10
+  batch_size: 64
+  lr: 0.01
+  momentum: 0.9
+  weight_decay: 1e-5
+  augment: {crop: 4, padding: reflect, flip: true}
 networks: {lab: wifi-5ghz}  # One access point, which all the boards share.
 fleet:
   - {count: 10, device: raspberry-pi-4, link: {preset: wifi, network: lab}}

@@ -1,6 +1,6 @@
 # MOON against FedAvg on Raspberry Pis, in a few minutes
 data: {name: fashion-mnist-small}
-partition: {kind: dirichlet, alpha: 0.5}
+partition: {kind: dirichlet, alpha: 0.5, balanced: true}
 model: moon-cnn
 train: {epochs: 3, batch_size: 64, lr: 0.01, momentum: 0.9, weight_decay: 1e-5}
 networks: {lab: wifi-5ghz}  # One access point, which all the boards share.
