@@ -5,7 +5,8 @@ from typing import Any
 
 from pydantic.json_schema import models_json_schema
 
-from simfl.algorithms import Cutoff, Rounds
+from simfl.algorithms import Rounds
+from simfl.algorithms.cutoff import Cutoff
 from simfl.data.sources import DATASETS
 from simfl.devices.links import shipped_links
 from simfl.devices.profiles import shipped_profiles

@@ -11,7 +11,8 @@ from typing import Any, TypeVar
 
 from pydantic import PydanticUserError
 
-from simfl.algorithms import Cutoff, Rounds
+from simfl.algorithms import Rounds
+from simfl.algorithms.cutoff import Cutoff
 from simfl.charts import check_charts
 from simfl.engine.events import JOB_COLUMNS, RESERVED_COLUMNS
 from simfl.errors import InputError, describe, unknown_name

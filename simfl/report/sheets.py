@@ -176,7 +176,10 @@ def _plan_sheet(results: Results) -> Sheet:
     }
     notes = ["Means over seeds, in simulated time. Exact: a run has these very jobs, if its uploads are finite."]
     if summary["approximate"].any():
-        notes.append("Approximate: the timing depends on trained values (at_target, for one), so a run will differ.")
+        notes.append(
+            "Approximate: the timing depends on trained values, so a run will differ. "
+            "That is so with at_target, and with parts that act on the loss."
+        )
     return _sheet(results, "Plan", columns, [*notes, *energy_note])
 
 

@@ -6,7 +6,20 @@ import pytest
 import simfl
 from tests.support import InterruptAfter, clients, tiny, toy
 
-RULES = ["fedavg", "feddyn", "port", "fedsa", "fedbuff", "ca2fl", "fadas", "fedasync", "aso-fed", "fedasmu"]
+ROUNDS = ["fedavg", "feddyn", "fedavgm", "fedadam", "fedyogi", "scaffold", "fednova"]
+RULES = [
+    *ROUNDS,
+    "port",
+    "fedsa",
+    "fedbuff",
+    "ca2fl",
+    "fadas",
+    "pisces",
+    "fedcompass",
+    "fedasync",
+    "aso-fed",
+    "fedasmu",
+]
 OBJECTIVES = [None, "moon", "proximal"]
 FREEZERS = [
     None,
@@ -15,39 +28,72 @@ FREEZERS = [
     {"name": "alf", "threshold": 0.99},
     {"name": "prefix", "layers": 1},
 ]
-# Every rule meets every freezer, and the objectives rotate through both. ASO-Fed is proximal already.
-TRIPLES = [
-    (rule, OBJECTIVES[(row + column) % (2 if rule == "aso-fed" else 3)], freezer)
+CODECS = [None, "float16", "int8", {"name": "qsgd", "levels": 255}, {"name": "topk", "share": 0.5}]
+SELECTORS = ["uniform", "oort", "pisces"]
+POLICIES = [None, "drop", "wait", "interrupt"]
+CHOICES = [RULES, OBJECTIVES, FREEZERS, CODECS, SELECTORS, POLICIES]
+# Every rule meets every freezer, and the rest rotate through both. ASO-Fed is proximal already.
+MIXTURES = [
+    (
+        rule,
+        OBJECTIVES[(column + row) % (2 if rule == "aso-fed" else 3)],
+        freezer,
+        CODECS[(column + row) % 5],
+        SELECTORS[(column + row // 5) % 3],
+        POLICIES[(column + row // 2) % 4],
+    )
     for (row, rule), (column, freezer) in product(enumerate(RULES), enumerate(FREEZERS))
 ]
 
 
-def test_the_triples_cover_every_pair():
-    for one, other in combinations(range(3), 2):
-        sizes = [len(RULES), len(OBJECTIVES), len(FREEZERS)]
-        assert len({str((triple[one], triple[other])) for triple in TRIPLES}) == sizes[one] * sizes[other] - (
-            other == 1
-        )
+def name_of(part):
+    return part["name"] if type(part) is dict else part
 
 
-@pytest.mark.parametrize(
-    ("rule", "objective", "freezing"), TRIPLES, ids=lambda part: part["name"] if type(part) is dict else part
-)
-def test_combinations_resume_exactly_on_any_workers(simulate, workers, tmp_path, rule, objective, freezing):
-    buffer = {"buffer": 2} if rule in ("fedbuff", "ca2fl", "fadas") else {}
-    settings = {
-        "algorithms": [{"name": rule, "objective": objective, "freezing": freezing, **buffer}],
+def mixed(rule, objective, freezing, codec, selection, policy):
+    entry = {"name": rule, "objective": objective, "freezing": freezing, "selection": selection, "upload": codec}
+    entry |= {"download": codec} if codec in ("float16", "int8") else {}
+    entry |= {"buffer": 2} if rule in ("fedbuff", "ca2fl", "fadas") else {}
+    entry |= {"min_steps": 2, "max_steps": 6} if rule == "fedcompass" else {}
+    entry |= {"deadline": "0.68 s", "over_select": 1.34} if rule in ROUNDS and policy else {}
+    return {
+        "algorithms": [entry],
         "model": tiny("deep"),
         "train": {"batch_size": 8, "momentum": 0.5, "lr": 0.3},
-        "fleet": clients(0.01, 0.014, 0.023),
+        "fleet": clients(0.01, 0.014, 0.023, 0.012),
+        "server": {"concurrency": 3} | ({"max_staleness": 2, "on_stale": policy} if policy else {}),
         "evaluate": {"uploads": 100},
         "stop": {"uploads": 48 if freezing is FREEZERS[2] else 18},  # AutoFreeze may take its time.
     }
+
+
+def test_the_mixtures_cover_every_pair():
+    for one, other in combinations(range(len(CHOICES)), 2):
+        pairs = {str((mixture[one], mixture[other])) for mixture in MIXTURES}
+        assert len(pairs) == len(CHOICES[one]) * len(CHOICES[other]) - (other == 1)
+
+
+@pytest.mark.parametrize("mixture", MIXTURES, ids=lambda mixture: "-".join(str(name_of(part)) for part in mixture))
+def test_mixtures_resume_exactly_on_any_workers(simulate, workers, tmp_path, mixture):
+    settings = mixed(*mixture)
     with pytest.raises(KeyboardInterrupt):
         simulate(folder=tmp_path, progress=InterruptAfter(10), checkpoint_every_s=0, **settings)
     run = simulate(**settings)
     assert simulate(folder=tmp_path, pool=workers, **settings).files == run.files
-    assert not freezing or (run.updates.frozen_after != "x x x").any()
+    assert run.outcome["cause"] == "uploads" and run.outcome["versions"] > 2
+    assert not settings["algorithms"][0]["freezing"] or (run.updates.frozen_after != "x x x").any()
+
+
+@pytest.mark.parametrize(("row", "rule"), list(enumerate(RULES)))
+def test_plans_are_exact_for_codecs_and_deadlines_and_say_where_they_are_not(simulate, row, rule):
+    settings = mixed(rule, None, None, CODECS[1 + row % 4], "uniform", POLICIES[1 + row % 3])
+    settings["fleet"] = clients(0.01, 0.014, 0.023, 0.012, link={"up": "50 kbit/s", "down": "200 kbit/s"})
+    settings["algorithms"][0] |= {"request": "middle"} if rule == "fedasmu" else {}
+    plan, run = simulate(plan=True, **settings), simulate(**settings)
+    columns = run.timeline.loc[:, :"overhead_s"].columns.drop("weight")
+    assert plan.updates[columns].equals(run.updates[columns]) and not plan.outcome["approximate"]
+    settings["algorithms"][0]["selection"] = SELECTORS[1 + row % 2]
+    assert simulate(plan=True, **settings).outcome["approximate"] or rule == "fedcompass"  # It starts all clients.
 
 
 def test_an_added_objective_joins_a_rules_own_penalty(simulate):

@@ -64,7 +64,7 @@ class Everyone(FedAvg):
 
 
 def test_oorts_pacer_admits_slow_clients_once_the_reward_is_level(simulate):
-    """A plan's rewards are level. After rounds 4 and 6, the percentile goes from 10 to 35 and 60, past the fast half."""
+    """A plan's rewards are level, so the percentile goes from 10 to 35 and then to 60, past the fast half."""
     selection = {"name": "oort", "exploration": 0, "least_exploration": 0, "pacer_rounds": 2, "pacer_step": 25}
     picked = []
 

@@ -7,7 +7,7 @@ from pytest import approx
 
 import simfl
 from simfl.algorithms import FedAsync, FedAvg, Selector
-from tests.support import InterruptAfter, clients, jobs_of
+from tests.support import InterruptAfter, jobs_of
 
 
 class OverSelection(FedAvg):
