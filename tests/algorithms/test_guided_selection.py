@@ -2,12 +2,14 @@
 
 import math
 from collections import Counter
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from pytest import approx
 
 from simfl.algorithms import FedAvg, Objective, Oort, Pisces, PiscesSelector
+from simfl.algorithms.selection.guided import best_first
 from simfl.algorithms.selection.oort import paced, scores_of
 from tests.algorithms.bench import Bench
 from tests.support import clients, jobs_of, tiny
@@ -32,6 +34,13 @@ def test_oort_caps_rewards_at_their_98th_percentile():
 )
 def test_oorts_pacer(percentile, now, then):
     assert paced(percentile, 5, before=100, now=now) == then
+
+
+@pytest.mark.parametrize("count", [0, 1, 20, 5000])
+def test_the_partial_sort_gives_the_order_of_a_whole_one(count):
+    scores, server = np.random.default_rng(0).integers(300, size=count), SimpleNamespace(is_free=lambda n: n % 3)
+    expected = sorted(filter(server.is_free, range(count)), key=lambda client: -scores[client])
+    assert [client for client, _ in best_first(server, np.arange(count), scores)] == expected
 
 
 def rounds_of(run):

@@ -11,7 +11,8 @@ from simfl.parts import Fraction, Indices, Job, Lazy, Selector, Server, Update
 
 Values = NDArray[np.float64]
 
-_FIRST_RANKS = 64
+_SAMPLE_SIZE = 512
+_SAMPLE_RANKS = (2, 16, 128)
 
 
 class Guided(Selector):
@@ -19,14 +20,16 @@ class Guided(Selector):
 
     exploration: Fraction = 0.9
 
-    _is_tried: NDArray[np.bool_]
+    _rows: dict[int, int]
+    """Each tried client's place in the arrays. These fill from the front, so that a large fleet needs no gathering."""
+    _tried: Indices
     _rewards: Values
     """NaN until a client has reported a loss."""
     _unread: dict[int, tuple[int, Lazy[float]]]
     _untried: deque[int]
 
     def on_start(self, server: Server) -> None:
-        self._is_tried = np.zeros(server.client_count, bool)
+        self._rows, self._tried = {}, np.zeros(server.client_count, np.int64)
         self._rewards = np.full(server.client_count, math.nan)
         self._unread = {}
         self._untried = deque(server.random("untried clients").permutation(server.client_count).tolist())
@@ -34,28 +37,32 @@ class Guided(Selector):
             server.warn("selection has no effect, since there is a slot for every client.")
 
     def on_arrival(self, server: Server, update: Update) -> None:
+        self._try(update.client)
         if update.rms_loss is not None:
             self._unread[update.client] = update.shard_size, update.rms_loss
 
     def on_job_end(self, server: Server, job: Job) -> None:
-        self._is_tried[job.client] |= job.outcome != "failed"  # A failure says nothing of its speed or its data.
+        if job.outcome != "failed":  # A failure says nothing of its speed or its data.
+            self._try(job.client)
+
+    def _try(self, client: int) -> None:
+        self._tried[self._rows.setdefault(client, len(self._rows))] = client
 
     def rewards(self, server: Server) -> tuple[Indices, Values]:
         """The tried clients and their rewards. One whose every job was cancelled or dropped has the others' mean."""
         for client, (shard_size, rms_loss) in self._unread.items():  # Only now, since reading waits for the training.
             reward = shard_size * server.graph.read(rms_loss, default=1.0)
-            self._rewards[client] = reward if math.isfinite(reward) else 0.0
+            self._rewards[self._rows[client]] = reward if math.isfinite(reward) else 0.0
         self._unread.clear()
-        tried = np.flatnonzero(self._is_tried)
-        rewards = self._rewards[tried]
+        tried, rewards = self._tried[: len(self._rows)], self._rewards[: len(self._rows)]
         if (is_unknown := np.isnan(rewards)).any():
-            rewards[is_unknown] = 0.0 if is_unknown.all() else rewards[~is_unknown].mean()
+            rewards = np.where(is_unknown, 0.0 if is_unknown.all() else rewards.mean(where=~is_unknown), rewards)
         return tried, rewards
 
     def free_untried(self, server: Server) -> Iterator[int]:
         """In random order. Those that it has gone through wait at the back, in case they do not get tried."""
         for _ in range(len(self._untried)):
-            if not self._is_tried[client := self._untried.popleft()]:
+            if (client := self._untried.popleft()) not in self._rows:
                 self._untried.append(client)
                 if server.is_free(client):
                     yield client
@@ -63,16 +70,10 @@ class Guided(Selector):
 
 def best_first(server: Server, clients: Indices, scores: Values) -> Iterator[tuple[int, float]]:
     """The free ones of these clients with their scores. It sorts only as far as it is asked, for large fleets."""
-    done, count = 0, _FIRST_RANKS
-    while done < len(scores):
-        best = np.flatnonzero(scores >= at_rank(scores, max(0, len(scores) - count)))
+    sample, done = np.sort(scores[:: 1 + len(scores) // _SAMPLE_SIZE])[::-1], 0
+    for least in (*(sample[rank] for rank in _SAMPLE_RANKS if rank < len(sample)), -math.inf):
+        best = np.flatnonzero(scores >= least)
         for position in best[np.argsort(-scores[best], kind="stable")][done:]:
             if server.is_free(client := int(clients[position])):
                 yield client, float(scores[position])
-        done, count = len(best), 8 * len(best)
-
-
-def at_rank(values: Values, rank: int) -> float:
-    """The value that has so many below it, or else the greatest."""
-    rank = min(rank, len(values) - 1)
-    return float(np.partition(values, rank)[rank])
+        done = len(best)

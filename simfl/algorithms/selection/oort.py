@@ -7,7 +7,7 @@ from itertools import islice
 import numpy as np
 from pydantic import Field, NonNegativeFloat, PrivateAttr
 
-from simfl.algorithms.selection.guided import Guided, Values, at_rank, best_first
+from simfl.algorithms.selection.guided import Guided, Values, best_first
 from simfl.parts import Count, Fraction, Indices, Job, Server
 
 _REWARD_CAP = 0.98
@@ -15,13 +15,20 @@ _NEAR_THE_CUT = 0.7
 _ROUNDING = 1e-9
 
 
+def at_rank(values: Values, rank: int) -> float:
+    """The value that has so many below it, or else the greatest."""
+    rank = min(rank, len(values) - 1)
+    return float(np.partition(values, rank)[rank])
+
+
 def scores_of(
     rewards: Values, last_rounds: Values, durations_s: Values, *, this_round: int, preferred_s: float, penalty: float
 ) -> Values:
-    capped = np.minimum(rewards, at_rank(rewards, int(_REWARD_CAP * len(rewards))))
-    least = 0.999 * capped.min()
-    merits = (capped - least) / (capped.max() - least or 1.0) + np.sqrt(0.1 * math.log(this_round) / last_rounds)
-    return np.asarray(merits * (preferred_s / np.maximum(durations_s, preferred_s)) ** penalty)
+    cap, least = at_rank(rewards, int(_REWARD_CAP * len(rewards))), 0.999 * rewards.min()
+    merits = (np.minimum(rewards, cap) - least) / (cap - least or 1.0)
+    merits += np.sqrt(0.1 * math.log(this_round) / last_rounds)
+    merits *= (preferred_s / np.maximum(durations_s, preferred_s)) ** penalty
+    return np.asarray(merits)
 
 
 def paced(percentile: float, step: float, before: float, now: float) -> float:
@@ -46,6 +53,7 @@ class Oort(Guided):
     _percentile: float
     _last_rounds: Values
     _durations_s: Values
+    _started_in: dict[int, int] = PrivateAttr(default_factory=dict)
     _exploited: list[int] = PrivateAttr(default_factory=list)
     _to_exploit: deque[int] = PrivateAttr(default_factory=deque)
     _exploited_rewards: list[float] = PrivateAttr(default_factory=list)
@@ -57,9 +65,12 @@ class Oort(Guided):
 
     def on_job_end(self, server: Server, job: Job) -> None:
         super().on_job_end(server, job)
+        started_in = self._started_in.pop(job.client, self._round)
+        if (row := self._rows.get(job.client)) is not None:
+            self._last_rounds[row] = max(1, started_in)
         if job.outcome != "failed":
-            at_least_s = self._durations_s[job.client] if job.outcome == "cancelled" else 0.0  # It would have gone on.
-            self._durations_s[job.client] = max(at_least_s, server.now_s - job.start_s, _ROUNDING)
+            at_least_s = self._durations_s[row] if job.outcome == "cancelled" else 0.0  # It would have gone on.
+            self._durations_s[row] = max(at_least_s, server.now_s - job.start_s, _ROUNDING)
 
     def select(self, server: Server, count: int) -> list[int]:
         if self._places < count:
@@ -70,13 +81,13 @@ class Oort(Guided):
         picks += islice(self.free_untried(server), count - len(picks))
         picks += server.draw_clients(count - len(picks), without=picks)
         self._places -= len(picks)
-        self._last_rounds[picks] = self._round
+        self._started_in |= dict.fromkeys(picks, self._round)
         return picks
 
     def _begin_round(self, server: Server, places: int) -> None:
         tried, rewards = self.rewards(server)
         if self._round:
-            self._pace(rewards[np.searchsorted(tried, self._exploited)])
+            self._pace(rewards[[self._rows[client] for client in self._exploited]])
         self._round, self._places = self._round + 1, places
         exploration = max(self.exploration * self.exploration_decay**self._round, self.least_exploration)
         count = math.floor(places * (1 - exploration) + _ROUNDING)
@@ -85,10 +96,10 @@ class Oort(Guided):
 
     def _draw(self, server: Server, tried: Indices, rewards: Values, count: int) -> list[int]:
         """In proportion to score, among the best `count` and those that come near them."""
-        durations_s = self._durations_s[tried]
+        durations_s = self._durations_s[: len(tried)]
         scores = scores_of(
             rewards,
-            self._last_rounds[tried],
+            self._last_rounds[: len(tried)],
             durations_s,
             this_round=self._round,
             preferred_s=at_rank(durations_s, int(self._percentile * len(tried) / 100)),

@@ -32,12 +32,12 @@ class PiscesSelector(Guided):
         if job.outcome in ("applied", "dropped"):
             past = [*self._stalenesses.get(job.client, []), server.version - job.start_version][-_STALENESSES_KEPT:]
             self._stalenesses[job.client] = past
-            self._discounts[job.client] = (1 + fmean(past)) ** -self.staleness_penalty
+            self._discounts[self._rows[job.client]] = (1 + fmean(past)) ** -self.staleness_penalty
 
     def scores(self, server: Server) -> tuple[Indices, Values]:
         """The tried clients and their scores."""
         tried, rewards = self.rewards(server)
-        return tried, rewards * self._discounts[tried]
+        return tried, rewards * self._discounts[: len(tried)]
 
     def select(self, server: Server, count: int) -> list[int]:
         exploration = max(self.exploration * self.exploration_decay**self._selections, self.least_exploration)
