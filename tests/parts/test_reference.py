@@ -71,6 +71,7 @@ def test_the_examples_run(tmp_path):
     assert list(results.runs["versions"][[0, 2]]) == [5, 12]  # Of 12 updates, two are left in the buffer.
     assert load_file(results.folder / results.runs["path"][0] / "census.safetensors")["accepted"].sum() == 12
     late = deadline.query("failure == 'too late'")
+    assert (deadline["start_s"] == 0).sum() == 5
     assert len(late) and list(late["end_s"] - late["start_s"]) == pytest.approx([3] * len(late))
     whole_bytes, bias_bytes = merged["bytes_up"].max(), 4 * (200 + 200 + 10)
     assert (pairs["bytes_up"].max(), deadline["bytes_up"].max()) == (whole_bytes - bias_bytes, whole_bytes / 2)
