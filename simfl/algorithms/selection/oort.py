@@ -25,10 +25,13 @@ def scores_of(
     rewards: Values, last_rounds: Values, durations_s: Values, *, this_round: int, preferred_s: float, penalty: float
 ) -> Values:
     cap, least = at_rank(rewards, int(_REWARD_CAP * len(rewards))), 0.999 * rewards.min()
-    merits = (np.minimum(rewards, cap) - least) / (cap - least or 1.0)
-    merits += np.sqrt(0.1 * math.log(this_round) / last_rounds)
-    merits *= (preferred_s / np.maximum(durations_s, preferred_s)) ** penalty
-    return np.asarray(merits)
+    scores: Values = (np.minimum(rewards, cap) - least) / (cap - least or 1.0)
+    term = 0.1 * math.log(this_round) / last_rounds  # Reused, since fresh memory costs more than the arithmetic.
+    scores += np.sqrt(term, out=term)
+    np.divide(preferred_s, np.maximum(durations_s, preferred_s, out=term), out=term)
+    term **= penalty
+    scores *= term
+    return scores
 
 
 def paced(percentile: float, step: float, before: float, now: float) -> float:
@@ -107,10 +110,10 @@ class Oort(Guided):
         )
         if not (best := list(islice(best_first(server, tried, scores), count + 1))):
             return []
-        is_near = scores >= _NEAR_THE_CUT * best[-1][1]
+        near = np.flatnonzero(scores >= _NEAR_THE_CUT * best[-1][1])
         # The order of score over an exponential variate is that of draws without replacement.
-        keys = scores[is_near] / server.random("oort", self._round).exponential(size=is_near.sum())
-        return [client for client, _ in islice(best_first(server, tried[is_near], keys), count)]
+        keys = scores[near] / server.random("oort", self._round).exponential(size=len(near))
+        return [client for client, _ in islice(best_first(server, tried[near], keys), count)]
 
     def _pace(self, exploited_rewards: Values) -> None:
         history, window = self._exploited_rewards, self.pacer_rounds
