@@ -25,31 +25,34 @@ class Guided(Selector):
     _tried: Indices
     _rewards: Values
     """NaN until a client has reported a loss."""
+    _trusts: Values
+    """A factor on the score. Each failure in a row halves it, or a client that never delivers would keep its place."""
     _unread: dict[int, tuple[int, Lazy[float]]]
     _untried: deque[int]
 
     def on_start(self, server: Server) -> None:
         self._rows, self._tried = {}, np.zeros(server.client_count, np.int64)
         self._rewards = np.full(server.client_count, math.nan)
-        self._unread = {}
+        self._trusts, self._unread = np.ones(server.client_count), {}
         self._untried = deque(server.random("untried clients").permutation(server.client_count).tolist())
         if server.concurrency >= server.client_count:
             server.warn("selection has no effect, since there is a slot for every client.")
 
     def on_arrival(self, server: Server, update: Update) -> None:
-        self._try(update.client)
+        self._trusts[self._try(update.client)] = 1
         if update.rms_loss is not None:
             self._unread[update.client] = update.shard_size, update.rms_loss
 
     def on_job_end(self, server: Server, job: Job) -> None:
-        if job.outcome != "failed":  # A failure says nothing of its speed or its data.
-            self._try(job.client)
+        self._trusts[self._try(job.client)] /= 2 if job.outcome == "failed" else 1
 
-    def _try(self, client: int) -> None:
-        self._tried[self._rows.setdefault(client, len(self._rows))] = client
+    def _try(self, client: int) -> int:
+        row = self._rows.setdefault(client, len(self._rows))
+        self._tried[row] = client
+        return row
 
     def rewards(self, server: Server) -> tuple[Indices, Values]:
-        """The tried clients and their rewards. One whose every job was cancelled or dropped has the others' mean."""
+        """The tried clients and their rewards. One that has never reported a loss has the others' mean."""
         for client, (shard_size, rms_loss) in self._unread.items():  # Only now, since reading waits for the training.
             reward = shard_size * server.graph.read(rms_loss, default=1.0)
             self._rewards[self._rows[client]] = reward if math.isfinite(reward) else 0.0

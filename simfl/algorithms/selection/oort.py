@@ -13,6 +13,7 @@ from simfl.parts import Count, Fraction, Indices, Job, Server
 _REWARD_CAP = 0.98
 _NEAR_THE_CUT = 0.7
 _ROUNDING = 1e-9
+_INSTANT_S = 1e-9
 
 
 def at_rank(values: Values, rank: int) -> float:
@@ -68,12 +69,10 @@ class Oort(Guided):
 
     def on_job_end(self, server: Server, job: Job) -> None:
         super().on_job_end(server, job)
-        started_in = self._started_in.pop(job.client, self._round)
-        if (row := self._rows.get(job.client)) is not None:
-            self._last_rounds[row] = max(1, started_in)
-        if job.outcome != "failed":
-            at_least_s = self._durations_s[row] if job.outcome == "cancelled" else 0.0  # It would have gone on.
-            self._durations_s[row] = max(at_least_s, server.now_s - job.start_s, _ROUNDING)
+        row = self._rows[job.client]
+        self._last_rounds[row] = max(1, self._started_in.pop(job.client, self._round))
+        at_least_s = self._durations_s[row] if job.outcome in ("cancelled", "failed") else 0.0  # It would have gone on.
+        self._durations_s[row] = max(at_least_s, server.now_s - job.start_s, _INSTANT_S)
 
     def select(self, server: Server, count: int) -> list[int]:
         if self._places < count:
@@ -108,6 +107,7 @@ class Oort(Guided):
             preferred_s=at_rank(durations_s, int(self._percentile * len(tried) / 100)),
             penalty=self.penalty,
         )
+        scores *= self._trusts[: len(tried)]
         if not (best := list(islice(best_first(server, tried, scores), count + 1))):
             return []
         near = np.flatnonzero(scores >= _NEAR_THE_CUT * best[-1][1])

@@ -37,7 +37,7 @@ class PiscesSelector(Guided):
     def scores(self, server: Server) -> tuple[Indices, Values]:
         """The tried clients and their scores."""
         tried, rewards = self.rewards(server)
-        return tried, rewards * self._discounts[: len(tried)]
+        return tried, rewards * self._discounts[: len(tried)] * self._trusts[: len(tried)]
 
     def select(self, server: Server, count: int) -> list[int]:
         exploration = max(self.exploration * self.exploration_decay**self._selections, self.least_exploration)
