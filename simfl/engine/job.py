@@ -62,7 +62,7 @@ class ClientJob(Job):
         train = run.train.at_version(assignment.schedule_version)
         self.epochs = train.epochs
         if (steps := train.steps if assignment.steps is None else assignment.steps) is not None:
-            self._epochs, self.total_steps = math.ceil(steps / self.trainer.batches.steps_per_epoch), steps
+            self.total_steps = steps
         self.frozen = assignment.frozen
         self.state = dict(device.state)
         self.notes = {}
@@ -103,11 +103,11 @@ class ClientJob(Job):
 
     @property
     def epochs(self) -> int:
-        return self._epochs
+        return math.ceil(self.total_steps / self.trainer.batches.steps_per_epoch)
 
     @epochs.setter
     def epochs(self, epochs: int) -> None:
-        self._epochs, self.total_steps = epochs, epochs * self.trainer.batches.steps_per_epoch
+        self.total_steps = epochs * self.trainer.batches.steps_per_epoch
 
     @property
     def now_s(self) -> float:

@@ -163,7 +163,7 @@ class Job(Protocol):
 
     @property
     def epochs(self) -> int:
-        """How often the job goes through its shard. Setting this sets `total_steps`."""
+        """How often the job goes through its shard, rounded up. Setting this sets `total_steps`."""
 
     @epochs.setter
     def epochs(self, epochs: int) -> None: ...

@@ -62,7 +62,7 @@ class Refresh(Routine):
 
     def on_dispatch(self, server: Server, job: Job) -> None:
         parts = job.epochs if job.epochs > 1 else min(_PARTS_OF_ONE_EPOCH, job.total_steps)
-        if self.request == "never" or parts == 1:
+        if self.request == "never" or parts <= 1:
             return
         if not self._longest_step_s:
             self._longest_step_s = max(map(server.step_s, range(server.client_count)))
