@@ -21,7 +21,7 @@ from simfl.parts.base import Algorithm, Codec, Freezer, Objective, Part, Preset,
 from simfl.reading.yaml import KeyPath
 from simfl.registry import ADDED_PARTS, ALGORITHMS
 from simfl.scenario.document import Document
-from simfl.scenario.schema import JOB_LENGTHS, AlgorithmEntry, Train, overlaid
+from simfl.scenario.schema import JOB_LENGTHS, AlgorithmEntry, Server, Train, overlaid
 from simfl.scenario.settings import Settings, plain_name, respelt, unknown_key, with_keys
 from simfl.usercode import split_reference
 from simfl.usercode.reach import globals_of, is_users, names_in
@@ -75,13 +75,11 @@ def resolve(entry: AlgorithmEntry, train: Train, document: Document, keys: KeyPa
     """A key of the entry goes to the first part that has such a setting, or else to `train`."""
     with document.blame(*keys, "name"):
         preset = _find_preset(entry.name, document)
-    kinds: list[type[Settings]] = [*preset.parts, Cutoff, Train]
-    valid = [*(key for part in kinds for key in part.valid_keys()), *ADDED_PARTS, "train", "server", "label"]
     with document.blame(*keys):
-        given = with_keys(entry.model_extra or {}, valid)
-    if "selection" in given and not any("selection" in part.valid_keys() for part in preset.parts):
+        given = with_keys(entry.model_extra or {}, _valid_keys(preset))
+    if given.get("selection") is not None and not any("selection" in part.valid_keys() for part in preset.parts):
         preset = replace(preset, selector=Selector)
-    shadowed = [_shadowing(key, preset) for key in given if sum(key in part.valid_keys() for part in preset.parts) > 1]
+    warnings = [_shadowing(key, preset) for key in given if sum(key in part.valid_keys() for part in preset.parts) > 1]
 
     def take(kind: type[S], base: Mapping[str, Any] = {}) -> S:
         with document.blame(*keys):
@@ -119,11 +117,14 @@ def resolve(entry: AlgorithmEntry, train: Train, document: Document, keys: KeyPa
     with document.blame(*keys, "train"):
         nested = Train.model_validate(given.pop("train", {})).model_dump(exclude_unset=True)
     own_server = given.pop("server", None)
+    for key in (key for key in nested if given.keys() & (JOB_LENGTHS if key in JOB_LENGTHS else [key])):
+        warnings.append(f"{entry.label}'s train.{key} has no effect, since the key beside 'train' wins.")
     own_train_keys = {*nested, *given}
     own_train_keys.update(JOB_LENGTHS if own_train_keys.intersection(JOB_LENGTHS) else ())
     train = take(Train, reduce(overlaid, [preset.train, train.model_dump(exclude_unset=True), nested], {}))
     for key, value in given.items():
-        raise document.error((*keys, key), unknown_key(f"{entry.name} setting", key, value, set(valid)))
+        unknown = unknown_key(f"{entry.name} setting", key, value, set(_valid_keys(preset)))
+        raise document.error((*keys, key), _where_it_goes(key, parts) or unknown)
     written_out = AlgorithmEntry(name=entry.name, label=entry.label, **settings)
     algorithm = Algorithm(
         rule=parts["rule"],
@@ -138,7 +139,19 @@ def resolve(entry: AlgorithmEntry, train: Train, document: Document, keys: KeyPa
     with document.blame(*keys):
         check_parts(algorithm)
     code = [*(part for part in algorithm.parts if is_users(type(part))), *map(installed().get, names)]
-    return Resolved(algorithm, train, own_train_keys, own_server, preset, written_out, code, shadowed)
+    return Resolved(algorithm, train, own_train_keys, own_server, preset, written_out, code, warnings)
+
+
+def _valid_keys(preset: Preset) -> list[str]:
+    kinds: list[type[Settings]] = [*preset.parts, Cutoff, Train]
+    return [*(key for kind in kinds for key in kind.valid_keys()), *ADDED_PARTS, "train", "server", "label"]
+
+
+def _where_it_goes(key: str, parts: Mapping[str, Part]) -> str | None:
+    """Advice on a key that belongs one level further in."""
+    if owner := next((name for name, part in parts.items() if key in part.valid_keys()), None):
+        return f"this is a setting of the {owner}. Write {owner}: {{name: ..., {key}: ...}}."
+    return f"this is a setting of the server. Write server: {{{key}: ...}}." if key in Server.valid_keys() else None
 
 
 def _combined(own: Objective, added: Objective) -> tuple[Objective, ...]:
@@ -167,6 +180,9 @@ def _check_settings(kind: type[Settings]) -> None:
 
 
 def _find_preset(name: str, document: Document) -> Preset:
+    for key, (shipped, _) in ADDED_PARTS.items():
+        if name in shipped and not (name in ALGORITHMS or name in document.objects or name in installed()):
+            raise InputError(f"{name} is no server rule. Give it to one, like {{name: fedavg, {key}: {name}}}.")
     found = _find("algorithm", name, ALGORITHMS, document.objects)
     if isinstance(found, type) and issubclass(found, ServerRule):
         found = Preset(found)

@@ -193,7 +193,11 @@ def _points(document: Document) -> Iterator[tuple[dict[str, Any], Document]]:
         limits.check("too many runs", math.prod(len(each) for each in lists if isinstance(each, list)), limits.RUNS)
     with document.blame("sweep"):
         with_keys(sweep, map(plain_key, sweep))
+    plain_keys = set(map(plain_key, sweep))
     for key, values in sweep.items():
+        section, _, setting = plain_key(key).rpartition(".")
+        if section.rpartition(".")[2] == "train" and setting == "steps" and f"{section}.epochs" in plain_keys:
+            raise document.error(("sweep", key), "a job's length is in epochs or in steps. Sweep only one of them.")
         if plain_key(key).partition(".")[0] in ("sweep", "seeds", "baseline") or plain_key(key) == "algorithms":
             raise document.error(("sweep", key), f"{key} cannot be swept. List the values under that key itself.")
         if plain_key(key) == "target":
