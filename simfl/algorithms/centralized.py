@@ -23,6 +23,10 @@ class Centralized(Local):
     _owed_samples: float = 0.0
     """Jobs are whole batches, so each makes up for the rounding of those before it."""
 
+    def on_start(self, server: Server) -> None:
+        super().on_start(server)
+        server.warn("this is one board with no transfers. Its accuracy is a ceiling, but its times are not a fleet's.")
+
     def on_dispatch(self, server: Server, job: Job) -> None:
         size, batch_size = job.shard_size, server.train.batch_size
         steps_per_epoch = -(-size // batch_size)

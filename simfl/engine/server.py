@@ -57,7 +57,7 @@ class Coordinator(Server):
         self.requests: list[Callable[[], None]] = []
         """The answers to the requests that reached the server in this instant, which are still to be given."""
         self.failures_in_a_row = 0
-        self.last_failure = ""
+        self.last_failure: tuple[Outcome, str] = "failed", ""
         self.warnings: dict[str, None] = {}
         self._has_begun = self._owes_notices = False
 
@@ -308,7 +308,7 @@ class Coordinator(Server):
     def _end(self, job: ClientJob, outcome: Outcome, failure: str | None = None) -> None:
         job.end(outcome, failure)
         if failure:
-            self.failures_in_a_row, self.last_failure = self.failures_in_a_row + 1, failure
+            self.failures_in_a_row, self.last_failure = self.failures_in_a_row + 1, (outcome, failure)
         client = job.record.client
         if outcome == "applied" and self._is_blocked() and client not in self.slots.held_by_part:
             self.slots.held_by_bound.append(client)

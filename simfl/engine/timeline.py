@@ -132,7 +132,9 @@ class Timeline:
                 f"no job has gone on in {CALLS_TO_STALL:,} chances from call_at or returns", stalled=True
             )
         if server.failures_in_a_row >= max(FAILURES_TO_STALL, 10 * server.concurrency):
-            cause = f"{server.failures_in_a_row} jobs failed in a row, the last with: {server.last_failure}"
+            outcome, failure = server.last_failure
+            fate = "failed in a row" if outcome == "failed" else "in a row were cancelled before they could upload"
+            cause = f"{server.failures_in_a_row} jobs {fate}, the last with: {failure}"
             return self._ending(cause, stalled=True)
         if len(server.buffer) >= self._most_buffered and not stop.uploads:
             rule = type(server.rule).__name__

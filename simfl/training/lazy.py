@@ -94,6 +94,9 @@ class Lazy(Generic[T]):
         self._node = node
         self._form = form
 
+    def __float__(self) -> float:
+        raise TypeError("this value may not be computed yet. Get it with server.graph.read(value, default=...).")
+
     def __deepcopy__(self, memo: object) -> Self:
         return self  # It never changes, and a copy would take the whole graph along.
 

@@ -12,17 +12,19 @@ from simfl.parts import Codec, Count, Job, Payload, Tensors, Weights, as_real
 _UNIT_BYTES = 4
 
 
-class Int8(Codec):
+class _Quantiser(Codec):
+    def decode(self, job: Job, payload: Payload) -> Weights:
+        return payload.weights.apply(_multiplied_out, types_of(payload.weights))
+
+
+class Int8(_Quantiser):
     """Each tensor becomes whole multiples of max |x| / 127."""
 
     def encode(self, job: Job, weights: Weights) -> Payload:
         return _quantised(job, weights, levels=127, norm="largest")
 
-    def decode(self, job: Job, payload: Payload) -> Weights:
-        return payload.weights.apply(_multiplied_out, types_of(payload.weights))
 
-
-class Qsgd(Int8):
+class Qsgd(_Quantiser):
     """Each tensor becomes whole multiples of its length over s."""
 
     levels: Count = Field(15, lt=2**15)
