@@ -56,8 +56,8 @@ class RunFolder:
 
     @property
     def timeline(self):
-        """What a plan knows of the jobs."""
-        return self.updates.drop(columns="train_loss")
+        """What a plan knows of the jobs, as text, so that every digit is compared."""
+        return pd.read_csv(self.path / "updates.csv", dtype=str).drop(columns="train_loss")
 
     @property
     def curve(self):

@@ -52,7 +52,8 @@ def test_a_round_with_no_arrival_makes_no_version_and_the_next_begins(simulate):
 
 def test_a_deadline_that_no_job_meets_stalls_the_run_and_says_why(simulate):
     run = simulate(algorithms=[{"name": "fedavg", "deadline": "1 s"}], fleet=jobs_of(2, 3), plan=True)
-    assert (run.outcome["status"], run.outcome["versions"]) == ("stalled", 0) and "deadline" in run.outcome["cause"]
+    assert (run.outcome["status"], run.outcome["versions"]) == ("stalled", 0)
+    assert run.outcome["cause"].endswith("were cancelled before they could upload, the last with: deadline")
 
 
 def test_an_endless_deadline_gives_fedavg(simulate):

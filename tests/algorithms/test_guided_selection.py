@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from pytest import approx
 
+from simfl import InputError
 from simfl.algorithms import FedAvg, Objective, Oort, Pisces, PiscesSelector
 from simfl.algorithms.selection.guided import best_first
 from simfl.algorithms.selection.oort import paced, scores_of
@@ -157,7 +158,42 @@ def test_pisces_may_be_given_another_selector(simulate):
     entry = {"name": "pisces", "selection": "uniform"}
     settings = {"fleet": jobs_of(1, 2, 3, 4), "server": {"concurrency": 2}, "plan": True}
     assert not simulate(algorithms=[entry], **settings).outcome["approximate"]
-    assert simulate(algorithms=["pisces"], **settings).outcome["approximate"]
+    for own in ("pisces", entry | {"selection": None}):
+        assert simulate(algorithms=[own], **settings).outcome["approximate"]
+
+
+@pytest.mark.parametrize(
+    ("entry", "advice"),
+    [
+        ("oort", "like {name: fedavg, selection: oort}"),
+        ({"name": "fedavg", "selection": "oort", "penalty": 1}, "Write selection: {name: ..., penalty: ...}"),
+        ({"name": "pisces", "selection": "pisces", "exploration": 1}, "Write selection: {name: ..., exploration: ...}"),
+        ({"name": "fedavg", "upload": "topk", "share": 0.1}, "Write upload: {name: ..., share: ...}"),
+        ({"name": "fedavg", "concurrency": 2}, "Write server: {concurrency: ...}"),
+    ],
+)
+def test_a_key_in_the_wrong_place_is_shown_the_right_one(simulate, entry, advice):
+    with pytest.raises(InputError) as error:
+        simulate(algorithms=[entry], plan=True)
+    assert advice in str(error.value)
+
+
+@pytest.mark.parametrize("selection", ["oort", "pisces"])
+@pytest.mark.parametrize(
+    ("rule", "server", "trouble"),
+    [
+        ("fedavg", {}, {"availability": {"mean_on": "10 s", "mean_off": "1 s"}}),
+        ("fedavg", {}, {"availability": {"mean_on": "0.2 s", "mean_off": "0.02 s"}}),
+        ("fedasync", {"max_staleness": 12, "on_stale": "interrupt"}, {"link": {"down": "1 B/s"}}),
+    ],
+)
+def test_clients_that_always_fail_get_less_than_their_share(simulate, selection, rule, server, trouble):
+    """They are a tenth of the fleet, and their jobs would take 100 s or more."""
+    fleet = [{"count": 18, "device": {"seconds_per_sample": 0.2}}, *clients(20, count=2, **trouble)]
+    settings = {"fleet": fleet, "server": {"concurrency": 5} | server, "stop": {"uploads": 600}}
+    jobs = simulate(algorithms=[{"name": rule, "selection": selection}], plan=True, **settings).updates
+    troubled = jobs[jobs["client"] >= 18]
+    assert set(troubled["outcome"]) - {"unfinished"} == {"failed"} and len(troubled) < 0.06 * len(jobs)
 
 
 @pytest.mark.parametrize("selection", ["oort", "pisces"])

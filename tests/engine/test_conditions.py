@@ -170,7 +170,7 @@ def test_a_restless_fleet_plans_as_it_runs_however_often_it_is_evaluated(simulat
     }
     run = simulate(evaluate={"every": "0.05 s"}, **settings)
     assert run.outcome["failed"] > 0
-    assert run.files["updates.csv"] == simulate(plan=True, **settings).files["updates.csv"]
+    assert run.timeline.equals(simulate(plan=True, **settings).timeline)
 
 
 @pytest.mark.parametrize(

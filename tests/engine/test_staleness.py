@@ -79,7 +79,7 @@ def test_no_applied_update_is_past_the_bound_and_the_plan_is_exact(simulate, pol
     run = simulate(**settings)
     assert run.outcome["status"] == "done"
     assert run.updates.query("outcome == 'applied'").staleness.max() == bound
-    assert run.files["updates.csv"] == simulate(plan=True, **settings).files["updates.csv"]
+    assert run.timeline.equals(simulate(plan=True, **settings).timeline)
 
 
 @pytest.mark.parametrize("policy", ["wait", "interrupt"])

@@ -184,7 +184,7 @@ def test_a_run_that_only_fails_is_stalled(simulate):
 def test_a_plan_is_the_timeline_of_the_run(simulate, algorithm):
     settings = {"algorithms": [algorithm], "server": {"max_staleness": 2, "concurrency": 2}}
     plan = simulate(plan=True, **settings)
-    assert plan.files["updates.csv"] == simulate(**settings).files["updates.csv"]
+    assert plan.timeline.equals(simulate(**settings).timeline)
     assert not plan.outcome["approximate"]
 
 

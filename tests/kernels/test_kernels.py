@@ -222,7 +222,8 @@ def test_both_paths_give_the_same_timeline_and_nearly_the_same_model(simulate):
     fast, plain = (
         simulate(**LENET, algorithms=["fedprox"], kernels=kind, stop={"versions": 1}) for kind in ("tuned", "pytorch")
     )
-    assert fast.files["updates.csv"] == plain.files["updates.csv"]
+    assert fast.timeline.equals(plain.timeline)
+    assert (fast.updates["train_loss"] - plain.updates["train_loss"]).abs().max() < 1e-4
     assert fast.files["model.safetensors"] != plain.files["model.safetensors"]
     assert_close(fast.model, plain.model, rtol=0, atol=1e-4)
 

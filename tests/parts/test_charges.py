@@ -258,9 +258,9 @@ def test_a_run_with_a_codec_resumes_exactly_and_its_plan_is_exact(simulate, work
     changes = {"algorithms": [{"name": FedAvg, "upload": Noisy}], "fleet": fleet}
     with pytest.raises(KeyboardInterrupt):
         simulate(folder=tmp_path, progress=InterruptAfter(10), checkpoint_every_s=0, **changes)
-    files = simulate(folder=tmp_path, pool=workers, **changes).files
-    assert files == simulate(**changes).files
-    assert files["updates.csv"] == simulate(plan=True, **changes).files["updates.csv"]
+    resumed = simulate(folder=tmp_path, pool=workers, **changes)
+    assert resumed.files == simulate(**changes).files
+    assert resumed.timeline.equals(simulate(plan=True, **changes).timeline)
 
 
 def test_a_codec_must_return_a_payload(simulate):

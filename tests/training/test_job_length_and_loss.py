@@ -10,7 +10,7 @@ from torch.nn.functional import cross_entropy
 
 import simfl
 from simfl.algorithms import FedAsync, Objective, Routine
-from tests.support import clients, jobs_of, tiny
+from tests.support import RunFolder, clients, jobs_of, tiny
 
 
 def test_steps_go_on_through_reshuffled_epochs(simulate):
@@ -45,11 +45,34 @@ def test_the_nearer_length_wins_also_when_written_out(scenario, tmp_path, train,
         ({"train": {"steps": 0}}, "greater than or equal to 1"),
         ({"train": {"steps": 10**9}}, "less than or equal to 10000000"),
         ({"algorithms": [{"name": "fedavg", "steps": 3}], "sweep": {"train.epochs": [1, 2]}}, "sets its own"),
+        ({"sweep": {"train.epochs": [1, 2], "train.steps": [2, 4]}}, "Sweep only one"),
     ],
 )
 def test_a_length_that_makes_no_sense_is_refused(scenario, tmp_path, changes, reason):
     with pytest.raises(simfl.InputError, match=reason):
         simfl.plan(scenario(**changes), tmp_path)
+
+
+@pytest.mark.parametrize(("beside", "inside"), [("lr", "lr"), ("steps", "epochs")])
+def test_a_key_that_is_set_beside_train_and_inside_it_is_warned_of(scenario, tmp_path, beside, inside):
+    results = simfl.plan(scenario(algorithms=[{"name": "fedavg", beside: 2, "train": {inside: 1}}]), tmp_path)
+    [warning] = RunFolder(tmp_path / results.runs["path"][0]).outcome["warnings"]
+    assert f"fedavg's train.{inside} has no effect" in warning
+
+
+def test_a_jobs_epochs_follow_the_steps_that_a_rule_sets(simulate):
+    """Six steps are two epochs here, so the request comes after three, whatever `train.epochs` says."""
+    rule = {"name": "fedcompass", "min_steps": 6, "max_steps": 6, "routine": {"name": "refresh", "request": "first"}}
+    first = simulate(algorithms=[rule], train={"batch_size": 16, "epochs": 10}, plan=True).arrived.iloc[0]
+    assert (first["last_slot"], first["request_s"]) == approx((1, 40 * 0.01))
+
+
+def test_a_loss_that_is_taken_for_a_number_says_how_to_read_it(simulate):
+    class Hasty(FedAsync):
+        def on_arrival(self, server, update):
+            float(update.train_loss)
+
+    assert "server.graph.read" in (simulate(algorithms=[Hasty], ok=False).path / "error.txt").read_text()
 
 
 class Listening(FedAsync):
