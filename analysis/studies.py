@@ -8,6 +8,7 @@ import simfl
 
 KEPT = {
     "staleness": ["summary.csv", "summary.md", "time_to_target.*", "time_to_accuracy.png", "staleness_by_device.png"],
+    "stragglers": ["summary.csv", "summary.md", "time_split.csv", "time_to_accuracy.png"],
     "fedasmu": ["summary.csv", "time_to_accuracy.csv", "time_to_accuracy.png", "requests.png"],
 }
 
