@@ -346,4 +346,5 @@ def test_each_learns_and_resumes_exactly_on_workers(simulate, workers, tmp_path,
     run = simulate(**settings)
     assert simulate(folder=tmp_path, pool=workers, **settings).files == run.files
     assert run.curve.loss.iloc[-1] < run.curve.loss[0]
-    assert not run.outcome["warnings"]
+    warns_of_one_board = ["one board with no transfers" in each for each in run.outcome["warnings"]]
+    assert warns_of_one_board == ([True] if algorithm["name"] == "centralized" else [])

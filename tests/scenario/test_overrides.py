@@ -60,7 +60,7 @@ def refusal(scenario, overrides):
 @pytest.mark.parametrize(
     "overrides",
     [
-        *({"algorithms": [name]} for name in ("mime", "oort", "fedper", "fedadagrad", "ditto")),
+        *({"algorithms": [name]} for name in ("mime", "refl", "fedper", "fedadagrad", "ditto")),
         {"compression": "top-k"},
         {"privacy": 1},
         {"server.selection": "random"},
