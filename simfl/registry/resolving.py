@@ -117,10 +117,11 @@ def resolve(entry: AlgorithmEntry, train: Train, document: Document, keys: KeyPa
     with document.blame(*keys, "train"):
         nested = Train.model_validate(given.pop("train", {})).model_dump(exclude_unset=True)
     own_server = given.pop("server", None)
-    for key in (key for key in nested if given.keys() & (JOB_LENGTHS if key in JOB_LENGTHS else [key])):
-        warnings.append(f"{entry.label}'s train.{key} has no effect, since the key beside 'train' wins.")
-    own_train_keys = {*nested, *given}
-    own_train_keys.update(JOB_LENGTHS if own_train_keys.intersection(JOB_LENGTHS) else ())
+    beside = _decided_by(given)
+    for key in nested:
+        if key in beside:
+            warnings.append(f"{entry.label}'s train.{key} has no effect, since the key beside 'train' wins.")
+    own_train_keys = beside | _decided_by(nested)
     train = take(Train, reduce(overlaid, [preset.train, train.model_dump(exclude_unset=True), nested], {}))
     for key, value in given.items():
         unknown = unknown_key(f"{entry.name} setting", key, value, set(_valid_keys(preset)))
@@ -140,6 +141,11 @@ def resolve(entry: AlgorithmEntry, train: Train, document: Document, keys: KeyPa
         check_parts(algorithm)
     code = [*(part for part in algorithm.parts if is_users(type(part))), *map(installed().get, names)]
     return Resolved(algorithm, train, own_train_keys, own_server, preset, written_out, code, warnings)
+
+
+def _decided_by(keys: Collection[str]) -> set[str]:
+    """These keys of `train`, and both lengths of a job if either is among them."""
+    return {*keys, *(JOB_LENGTHS if any(key in JOB_LENGTHS for key in keys) else ())}
 
 
 def _valid_keys(preset: Preset) -> list[str]:

@@ -44,7 +44,9 @@ class Guided(Selector):
             self._unread[update.client] = update.shard_size, update.rms_loss
 
     def on_job_end(self, server: Server, job: Job) -> None:
-        self._trusts[self._try(job.client)] /= 2 if job.outcome == "failed" else 1
+        row = self._try(job.client)
+        if job.outcome == "failed":
+            self._trusts[row] /= 2
 
     def _try(self, client: int) -> int:
         row = self._rows.setdefault(client, len(self._rows))
