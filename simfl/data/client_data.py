@@ -11,7 +11,7 @@ from simfl.errors import InputError
 from simfl.files import Inputs
 from simfl.randomness import stream
 from simfl.reading.text import decode_text
-from simfl.scenario.data import Tasks
+from simfl.scenario.partition import Tasks
 from simfl.scenario.schema import Scenario
 
 
@@ -39,6 +39,8 @@ class DataSource:
         self.shard_sizes = shard_sizes or list(map(len, shards))
         """The most that each trains on in one job."""
         self.largest_shard_size = max(self.shard_sizes)
+        self.test_clients: Indices | None = None
+        """The client of each test sample, or -1 for none, if the clients have test samples of their own."""
 
     def shard(self, client: int, uploads: int) -> Indices:
         """The samples of a client's job, after it has made so many uploads."""

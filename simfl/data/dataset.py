@@ -37,6 +37,8 @@ class Dataset:
     class_names: tuple[str, ...] = ()
     owners: NDArray[np.int64] | None = None
     """Each training sample's client, if the data has clients of its own."""
+    test_owners: NDArray[np.int64] | None = None
+    """Each test sample's client under the same numbers, or -1 if that has no training sample."""
     origins: NDArray[np.int64] | None = None
     """Each training sample's place in its source, if some of that were held out or left out."""
     source_count: int | None = None
@@ -54,6 +56,10 @@ class Dataset:
     """What stands for a missing value in each of a table's columns of numbers."""
     warnings: tuple[str, ...] = ()
     """What a user should know about this data before a run, in whole sentences."""
+
+    @property
+    def is_regression(self) -> bool:
+        return self.y_train.dtype.kind == "f"
 
     @property
     def is_text(self) -> bool:

@@ -14,7 +14,7 @@ from simfl.data.dataset import Dataset, as_texts, numbered
 from simfl.errors import InputError
 from simfl.randomness import stream
 from simfl.reading.delimited import Row, require_table
-from simfl.scenario.data import Partition
+from simfl.scenario.partition import Partition
 
 Indices = NDArray[np.int64]
 _COLUMNS = ("sample", "client")

@@ -1,4 +1,4 @@
-"""The `data`, `partition` and `tasks` keys."""
+"""The `data` key."""
 
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -6,7 +6,6 @@ from typing import Annotated, Any, Literal
 from pydantic import (
     BeforeValidator,
     Field,
-    PositiveFloat,
     ValidationError,
     ValidatorFunctionWrapHandler,
     WrapValidator,
@@ -14,7 +13,7 @@ from pydantic import (
 )
 
 from simfl.errors import InputError
-from simfl.scenario.settings import Count, FileOrFolder, Folder, InputFile, NameOrCode, Natural, SettingError, Settings
+from simfl.scenario.settings import Count, FileOrFolder, Folder, NameOrCode, SettingError, Settings
 
 
 def _one_complaint(value: Any, check: ValidatorFunctionWrapHandler) -> Any:
@@ -40,6 +39,8 @@ class Data(Settings):
     path: FileOrFolder | None = None
     cache: Folder | None = None
     test_path: FileOrFolder | None = None
+    task: Literal["classification", "regression"] | None = None
+    validation_share: float | None = Field(None, gt=0, lt=1)
     test_share: float | None = Field(None, gt=0, lt=1)
     classes: Count | None = None
     label: Column | None = None
@@ -56,12 +57,16 @@ class Data(Settings):
     checksum: str | None = None
 
     @property
+    def is_regression(self) -> bool:
+        return self.task == "regression"
+
+    @property
     def paths(self) -> list[Path]:
         return [path for path in (self.path, self.test_path) if path]
 
     @classmethod
     def key_of_bare(cls, value: Any) -> str:
-        return "path" if _is_like_a_path(value) and ".py:" not in str(value) else "name"
+        return "path" if is_like_a_path(value) and ".py:" not in str(value) else "name"
 
     @model_validator(mode="before")
     @classmethod
@@ -78,55 +83,5 @@ class Data(Settings):
             raise SettingError("test_path", "this goes with a 'path'.")
 
 
-class Partition(Settings):
-    """How the training set is divided among the clients."""
-
-    shorthand = "kind"
-
-    kind: Literal["iid", "dirichlet", "shards", "natural", "file"] = "iid"
-    alpha: PositiveFloat | None = None
-    balanced: bool | None = None
-    shards_per_client: Count | None = None
-    path: InputFile | None = None
-
-    @classmethod
-    def key_of_bare(cls, value: Any) -> str:
-        return "path" if _is_like_a_path(value) else "kind"
-
-    def model_post_init(self, context: Any) -> None:
-        if self.path and "kind" not in self.model_fields_set:
-            vars(self)["kind"] = "file"
-        if self.kind == "file" and not self.path:
-            raise SettingError("path", "name the file that holds the split.")
-        for kind, key, default in [
-            ("dirichlet", "alpha", 0.5),
-            ("dirichlet", "balanced", None),  # Not False, which would change the keys of finished runs.
-            ("shards", "shards_per_client", 2),
-            ("file", "path", 0),
-        ]:
-            if self.kind == kind and getattr(self, key) is None:
-                vars(self)[key] = default
-            elif self.kind != kind and getattr(self, key) is not None:
-                raise SettingError(key, f"this goes with 'kind: {kind}', and the kind here is {self.kind}.")
-
-
-class Tasks(Settings):
-    """Class-incremental streams."""
-
-    count: Count
-    private_classes: Natural
-    shared_classes: Natural
-    rounds: Count = 5
-    samples_per_class: Count | None = None
-    test_samples_per_class: Count | None = None
-
-    def model_post_init(self, context: Any) -> None:
-        classes = self.private_classes + self.shared_classes
-        if classes % self.count or classes < 2 * self.count:
-            raise InputError(
-                f"a client's {classes} private and shared classes must make {self.count} equal tasks of at least two."
-            )
-
-
-def _is_like_a_path(value: Any) -> bool:
+def is_like_a_path(value: Any) -> bool:
     return isinstance(value, Path) or (isinstance(value, str) and any(mark in value for mark in "./\\"))

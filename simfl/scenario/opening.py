@@ -10,9 +10,10 @@ from typing import Any, get_args
 
 from simfl.errors import InputError, naming, unknown_name
 from simfl.reading.yaml import KeyPath, parse_yaml
-from simfl.scenario.data import Data, Partition
+from simfl.scenario.data import Data
 from simfl.scenario.document import Document
 from simfl.scenario.fleet import Availability, Bandwidth, Device, Network, Slowdown, Speed
+from simfl.scenario.partition import Partition
 from simfl.scenario.schema import JOB_LENGTHS, AlgorithmEntry, InjectedStaleness, Scenario, Server, Train
 from simfl.scenario.settings import Settings, find_key, plain_key, respelt, with_keys
 from simfl.usercode import short_name

@@ -16,8 +16,9 @@ from pydantic import (
 
 from simfl import limits
 from simfl.errors import InputError, unknown_name
-from simfl.scenario.data import Data, Partition, Tasks
+from simfl.scenario.data import Data
 from simfl.scenario.fleet import Group, Network
+from simfl.scenario.partition import Partition, Tasks
 from simfl.scenario.settings import (
     HUB_PREFIX,
     Count,

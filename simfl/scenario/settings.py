@@ -118,7 +118,8 @@ def respelt(value: Any, is_share: bool = False) -> Any:
 
 
 HUB_PREFIX = "hf:"
-_SHARES = {"target", "test_share", "jitter", "label_smoothing"}  # Elsewhere, 20% could mean several things.
+# Elsewhere, 20% could mean several things.
+_SHARES = {"target", "test_share", "validation_share", "jitter", "label_smoothing"}
 
 
 class SettingError(InputError):

@@ -5,7 +5,7 @@ from pytest import approx
 import simfl
 from simfl.data.partition import split
 from simfl.errors import InputError
-from simfl.scenario.data import Partition
+from simfl.scenario.partition import Partition
 
 
 def labels_of(classes, each):

@@ -9,7 +9,8 @@ import simfl
 from simfl.data.client_data import make_streams
 from simfl.data.sources import load_dataset
 from simfl.results.records import continual_measures
-from simfl.scenario.data import Data, Tasks
+from simfl.scenario.data import Data
+from simfl.scenario.partition import Tasks
 from tests.support import clients, tiny
 
 TASKS = {"count": 2, "private_classes": 2, "shared_classes": 2, "rounds": 3}
