@@ -1,39 +1,34 @@
-"""A labelled data set held in memory, and the way to it from samples as a reader finds them."""
+"""A labelled data set held in memory, and how the names of its classes and clients become numbers."""
 
 import hashlib
 import re
 import unicodedata
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from simfl import limits
-from simfl.errors import InputError, some_of
-from simfl.randomness import stream
-from simfl.scenario.settings import NUMBER
+from simfl.errors import InputError
 
 UNSEEN = -100
 """The label of a test sample whose class the training set lacks. No answer equals it, and PyTorch's losses skip it."""
-_IMAGE_CHANNELS = (1, 2, 3, 4)
 _ROWS_PER_PASS = 64
-_DEFAULT_TEST_SHARE = 0.2
-_SAMPLES_PER_CLASS = 10  # Where classes are this large on average, one of a single sample stands out.
-_FEW_CLASSES = 26  # An alphabet is still a likely set of classes.
-_WIDE_ROW = 200  # From here on, a row is likely to be a flattened image or an embedding.
 
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    """Inputs as stored (images as N x C x H x W), with labels from 0."""
+    """Inputs as stored: images as N x C x H x W, and series as N x C x T.
+
+    Labels are class numbers from 0. A regression's are float64, N x outputs, in the targets' own units.
+    """
 
     x_train: NDArray[Any]
-    y_train: NDArray[np.int64]
+    y_train: NDArray[Any]
     x_test: NDArray[Any]
-    y_test: NDArray[np.int64]
+    y_test: NDArray[Any]
     class_names: tuple[str, ...] = ()
     owners: NDArray[np.int64] | None = None
     """Each training sample's client, if the data has clients of its own."""
@@ -56,6 +51,12 @@ class Dataset:
     """What stands for a missing value in each of a table's columns of numbers."""
     warnings: tuple[str, ...] = ()
     """What a user should know about this data before a run, in whole sentences."""
+    x_validation: NDArray[Any] | None = None
+    y_validation: NDArray[Any] | None = None
+    target_names: tuple[str, ...] = ()
+    """The columns of a table that a regression predicts."""
+    is_test_held_out: bool = False
+    """Whether the test set was taken from the training samples' source."""
 
     @property
     def is_regression(self) -> bool:
@@ -65,13 +66,23 @@ class Dataset:
     def is_text(self) -> bool:
         return self.x_train.dtype.kind == "O"
 
+    @property
+    def is_series(self) -> bool:
+        return self.x_train.ndim == 3
+
     @cached_property
     def checksum(self) -> str:
-        digest = hashlib.sha256(repr((self.x_train.shape, self.class_names)).encode())
-        for array in (self.x_train, self.y_train, self.x_test, self._source_y_test, self.owners, self.origins):
-            if array is not None:
-                digest.update(repr(array.tolist()).encode() if array.dtype.kind == "O" else array.data)
-        return f"sha256:{digest.hexdigest()[:16]}"
+        """A second part, after a plus, stands for any validation set and any owners that came with the test set."""
+        arrays = (self.x_train, self.y_train, self.x_test, self._source_y_test, self.owners, self.origins)
+        first = f"sha256:{_digest((self.x_train.shape, self.class_names), arrays)}"
+        others = (self.x_validation, self.y_validation, None if self.is_test_held_out else self.test_owners)
+        if all(array is None for array in others):
+            return first
+        return f"{first}+{_digest([array is None for array in others], others)}"
+
+    def has_checksum(self, checksum: str) -> bool:
+        """The first part is enough, since stored scenarios may hold no more."""
+        return checksum in (self.checksum, self.checksum.partition("+")[0])
 
     @property
     def input_shape(self) -> tuple[int, ...]:
@@ -79,7 +90,24 @@ class Dataset:
 
     @cached_property
     def num_classes(self) -> int:
+        if self.is_regression:
+            raise InputError("this needs classes, and data with 'task: regression' has none.")
         return int(max(self.y_train.max(), self._source_y_test.max())) + 1
+
+    @property
+    def outputs(self) -> int:
+        """The number of targets, or of classes."""
+        return int(self.y_train.shape[1]) if self.is_regression else self.num_classes
+
+    @cached_property
+    def target_moments(self) -> tuple[NDArray[np.float64], NDArray[np.float64]] | None:
+        """Each target's mean and deviation over the training set, or None if the labels are classes."""
+        if not self.is_regression:
+            return None
+        shifted = self.y_train - self.y_train[0]  # So that rounding gives a constant no deviation.
+        deviation = shifted.std(axis=0)
+        deviation[deviation == 0] = 1
+        return self.y_train[0] + shifted.mean(axis=0), deviation
 
     @property
     def _source_y_test(self) -> NDArray[np.int64]:
@@ -92,21 +120,22 @@ class Dataset:
 
     @cached_property
     def channel_moments(self) -> tuple[NDArray[np.float32], NDArray[np.float32]] | None:
-        """The training images' mean and deviation, or None if these are not images."""
-        if self.x_train.ndim != 4:
+        """Each channel's mean and deviation over the training images or series, if these are still to be scaled."""
+        if self.x_train.ndim < 3 or self.scaling:
             return None
+        images = self.x_train[:, :, None] if self.is_series else self.x_train
         # In pieces: a float64 copy of the whole set would be eight times its size.
-        origin = self.x_train[0].mean(axis=(1, 2), keepdims=True, dtype=np.float64)
+        origin = images[0].mean(axis=(1, 2), keepdims=True, dtype=np.float64)
         total, squares = np.zeros((2, len(origin)))
         for start in range(0, len(self.x_train), _ROWS_PER_PASS):
-            piece = self.x_train[start : start + _ROWS_PER_PASS] - origin
+            piece = images[start : start + _ROWS_PER_PASS] - origin
             total += np.einsum("nchw->c", piece)
             squares += np.einsum("nchw,nchw->c", piece, piece)
         count = self.x_train.size / len(origin)
         deviation = np.sqrt(np.maximum(squares / count - (total / count) ** 2, 0))
         deviation[deviation == 0] = 1
-        mean = origin + (total / count)[:, None, None]
-        return mean.astype(np.float32), deviation[:, None, None].astype(np.float32)
+        mean, shape = origin.ravel() + total / count, (-1, 1) if self.is_series else (-1, 1, 1)
+        return mean.reshape(shape).astype(np.float32), deviation.reshape(shape).astype(np.float32)
 
     @cached_property
     def brightest(self) -> float:
@@ -117,118 +146,16 @@ class Dataset:
         return 255.0 if most > 1 else 1.0
 
 
-def dataset_from_arrays(x_train: Any, y_train: Any, x_test: Any, y_test: Any) -> Dataset:
-    """Check the arrays, and bring images into channels-first order."""
-    dataset = Dataset(
-        _inputs("x_train", x_train),
-        _labels("y_train", y_train, len(x_train)),
-        _inputs("x_test", x_test),
-        _labels("y_test", y_test, len(x_test)),
-    )
-    if dataset.x_test.shape[1:] != dataset.input_shape:
-        shapes = f"{np.shape(x_train)[1:]} and {np.shape(x_test)[1:]}"
-        raise InputError(f"the samples of x_train and x_test differ in shape: {shapes}.")
-    return dataset
-
-
-def _inputs(name: str, values: Any) -> NDArray[Any]:
-    inputs = np.asarray(values)
-    if inputs.ndim == 1 and inputs.dtype.kind in "OU" and all(isinstance(each, str) for each in inputs):
-        return inputs.astype(object)
-    if inputs.ndim < 2 or inputs.size == 0 or inputs.dtype.kind not in "biuf":
-        raise InputError(f"{name} must hold a row of numbers for each sample; its shape is {inputs.shape}.")
-    if inputs.dtype.kind == "f" and not np.isfinite(inputs).all():
-        raise InputError(f"{name} holds NaN or infinite values. Fill them in, or leave those samples out.")
-    if inputs.ndim == 3:
-        inputs = inputs[:, None]
-    elif inputs.ndim == 4 and inputs.shape[3] in _IMAGE_CHANNELS and inputs.shape[3] < inputs.shape[1]:
-        inputs = inputs.transpose(0, 3, 1, 2)
-    return np.require(inputs, np.uint8 if inputs.dtype == np.uint8 else np.float32, ["C", "W"])
-
-
-def _labels(name: str, values: Any, sample_count: int) -> NDArray[np.int64]:
-    labels = np.asarray(values)
-    if labels.shape not in [(sample_count,), (sample_count, 1)]:
-        raise InputError(f"{name} must hold one label for each of {sample_count} samples, not {labels.shape}.")
-    if labels.dtype.kind not in "biuf" or not (np.isfinite(labels) & (labels >= 0) & (labels % 1 == 0)).all():
-        raise InputError(f"{name} must hold class numbers: whole numbers from 0.")
-    limits.check(f"{name} must number its classes from 0. Its highest", int(labels.max(initial=0)), limits.CLASSES)
-    return labels.reshape(-1).astype(np.int64)
-
-
-@dataclass(frozen=True, eq=False)
-class Labelled:
-    inputs: NDArray[Any]
-    """Numbers, or one text for each sample."""
-    labels: NDArray[Any]
-    """Class numbers, or names."""
-    clients: NDArray[Any] | None = None
-
-    def __getitem__(self, chosen: NDArray[Any]) -> "Labelled":
-        return Labelled(
-            self.inputs[chosen], self.labels[chosen], None if self.clients is None else self.clients[chosen]
-        )
-
-
-Parts = tuple[Labelled, Labelled | None]
-"""The training samples, and the test samples if there are any."""
+def _digest(heading: object, arrays: Sequence[NDArray[Any] | None]) -> str:
+    digest = hashlib.sha256(repr(heading).encode())
+    for array in arrays:
+        if array is not None:
+            digest.update(repr(array.tolist()).encode() if array.dtype.kind == "O" else array.data)
+    return digest.hexdigest()[:16]
 
 
 def as_texts(texts: Sequence[str]) -> NDArray[Any]:
     return np.array(texts, dtype=object)  # Fixed-width strings would all be as long as the longest.
-
-
-def assemble(
-    train: Labelled, test: Labelled | None, test_share: float | None, lines: NDArray[np.int64] | None = None
-) -> Dataset:
-    """`lines` are those of the training samples in their file, for messages."""
-    if not len(train.labels) or (test and not len(test.labels)):
-        raise InputError("it holds no samples.")
-    if test and test_share:
-        raise InputError("this data has a test set already. Leave test_share out.")
-    if train.clients is not None and train.clients.shape != (len(train.labels),):
-        raise InputError(f"{len(train.labels)} training samples need one client each, not {train.clients.shape}.")
-    origins = source_count = None
-    if test is None:
-        is_held_out = hold_out(train.labels, train.clients, test_share)
-        origins, source_count = np.flatnonzero(~is_held_out), len(is_held_out)
-        train, test = train[~is_held_out], train[is_held_out]
-    dataset = _with_classes(train, test)
-    return replace(
-        dataset,
-        owners=None if train.clients is None else numbered(train.clients)[1],
-        origins=origins,
-        source_count=source_count,
-        warnings=_rare_classes(dataset, lines) + dataset.warnings,
-    )
-
-
-def _with_classes(train: Labelled, test: Labelled) -> Dataset:
-    """Only the training set's names get a number, so a class that it lacks leaves the model as it is."""
-    names: tuple[str, ...] = ()
-    y_train, y_test = train.labels, test.labels
-    if y_train.dtype.kind in "OU":
-        labels = np.concatenate([y_train, y_test], axis=None, dtype=object)
-        if any(label is None or label != label for label in set(labels)):  # As pandas gives an empty cell.
-            raise InputError("some labels are None or NaN. Leave those samples out.")
-        names, numbers = numbered(labels, known=y_train.size)
-        y_train, y_test = np.split(numbers, [y_train.size])
-    dataset = replace(dataset_from_arrays(train.inputs, y_train, test.inputs, y_test), class_names=names)
-    is_unseen = ~np.isin(dataset.y_test, dataset.y_train)
-    if not is_unseen.any():
-        return dataset
-    given = test.labels.ravel() if names else dataset.y_test
-    if is_unseen.all():
-        raise InputError(
-            f"no class of the test set, such as {given.item(0)!r}, is among those of the training set, "
-            f"such as {train.labels.item(0)!r}. Write the labels of both alike."
-        )
-    return replace(
-        dataset,
-        y_test=np.where(is_unseen, UNSEEN, dataset.y_test),
-        given_y_test=None if names else given,
-        warnings=_unseen_classes(given[is_unseen], len(given)),
-    )
 
 
 def numbered(written: NDArray[Any], known: int | None = None) -> tuple[tuple[str, ...], NDArray[np.int64]]:
@@ -247,62 +174,3 @@ def numbered(written: NDArray[Any], known: int | None = None) -> tuple[tuple[str
 def _in_natural_order(name: str) -> tuple[list[Any], str]:
     pieces = re.split(r"(^-?\d{1,18}|\d{1,18})", name)
     return [int(piece) if at % 2 else piece for at, piece in enumerate(pieces)], name
-
-
-def hold_out(labels: NDArray[Any], clients: NDArray[Any] | None, share: float | None) -> NDArray[np.bool_]:
-    """The same share of each class, and the same samples under every seed. Each client keeps at least one."""
-    order = stream(0, "test split").permutation(len(labels))
-    if clients is not None:
-        order = np.delete(order, np.unique(numbered(clients)[1][order], return_index=True)[1])
-    classes = numbered(labels.reshape(len(labels), -1)[:, 0])[1]
-    counts = np.bincount(classes)
-    wanted = np.minimum(np.rint((share or _DEFAULT_TEST_SHARE) * counts), counts - 1)
-    order = order[np.argsort(classes[order], kind="stable")]
-    ranks = np.arange(len(order)) - np.searchsorted(classes[order], classes[order])  # Each within its class.
-    is_held_out = np.zeros(len(labels), bool)
-    is_held_out[order[ranks < wanted[classes[order]]]] = True
-    if not is_held_out.any():
-        raise InputError("there are too few samples of each class to hold out a test set. Is the label a class?")
-    return is_held_out
-
-
-def _rare_classes(dataset: Dataset, lines: NDArray[np.int64] | None) -> tuple[str, ...]:
-    """A warning on classes of one sample. `lines` are those of the training samples in their file, if it has any."""
-    counts = np.bincount(dataset.y_train)
-    lone = np.flatnonzero(counts[dataset.y_train] == 1)
-    if not len(lone) or len(dataset.y_train) + len(dataset.y_test) < _SAMPLES_PER_CLASS * np.count_nonzero(counts):
-        return ()
-    names = dataset.class_names or range(len(counts))
-    found = [repr(names[dataset.y_train[n]]) + ("" if lines is None else f" (line {lines[n]})") for n in lone]
-    return (
-        f"A class with only one training sample is too rare to learn: {some_of(found)}. "
-        "If that is a note, a total or a slip, remove it or correct it.",
-    )
-
-
-def _unseen_classes(unseen_labels: NDArray[Any], test_count: int) -> tuple[str, ...]:
-    """`unseen_labels` has the name or number of each test sample whose class the training set lacks."""
-    names = some_of([repr(label) for label in dict.fromkeys(unseen_labels.tolist())])
-    return (
-        f"{len(unseen_labels):,} of the {test_count:,} test samples have a class that the training set lacks: {names}. "
-        f"They count as wrong, so accuracy cannot pass {1 - len(unseen_labels) / test_count:.1%}, and the loss "
-        "leaves them out. If that is not meant, correct their labels or remove them.",
-    )
-
-
-def like_a_quantity(dataset: Dataset) -> tuple[str, ...]:
-    """Many numbers as labels are doubtful for a few features, and for any input if they skip most of their range."""
-    if not all(re.fullmatch(NUMBER, name) for name in dataset.class_names):
-        return ()
-    values = sorted(float(name.replace(",", ".")) for name in dataset.class_names)
-    values = values or list(map(float, np.flatnonzero(np.bincount(dataset.y_train))))
-    width = len({column.partition("=")[0] for column in dataset.columns}) or dataset.input_shape[0]
-    has_few_features = len(dataset.input_shape) == 1 and not dataset.vocabulary_size and width < _WIDE_ROW
-    if len(values) <= _FEW_CLASSES or not (has_few_features or values[-1] > 2 * len(values)):
-        return ()
-    return (
-        f"The label has {len(values):,} different numbers from {values[0]:.9g} to {values[-1]:.9g}, "
-        "and looks like a quantity. simfl takes each number as a class, so a near miss counts as wrong. "
-        "If it is a quantity, group its values into a few ranges. "
-        f"If they are classes, set data.classes to {len(values)}, which ends this warning.",
-    )

@@ -13,11 +13,14 @@ from filelock import FileLock
 from platformdirs import site_data_dir, user_cache_path
 
 from simfl.data import text
-from simfl.data.dataset import Dataset, Labelled, Parts, assemble, like_a_quantity
+from simfl.data.assembly import assemble
+from simfl.data.dataset import Dataset
 from simfl.data.formats.arrays import from_objects, idx_files, read_idx_folder, read_npz
 from simfl.data.formats.images import grey_if_all_are, read_images
 from simfl.data.formats.leaf import leaf_files, read_leaf
 from simfl.data.formats.tabular import load_table
+from simfl.data.labelled import Labelled, Parts
+from simfl.data.labels import like_a_quantity
 from simfl.errors import InputError, RunError, describe, naming, unknown_name
 from simfl.files import Inputs, content_digest
 from simfl.models.hub.finding import locate
@@ -65,11 +68,13 @@ class DataSpec:
 
 def load_dataset(data: Data, hub_name: str | None = None) -> Dataset:
     dataset = load_untokenised(data)
-    if data.checksum and data.checksum != dataset.checksum:
+    if data.checksum and not dataset.has_checksum(data.checksum):
         raise InputError(
             f"the data has changed, or is random: its checksum is {dataset.checksum}, not {data.checksum}."
         )
     dataset = _tokenised(dataset, data, hub_name)
+    if data.is_regression:
+        return dataset
     if data.classes is None:
         return replace(dataset, warnings=dataset.warnings + like_a_quantity(dataset))
     if data.classes != (count := len(np.unique(dataset.y_train))):
@@ -79,7 +84,7 @@ def load_dataset(data: Data, hub_name: str | None = None) -> Dataset:
 
 def _tokenised(dataset: Dataset, data: Data, hub_name: str | None) -> Dataset:
     if data.tokens == "numbers":
-        return text.as_numbered(dataset)
+        return text.as_numbered(dataset, data)
     if not dataset.is_text:
         _refuse(data, _TEXT_KEYS, "text")
         return dataset
@@ -93,10 +98,10 @@ def load_untokenised(data: Data) -> Dataset:
     _refuse(data, _TABLE_KEYS, "a table")
     if data.path:
         with naming(data.path):
-            return assemble(*_read_files(data, data.path), data.test_share)
+            return assemble(_read_files(data, data.path), data)
     _refuse(data, ("image_size",), "a folder of images")
     reference = split_reference(str(data.name))
-    return assemble(*(_call(*reference) if reference else _read_named(str(data.name), data.cache)), data.test_share)
+    return assemble(_call(*reference) if reference else _read_named(str(data.name), data.cache), data)
 
 
 def _read_files(data: Data, path: Path) -> Parts:
@@ -107,18 +112,34 @@ def _read_files(data: Data, path: Path) -> Parts:
         read = read_npz
     elif path.is_dir() and idx_files(path):
         read = read_idx_folder
+    elif _is_leaf(path):
+        read = partial(read_leaf, data=data)
     else:
-        read = read_leaf if _is_leaf(path) else partial(read_images, size=data.image_size)
-    train, test = read(path)
-    if data.test_path:
-        other, its_test = read(data.test_path)
-        if test or its_test:
-            raise InputError("this data has a test set already. Leave test_path out.")
-        test = other
-    if isinstance(read, partial):
-        return grey_if_all_are(train, test)
+        return _read_image_folders(data, path)
+    parts = _with_test_path(read, path, data.test_path)
     _refuse(data, ("image_size",), "a folder of images")
-    return train, test
+    return parts
+
+
+def _read_image_folders(data: Data, path: Path) -> Parts:
+    if data.is_regression:
+        raise InputError("a folder of images gives classes, and no numbers to predict. For regression, give an .npz.")
+    if data.kind == "series":
+        raise InputError("a folder is read as images. For series, give an .npz or a .csv.")
+    parts = _with_test_path(partial(read_images, size=data.image_size), path, data.test_path)
+    return grey_if_all_are(parts.train, parts.test)
+
+
+def _with_test_path(read: Callable[[Path], Parts], path: Path, test_path: Path | None) -> Parts:
+    parts = read(path)
+    if not test_path:
+        return parts
+    other = read(test_path)
+    if parts.test or other.test:
+        raise InputError("this data has a test set already. Leave test_path out.")
+    if other.validation:
+        raise InputError(f"{test_path} holds a validation set. Put that beside the training set.")
+    return parts._replace(test=other.train)
 
 
 def _is_leaf(path: Path) -> bool:
@@ -189,4 +210,4 @@ def _from_torchvision(name: str, cache: Path) -> Parts:
 def _read_torchvision(source: Callable[..., Any], cache: Path, download: bool) -> Parts:
     parts = (source(cache, train=is_train, download=download) for is_train in (True, False))
     train, test = (Labelled(np.asarray(part.data), np.asarray(part.targets)) for part in parts)
-    return train, test
+    return Parts(train, test)

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from simfl.data.formats.arrays import CLIENTS_KEY, NPZ_KEYS, from_objects
+from simfl.data.formats.arrays import ARRAY_KEYS, as_arrays, from_objects
 from simfl.errors import InputError, RunError, naming
 from simfl.files import check_folder_destination, replacing
 from simfl.models.seeding import seeded_globals
@@ -116,20 +116,15 @@ def _saved(data: Any, folder: Path) -> Any:
     """As a file in the result folder, from which any worker reads it."""
     settings = {}
     if isinstance(data, Mapping):
-        settings = {key: value for key, value in data.items() if key not in (*NPZ_KEYS, CLIENTS_KEY)}
+        settings = {key: value for key, value in data.items() if key not in ARRAY_KEYS}
         data = {key: value for key, value in data.items() if key not in settings}
         if not data:
             return settings
     if isinstance(data, str | Path):
         return data
     with naming("data"), seeded_globals(0):
-        train, test = from_objects(data() if callable(data) else data)
-    given = [train.inputs, train.labels, *([test.inputs, test.labels] if test else [None, None]), train.clients]
-    arrays = {
-        key: np.array(array.tolist()) if array.dtype.hasobject else array
-        for key, array in zip([*NPZ_KEYS, CLIENTS_KEY], given, strict=True)
-        if array is not None
-    }
+        given = as_arrays(from_objects(data() if callable(data) else data))
+    arrays = {key: np.array(array.tolist()) if array.dtype.hasobject else array for key, array in given.items()}
     if odd := [key for key, array in arrays.items() if array.dtype.hasobject]:
         raise InputError(f"data: {odd[0]} must hold numbers alone, or text alone.")
     path = folder.resolve() / _INPUTS_FOLDER / f"data-{fingerprint(arrays)}.npz"

@@ -40,6 +40,9 @@ class Data(Settings):
     cache: Folder | None = None
     test_path: FileOrFolder | None = None
     task: Literal["classification", "regression"] | None = None
+    kind: Literal["series", "images"] | None = None
+    channels: Literal["first", "last"] | None = None
+    window: Count | None = None
     validation_share: float | None = Field(None, gt=0, lt=1)
     test_share: float | None = Field(None, gt=0, lt=1)
     classes: Count | None = None
@@ -81,6 +84,10 @@ class Data(Settings):
             raise SettingError("test_path", "this must be a file if 'path' is one, and otherwise a folder.")
         if self.test_path and not self.path:
             raise SettingError("test_path", "this goes with a 'path'.")
+        if self.classes and self.is_regression:
+            raise SettingError("classes", "a regression has no classes. Leave this out, or 'task'.")
+        if self.channels and self.kind != "series":
+            raise SettingError("channels", "this goes with 'kind: series'.")
 
 
 def is_like_a_path(value: Any) -> bool:

@@ -57,7 +57,7 @@ def test_a_table_however_it_is_saved(table, text, encoding):
         ("dog", "cat.", "both 'cat' and 'cat.'"),
         ("dog", "?", "line 3: label is '\\?'"),
         ("weight", "", "line 2: .*without a name"),
-        ("dog", "0.25", "line 3: .*classifies"),
+        ("dog", "0.25", "line 3: .*data.task to regression"),
         ("dog", '"dog', "line 3: .*quote"),
         ("weight", "Height", "line 1: the column height appears twice"),
         ("label", "kind", "data.label"),

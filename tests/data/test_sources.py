@@ -13,7 +13,8 @@ import torch
 import torchvision
 from pytest import approx
 
-from simfl.data.dataset import dataset_from_arrays
+from simfl.data.assembly import assemble
+from simfl.data.labelled import Labelled, Parts
 from simfl.data.sources import load_dataset
 from simfl.errors import InputError
 from simfl.scenario.data import Data
@@ -97,7 +98,7 @@ def test_the_packaged_cut_is_balanced():
 def test_images_are_standardised_per_channel_with_the_training_set():
     train = np.random.default_rng(0).normal([10, 50, 200], [1, 5, 20], size=(1500, 8, 8, 3))
     test = train[:2] + 7
-    dataset = dataset_from_arrays(train, np.zeros(1500), test, [0, 1])
+    dataset = assemble(Parts(Labelled(train, np.zeros(1500)), Labelled(test, np.arange(2))), Data(name="own"))
     expected = (test - train.mean((0, 1, 2))) / train.std((0, 1, 2))
     samples = Samples(dataset, torch.device("cpu"))
     assert samples.as_inputs(samples.x_test).numpy() == approx(expected.transpose(0, 3, 1, 2), abs=1e-4)

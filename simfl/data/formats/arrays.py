@@ -5,21 +5,25 @@ import math
 import re
 import zipfile
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from torch import Tensor
+from torch import Tensor, float64
 from torch.utils.data import DataLoader, Dataset
 
 from simfl import limits
-from simfl.data.dataset import Labelled, Parts, as_texts
+from simfl.data.dataset import as_texts
+from simfl.data.labelled import Labelled, Parts
 from simfl.errors import InputError
 
-NPZ_KEYS = ("x_train", "y_train", "x_test", "y_test")
-CLIENTS_KEY = "client_train"
+_SETS = ("x_train", "y_train", "x_test", "y_test")
+_CLIENTS = ("client_train", "client_test")
+_VALIDATION, _SHORT_VALIDATION = ("x_validation", "y_validation"), ("x_val", "y_val")
+ARRAY_KEYS = (*_SETS, *_CLIENTS, *_VALIDATION, *_SHORT_VALIDATION)
 _IDX_NAME = re.compile(r"(train|t10k|test).*(images|labels).*idx\d", re.IGNORECASE)
 _IDX_TYPES = {8: "u1", 9: "i1", 11: ">i2", 12: ">i4", 13: ">f4", 14: ">f8"}
 _EXPECTED = (
@@ -35,23 +39,52 @@ def read_npz(path: Path) -> Parts:
         with np.load(path, allow_pickle=False) as archive:
             unpacked_bytes = sum(member.file_size for member in archive.zip.infolist())
             limits.check("it is too large. Its bytes, unpacked", unpacked_bytes, limits.DATA_BYTES)
-            needed = NPZ_KEYS if {"x_test", "y_test"} & set(archive) else NPZ_KEYS[:2]
+            has_test = bool({"x_test", "y_test"} & set(archive))
+            validation = _validation_keys(archive)
+            needed = _SETS if has_test else (*_SETS[:2], *validation)
             if missing := [key for key in needed if key not in archive]:
                 raise InputError(f"it lacks {', '.join(missing)}; it holds {', '.join(archive)}.")
-            if others := [key for key in archive if len(needed) == 2 and re.search("test|val", key, re.IGNORECASE)]:
-                raise InputError(f"it holds {others[0]}. A test set must be named x_test and y_test.")
+            others = [key for key in archive if key not in needed and re.search("test|val", key, re.IGNORECASE)]
+            if others and not has_test:
+                raise InputError(
+                    f"it holds {others[0]}. A test set must be named x_test and y_test, "
+                    "and a validation set x_validation and y_validation."
+                )
             arrays = {key: np.atleast_1d(archive[key]) for key in needed}
-            x_train, y_train = arrays["x_train"], arrays["y_train"]
-            if len(x_train) != len(y_train):
-                raise InputError(f"y_train must hold one label for each of {len(x_train)} samples, not {len(y_train)}.")
-            return _parts(arrays | {CLIENTS_KEY: archive.get(CLIENTS_KEY)})
+            arrays |= {key: archive[key] for key in _CLIENTS[:1] if key in archive}
+            warnings = []
+            for keys in (validation, _CLIENTS[1:]) if has_test else ():
+                try:  # Beside a test set, the file may hold any other arrays.
+                    arrays |= {key: np.atleast_1d(archive[key]) for key in keys if set(keys) & set(archive)}
+                except (KeyError, ValueError) as error:
+                    warnings.append(f"{path.name} gives no usable {' and '.join(keys)}: {error.args[0]}.")
+            return _parts(arrays)._replace(warnings=tuple(warnings))
     except (OSError, EOFError, ValueError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
         raise InputError(str(error)) from None
 
 
+def _validation_keys(keys: Collection[str]) -> tuple[str, ...]:
+    return next((pair for pair in (_VALIDATION, _SHORT_VALIDATION) if set(pair) & set(keys)), ())
+
+
 def _parts(arrays: Mapping[str, Any]) -> Parts:
-    train = Labelled(inputs=arrays["x_train"], labels=arrays["y_train"], clients=arrays.get(CLIENTS_KEY))
-    return train, Labelled(inputs=arrays["x_test"], labels=arrays["y_test"]) if "x_test" in arrays else None
+    def part(name: str) -> Labelled:
+        return Labelled(inputs=arrays[f"x_{name}"], labels=arrays[f"y_{name}"], clients=arrays.get(f"client_{name}"))
+
+    validation = next((part(name) for name in ("validation", "val") if f"x_{name}" in arrays), None)
+    return Parts(train=part("train"), test=part("test") if "x_test" in arrays else None, validation=validation)
+
+
+def as_arrays(parts: Parts) -> dict[str, NDArray[Any]]:
+    """Under the names that they have in an .npz."""
+    sets = {"train": parts.train, "test": parts.test, "validation": parts.validation}
+    arrays = {
+        f"{prefix}_{name}": array
+        for name, part in sets.items()
+        if part
+        for prefix, array in [("x", part.inputs), ("y", part.labels), ("client", part.clients)]
+    }
+    return {key: array for key in ARRAY_KEYS if (array := arrays.get(key)) is not None}
 
 
 def idx_files(folder: Path) -> dict[tuple[bool, str], Path]:
@@ -76,7 +109,7 @@ def read_idx_folder(folder: Path) -> Parts:
             raise InputError(f"{files[is_train, 'labels'].name} has {len(labels)} labels for {len(images)} images.")
         return Labelled(images, labels)
 
-    return read(True), None if all(is_train for is_train, _ in files) else read(False)
+    return Parts(read(True), None if all(is_train for is_train, _ in files) else read(False))
 
 
 def _read_idx(path: Path) -> NDArray[Any]:
@@ -95,17 +128,24 @@ def _read_idx(path: Path) -> NDArray[Any]:
 
 def from_objects(given: Any) -> Parts:
     if isinstance(given, Mapping):
-        if given.keys() - {CLIENTS_KEY} not in ({*NPZ_KEYS}, {*NPZ_KEYS[:2]}):
-            raise InputError(_EXPECTED)
-        return _parts({key: _array(values) for key, values in given.items()})
+        needed = {*(_SETS if given.keys() & {*_SETS[2:], "client_test"} else _SETS[:2]), *_validation_keys(given)}
+        if given.keys() - set(_CLIENTS) != needed:
+            raise InputError(
+                f"{_EXPECTED} A dict may also hold client_train, client_test, and x_validation with y_validation. "
+                f"This one holds {', '.join(map(str, given))}."
+            )
+        return _parts({key: _array(values, is_label=key.startswith("y_")) for key, values in given.items()})
     if isinstance(given, tuple) and len(given) == 4:
-        return from_objects(dict(zip(NPZ_KEYS, given, strict=True)))
+        return from_objects(dict(zip(_SETS, given, strict=True)))
     if isinstance(given, tuple) and len(given) == 2 and isinstance(given[0], Tensor | np.ndarray):
-        return from_objects(dict(zip(NPZ_KEYS, given, strict=False)))
+        return from_objects(dict(zip(_SETS, given, strict=False)))
     if isinstance(given, list) and len(given) == 2:  # As random_split gives.
         raise InputError("a list of two is unclear. Give (train, test), or ([one, other], None) for two clients.")
     train, test = given if isinstance(given, tuple) and len(given) == 2 else (given, None)
-    return _gather(train), None if test is None else _gather(test)
+    parts = Parts(_gather(train), None if test is None else _gather(test))
+    if parts.test and (parts.train.clients is None or not isinstance(test, list) or len(test) != len(train)):
+        return parts._replace(test=replace(parts.test, clients=None))  # Only lists of one length pair up.
+    return parts
 
 
 def _gather(source: Any) -> Labelled:
@@ -120,20 +160,21 @@ def _gather(source: Any) -> Labelled:
     if not all(parts) or not parts or not all(isinstance(each, tuple | list) and len(each) == 2 for each in samples):
         raise InputError("each Dataset must hold samples, and each sample must be an input and a label.")
     clients = np.repeat(np.arange(len(parts)), list(map(len, parts))) if by_client else None
-    return Labelled(_array([x for x, _ in samples]), _array([y for _, y in samples]), clients)
+    return Labelled(_array([x for x, _ in samples]), _array([y for _, y in samples], is_label=True), clients)
 
 
 def _samples(source: Any) -> Any:
     return (source[index] for index in range(len(source))) if hasattr(source, "__len__") else source
 
 
-def _array(values: Any) -> NDArray[Any]:
+def _array(values: Any, is_label: bool = False) -> NDArray[Any]:
     if isinstance(values, Tensor):
-        return (values.float() if values.is_floating_point() else values).numpy(force=True)
+        is_kept = not values.is_floating_point() or (is_label and values.dtype == float64)  # Targets keep every digit.
+        return (values if is_kept else values.float()).numpy(force=True)
     if isinstance(values, Sequence) and len(values):
         if isinstance(values[0], str):
             return as_texts(values)
-        arrays = [_array(each) if isinstance(each, Tensor) else np.asarray(each) for each in values]
+        arrays = [_array(each, is_label) if isinstance(each, Tensor) else np.asarray(each) for each in values]
         if len(shapes := {each.shape for each in arrays}) > 1:
             raise InputError(f"the samples differ in shape: {' and '.join(map(str, sorted(shapes)[:2]))}.")
         return np.stack(arrays)

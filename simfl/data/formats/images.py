@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
 from simfl import limits
-from simfl.data.dataset import Labelled, Parts, as_texts
+from simfl.data.dataset import as_texts
+from simfl.data.labelled import Labelled, Parts
 from simfl.errors import InputError, describe
 from simfl.files import subfolders, visible_files
 from simfl.reading.text import read_text
@@ -23,7 +24,7 @@ def read_images(folder: Path, size: int | None) -> Parts:
     parts = subfolders(folder)
     train = next((parts[name] for name in ("train", "training") if name in parts), None)
     if train is None:
-        return _load(_by_class(folder), size), None
+        return Parts(_load(_by_class(folder), size))
     others = [parts[name] for name in ("test", "testing", "val", "valid", "validation") if name in parts]
     # A test set without labels, such as Tiny-ImageNet's, gives way to the validation set.
     classes = subfolders(train).keys()
@@ -31,7 +32,7 @@ def read_images(folder: Path, size: int | None) -> Parts:
     if not labelled and len(parts) > 1:
         other = next(path for path in parts.values() if path != train)
         raise InputError(f"{other} is not a folder named test or val with the classes of {train.name}.")
-    return _load(_by_class(train), size), _load(_by_class(labelled[0]), size) if labelled else None
+    return Parts(_load(_by_class(train), size), _load(_by_class(labelled[0]), size) if labelled else None)
 
 
 def _is_listed(folder: Path) -> bool:
@@ -106,5 +107,5 @@ def _pixels(path: Path, size: int | None) -> NDArray[Any]:
 def grey_if_all_are(train: Labelled, test: Labelled | None) -> Parts:
     """One channel is enough if no image has any colour."""
     if any((image[:1] != image[1:]).any() for part in (train, test) if part for image in part.inputs):
-        return train, test
-    return Labelled(train.inputs[:, :1], train.labels), test and Labelled(test.inputs[:, :1], test.labels)
+        return Parts(train, test)
+    return Parts(Labelled(train.inputs[:, :1], train.labels), test and Labelled(test.inputs[:, :1], test.labels))

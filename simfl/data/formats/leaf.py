@@ -8,10 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from simfl import limits
-from simfl.data.dataset import Labelled, Parts, as_texts
+from simfl.data.dataset import as_texts
+from simfl.data.labelled import Labelled, Parts
 from simfl.errors import InputError
 from simfl.files import subfolders
 from simfl.reading.text import parse_json, read_text
+from simfl.scenario.data import Data
 from simfl.scenario.settings import NUMBER
 
 _FEMNIST_SIDE = 28
@@ -22,22 +24,22 @@ def leaf_files(path: Path) -> list[Path]:
     return [path] if path.is_file() else _json_files(subfolders(path).get("train", path))
 
 
-def read_leaf(path: Path) -> Parts:
+def read_leaf(path: Path, data: Data) -> Parts:
     parts = subfolders(path) if path.is_dir() else {}
     if not {"train", "test"} <= parts.keys():
         files = leaf_files(path)
         tests = [file for file in files if re.search("(?<![a-z])test", file.name.lower())]
         if 0 < len(tests) < len(files):
-            return _read([file for file in files if file not in tests]), _read(tests)
-        return _read(files), None
-    return _read(leaf_files(path)), _read(_json_files(parts["test"]))
+            return Parts(_read([file for file in files if file not in tests], data), _read(tests, data))
+        return Parts(_read(files, data))
+    return Parts(_read(leaf_files(path), data), _read(_json_files(parts["test"]), data))
 
 
 def _json_files(folder: Path) -> list[Path]:
     return [path for path in sorted(folder.iterdir()) if path.suffix.lower() == ".json" and path.name[0] != "."]
 
 
-def _read(files: list[Path]) -> Labelled:
+def _read(files: list[Path], data: Data) -> Labelled:
     inputs, labels, users = [], [], []
     for file in files:
         content = parse_json(read_text(file, limits.DATA_FILE_BYTES), file.name)
@@ -54,9 +56,16 @@ def _read(files: list[Path]) -> Labelled:
             raise InputError(f"{file.name} is not LEAF's: 'user_data' must give each user an 'x' and a 'y'.") from None
     if len({each.shape[1:] for each in inputs}) != 1:
         raise InputError("its users' samples differ in shape." if inputs else "it holds no samples.")
-    if not all(isinstance(label, str | int | float) for label in labels):
-        raise InputError("each 'y' must be one class.")
-    return Labelled(np.concatenate(inputs), np.array(labels), as_texts(users))
+    if data.is_regression:
+        labels = [label if isinstance(label, list) else [label] for label in labels]
+        if len(set(map(len, labels))) > 1 or any(isinstance(each, list | dict) for label in labels for each in label):
+            raise InputError("each 'y' must be one number, or a list of as many numbers as the others.")
+    elif not all(isinstance(label, str | int | float) for label in labels):
+        raise InputError("each 'y' must be one class. To predict several numbers, set data.task to regression.")
+    rows = np.concatenate(inputs)
+    if rows.shape[1:] == (_FEMNIST_SIDE**2,) and data.kind != "series":
+        rows = rows.reshape(-1, _FEMNIST_SIDE, _FEMNIST_SIDE)
+    return Labelled(rows, np.array(labels), as_texts(users))
 
 
 def _is_number(value: Any) -> bool:
@@ -72,5 +81,4 @@ def _inputs(samples: list[Any]) -> NDArray[Any]:
         if samples[0].lower().endswith((".jpg", ".png")):
             raise InputError("its samples are the names of images. Load those with a function: 'data: load.py:load'.")
         return as_texts(samples)
-    rows = np.array(samples, np.float32)
-    return rows.reshape(-1, _FEMNIST_SIDE, _FEMNIST_SIDE) if rows.shape[1:] == (_FEMNIST_SIDE**2,) else rows
+    return np.array(samples, np.float32)

@@ -13,8 +13,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from simfl import limits
-from simfl.data.dataset import Dataset, Labelled, as_texts, assemble, hold_out, numbered
+from simfl.data.assembly import from_sets
+from simfl.data.dataset import Dataset, as_texts, numbered
 from simfl.data.formats.cells import NO_VALUE, Cells, missing_cell, read_cells
+from simfl.data.holdout import split
+from simfl.data.labelled import Labelled
 from simfl.errors import InputError, naming, some_of
 from simfl.scenario.data import Data, Missing, Spelling
 from simfl.scenario.settings import NUMBER
@@ -56,16 +59,19 @@ def load_table(data: Data) -> Dataset:
     labels, own_count = names[roles.label], len(files[0].lines)
     clients = names[roles.client][:own_count] if roles.client else None
     with naming(whole[0].path):
-        is_test = np.arange(len(labels)) >= own_count if data.test_path else hold_out(labels, clients, data.test_share)
+        held_out = split(labels[:own_count], clients, data, has_test=bool(data.test_path)).test
+        is_test = np.arange(len(labels)) >= own_count
+        is_test[held_out] = True
         if roles.text:
             inputs = _Inputs(np.concatenate([file.words[roles.text] for file in files]), [roles.text])
         else:
             inputs = _features(files, names, is_test, data)
         train = np.flatnonzero(~is_test)
-        dataset = assemble(
+        dataset = from_sets(
             Labelled(inputs.rows[train], labels[train], None if clients is None else clients[train]),
             Labelled(inputs.rows[is_test], labels[is_test]),
-            data.test_share if data.test_path else None,
+            None,
+            data,
             files[0].lines[train],
         )
     warnings += [*inputs.warnings, *dataset.warnings]
@@ -247,7 +253,7 @@ def _check_labels(files: list[Cells], by_cell: dict[str, str]) -> None:
     column, written = files[0].roles.label, {name: cell for cell, name in reversed(by_cell.items())}
     for cell, name in by_cell.items():
         if re.fullmatch(r"[-+]?\d*[.,]\d*[1-9]\d*", name):
-            fault = f"{column} is {cell!r}. simfl classifies, so a label is a name or a whole number."
+            fault = f"{column} is {cell!r}. To predict a quantity, set data.task to regression."
         elif name.endswith(".") and name[:-1] in written:
             fault = (
                 f"the labels have both {written[name[:-1]]!r} and {cell!r}. "
