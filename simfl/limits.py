@@ -13,6 +13,8 @@ DATA_FILE_BYTES = 4 * 10**9
 """The size of one CSV or JSON file of data."""
 DATA_BYTES = 64 * 10**9
 """The size of any other data, unpacked."""
+WINDOW_BYTES = 4 * 10**9
+"""The size of all the windows that are cut from a table."""
 CLASSES = 100_000
 CLIENTS = 10**7
 RUNS = 100_000

@@ -18,6 +18,7 @@ from simfl.data.dataset import Dataset
 from simfl.data.formats.arrays import from_objects, idx_files, read_idx_folder, read_npz
 from simfl.data.formats.images import grey_if_all_are, read_images
 from simfl.data.formats.leaf import leaf_files, read_leaf
+from simfl.data.formats.long_table import load_long_table
 from simfl.data.formats.tabular import load_table
 from simfl.data.labelled import Labelled, Parts
 from simfl.data.labels import like_a_quantity
@@ -32,6 +33,7 @@ from simfl.usercode import split_reference
 from simfl.usercode.source import Source
 
 _TABLE_KEYS = ("label", "client", "text", "ignore", "categories", "missing", "spelling")
+_WINDOW_KEYS = ("window", "stride", "horizon", "time", "max_gap", "recording")
 _TEXT_KEYS = ("max_tokens", "vocabulary", "tokens")
 DATASETS = {
     "fashion-mnist-small": "A class-balanced cut of Fashion-MNIST, in the package",
@@ -94,7 +96,8 @@ def _tokenised(dataset: Dataset, data: Data, hub_name: str | None) -> Dataset:
 def load_untokenised(data: Data) -> Dataset:
     if data.path and data.path.is_file() and data.path.suffix.lower() in (".csv", ".tsv", ".txt"):
         _refuse(data, ("image_size",), "a folder of images")
-        return load_table(data)
+        return _load_table(data)
+    _refuse(data, _WINDOW_KEYS, "a table that has a row for each step in time")
     _refuse(data, _TABLE_KEYS, "a table")
     if data.path:
         with naming(data.path):
@@ -102,6 +105,22 @@ def load_untokenised(data: Data) -> Dataset:
     _refuse(data, ("image_size",), "a folder of images")
     reference = split_reference(str(data.name))
     return assemble(_call(*reference) if reference else _read_named(str(data.name), data.cache), data)
+
+
+def _load_table(data: Data) -> Dataset:
+    _refuse(data, ("channels",), "arrays")
+    if data.kind == "images":
+        raise InputError("a table is not read as images. Leave 'kind' out, or give the images as an .npz.")
+    if not data.kind:
+        _refuse(data, _WINDOW_KEYS, "'kind: series'")
+        return load_table(data)
+    _refuse(data, ("text",), "a table that has a sample in each row")
+    if not data.window:
+        raise InputError(
+            "a table of series has a row for each step in time. Give 'window', the number of rows in one sample. "
+            "If each row is a whole series, save the rows as an .npz."
+        )
+    return load_long_table(data, data.window)
 
 
 def _read_files(data: Data, path: Path) -> Parts:

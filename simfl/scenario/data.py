@@ -13,20 +13,27 @@ from pydantic import (
 )
 
 from simfl.errors import InputError
-from simfl.scenario.settings import Count, FileOrFolder, Folder, NameOrCode, SettingError, Settings
+from simfl.scenario.settings import Count, FileOrFolder, Folder, NameOrCode, Natural, SettingError, Settings
+
+_MOST_ROWS = 10**9
 
 
-def _one_complaint(value: Any, check: ValidatorFunctionWrapHandler) -> Any:
+def _one_complaint(expected: str) -> WrapValidator:
     """Pydantic would make one for each member of the union."""
-    try:
-        return check(value)
-    except ValidationError:
-        raise InputError(f"should be drop, mean, median or a number, not {repr(value)[:200]}.") from None
+
+    def checked(value: Any, check: ValidatorFunctionWrapHandler) -> Any:
+        try:
+            return check(value)
+        except ValidationError:
+            raise InputError(f"should be {expected}, not {repr(value)[:200]}.") from None
+
+    return WrapValidator(checked)
 
 
 Column = Annotated[str, BeforeValidator(lambda name: str(name) if type(name) is int else name)]
 Columns = Annotated[list[Column], BeforeValidator(lambda names: [names] if isinstance(names, str) else names)]
-Missing = Annotated[Literal["drop", "mean", "median"] | float, WrapValidator(_one_complaint)]
+Missing = Annotated[Literal["drop", "mean", "median"] | float, _one_complaint("drop, mean, median or a number")]
+Label = Annotated[Column | Annotated[list[Column], Field(min_length=1)], _one_complaint("a column or a list of them")]
 Spelling = Literal["exact", "loose"]
 
 
@@ -42,11 +49,16 @@ class Data(Settings):
     task: Literal["classification", "regression"] | None = None
     kind: Literal["series", "images"] | None = None
     channels: Literal["first", "last"] | None = None
-    window: Count | None = None
+    window: Count | None = Field(None, le=_MOST_ROWS)
+    stride: Count | None = Field(None, le=_MOST_ROWS)
+    horizon: Natural | None = Field(None, le=_MOST_ROWS)
+    time: Column | None = None
+    max_gap: float | None = Field(None, gt=0)
+    recording: Columns | None = None
     validation_share: float | None = Field(None, gt=0, lt=1)
     test_share: float | None = Field(None, gt=0, lt=1)
     classes: Count | None = None
-    label: Column | None = None
+    label: Label | None = None
     client: Column | None = None
     text: Column | None = None
     ignore: Columns | None = None
@@ -86,6 +98,8 @@ class Data(Settings):
             raise SettingError("test_path", "this goes with a 'path'.")
         if self.classes and self.is_regression:
             raise SettingError("classes", "a regression has no classes. Leave this out, or 'task'.")
+        if isinstance(self.label, list) and len(self.label) > 1 and not self.is_regression:
+            raise SettingError("label", "classes come from one column. Several go with 'task: regression'.")
         if self.channels and self.kind != "series":
             raise SettingError("channels", "this goes with 'kind: series'.")
 

@@ -266,3 +266,52 @@ def test_a_long_table_is_read_without_a_call_for_each_row(tmp_path):
     assert dataset.x_train[1:, 1] * dataset.scaling[1][1] + dataset.scaling[0][1] == approx(
         dataset.origins[1:] - 0.5, abs=0.01
     )
+
+
+def test_a_regression_takes_its_targets_in_the_order_that_they_are_named(load):
+    dataset = load("a,x,b 101325.02,1,-3 7,3,0.5", test="b,x,a 1,2,9", task="regression", label=["B", "a"])
+    assert (dataset.y_train.tolist(), dataset.y_test.tolist()) == ([[-3, 101325.02], [0.5, 7]], [[1, 9]])
+    assert (dataset.target_names, dataset.columns, dataset.x_train.tolist()) == (("b", "a"), ("x",), [[-1], [1]])
+
+
+def test_a_missing_target_is_never_filled_in(load):
+    dataset = load("x,label 1,2 9, ,4 3,NA 5,6", task="regression", missing="mean")
+    assert (dataset.y_train.tolist(), dataset.fills, list(dataset.origins)) == ([[2], [4], [6]], {"x": 3}, [0, 2, 4])
+
+
+@pytest.mark.parametrize(
+    ("rows", "settings", "message"),
+    [
+        ("x,label 1,cat 2,dog", {"task": "regression"}, "line 2: label is 'cat'.*leave data.task out"),
+        ("x,label 1,1 2,", {"task": "regression"}, r"line 3: label is empty.*such rows out\.$"),
+        ("x,a,b 1,2,3", {"label": ["a", "b"]}, "task: regression"),
+        ("x,label 1,2", {"kind": "images"}, "not read as images"),
+    ],
+)
+def test_a_table_that_does_not_fit_its_task_is_refused(load, rows, settings, message):
+    with pytest.raises(ValueError, match=message):
+        load(rows, **settings)
+
+
+def test_validation_rows_have_no_say_in_scaling_filling_or_categories(load):
+    rows = "x,kind,label " + " ".join(f"{n * n or ''},k{n},{n}" for n in range(20))
+    settings = {"test": None, "task": "regression", "missing": "mean", "categories": "kind"}
+    dataset = load(rows, validation_share=0.25, **settings)
+    train, validation, test = (list(y[:, 0]) for y in (dataset.y_train, dataset.y_validation, dataset.y_test))
+    assert (len(validation), sorted(train + validation + test)) == (4, list(range(20)))
+    assert (list(dataset.origins), test) == (train, list(load(rows, **settings).y_test[:, 0]))
+    assert dataset.fills["x"] == approx(mean := np.mean([n * n for n in train if n]))
+    assert dataset.scaling[0][0] == approx(mean)
+    assert dataset.columns[1:] == tuple(f"kind=k{n:g}" for n in train)
+    assert dataset.x_validation[:, 0] * dataset.scaling[1][0] + mean == approx(
+        [n * n or mean for n in validation], 1e-4
+    )
+
+
+def test_a_test_rows_client_is_one_of_the_training_rows_or_none(load):
+    train, test = "x,client,label 1,Pi,a 2,7,b", "x,client,label 1,7.0,a 1,Pi,a 1,pi,b 1,,b 1,new,b"
+    dataset = load(train, test)
+    assert (list(dataset.owners), list(dataset.test_owners)) == ([1, 0], [0, 1, -1, -1, -1])
+    assert says(dataset, "'pi', which the training rows spell otherwise")
+    assert list(load(train, test, spelling="loose").test_owners) == [0, 1, 1, -1, -1]
+    assert load(train, "x,label 1,a").test_owners is None

@@ -15,16 +15,15 @@ from numpy.typing import NDArray
 
 from simfl import limits
 from simfl.data.dataset import as_texts
-from simfl.errors import InputError, unknown_name
+from simfl.data.formats.roles import Roles, label_columns
+from simfl.errors import InputError
 from simfl.reading.delimited import Row, Table, column_name, refuse_thousands, require_table
 from simfl.reading.text import read_text
 from simfl.scenario.data import Data
 
 NO_VALUE = re.compile(r"|\?|nan|#?n/a|null|#[A-Z/0]+[!?]", re.IGNORECASE)
 # These could be names, but are no numbers.
-_NO_NUMBER = re.compile(
-    rf"{NO_VALUE.pattern}|<?na>?|n\.a\.|none|missing|\\N|\.|[-\u2013\u2014]+|[-+]?inf(inity)?", re.I
-)
+NO_NUMBER = re.compile(rf"{NO_VALUE.pattern}|<?na>?|n\.a\.|none|missing|\\N|\.|[-\u2013\u2014]+|[-+]?inf(inity)?", re.I)
 _SWITCHES = {"true": 1.0, "false": 0.0}
 _LARGEST = 1e38
 _CELLS_PER_BLOCK, _LEAST_BLOCK_ROWS = 10_000, 50
@@ -39,41 +38,6 @@ _MARKS = {
 }
 
 
-@dataclass(frozen=True)
-class Roles:
-    """Which column is what. Their names are in lower case."""
-
-    label: str
-    client: str | None
-    text: str | None
-    categories: list[str]
-    features: list[str]
-
-    @classmethod
-    def of(cls, table: Table, data: Data, is_test: bool) -> Self:
-        label, client, text = (column_name(getattr(data, key) or key) for key in ("label", "client", "text"))
-        ignored, categories = (list(map(column_name, names or ())) for names in (data.ignore, data.categories))
-        named = [*categories, *([text] if data.text else [])]
-        named += [] if is_test else [*ignored, *([client] if data.client else [])]
-        if absent := [name for name in named if name not in table.names]:
-            raise table.error(unknown_name("column", absent[0], table.names))
-        if label in categories or {label, *categories} & {*ignored}:
-            raise table.error("a column has two roles among label, categories and ignore. Give it one.")
-        table.require_distinct([name for name in table.names if name])
-        kept = [name for name in table.names if name not in ("", "unnamed:_0", *ignored)]  # pandas' saved row index.
-        own_client = client if client in kept and not is_test else None
-        if text in kept and (data.text or text not in (label, client, *categories)):
-            return cls(label=label, client=own_client, text=text, categories=[], features=[])
-        features = [name for name in kept if name not in (label, client, *categories)]
-        if not features and not categories:
-            raise table.error("there is no column of features or text.")
-        return cls(label=label, client=own_client, text=None, categories=categories, features=features)
-
-    @property
-    def of_names(self) -> list[str]:
-        return list(dict.fromkeys([self.label, *filter(None, [self.client]), *self.categories]))
-
-
 @dataclass(frozen=True, eq=False)
 class Cells:
     path: Path
@@ -81,7 +45,7 @@ class Cells:
     lines: NDArray[np.int64]
     """Where each row begins."""
     numbers: NDArray[np.float64]
-    """A column for each feature, with NaN where a value is missing."""
+    """A column for each feature and target, with NaN where a value is missing."""
     words: dict[str, NDArray[Any]]
     """The other columns that are used, as they are written."""
 
@@ -89,29 +53,36 @@ class Cells:
         words = {name: cells[chosen] for name, cells in self.words.items()}
         return replace(self, lines=self.lines[chosen], numbers=self.numbers[chosen], words=words)
 
+    def numbers_of(self, columns: list[str]) -> NDArray[np.float64]:
+        places = {name: place for place, name in enumerate(self.roles.of_numbers)}
+        return self.numbers.take([places[name] for name in columns], axis=1)
+
     def error(self, row: int, message: str) -> InputError:
         return InputError(f"{self.path}, line {self.lines[row]}: {message}")
 
 
 def read_cells(path: Path, data: Data, is_test: bool) -> Cells:
-    hint = " Name the column of classes as data.label."
-    label = column_name(data.label or "label")
-    table = require_table(read_text(path, limits.DATA_FILE_BYTES), path, [label], hint)
+    hint = f" Name the column {'to predict' if data.is_regression else 'of classes'} as data.label."
+    labels = label_columns(data)
+    table = require_table(read_text(path, limits.DATA_FILE_BYTES), path, labels, hint)
     roles = Roles.of(table, data, is_test)
     lines: list[int] = []
     numbers = []
-    words: dict[str, list[str]] = {name: [] for name in [*roles.of_names, *filter(None, [roles.text])]}
+    words: dict[str, list[str]] = {name: [] for name in roles.of_words}
     marked: dict[re.Pattern[str], Row] = {}
-    is_feature = np.isin(table.names[: table.width], roles.features).tolist()
-    for block in _blocks(table):
-        block.check_layout(label)
+    is_number = np.isin(table.names[: table.width], roles.of_numbers).tolist()
+    for block in _blocks(table, roles):
+        block.check_layout(labels[0])
         lines += block.lines
-        numbers.append(block.numbers(is_feature, marked, may_lack=data.missing is not None))
+        numbers.append(block.numbers(is_number, marked, may_lack=data.missing is not None))
+        if roles.time:
+            block.note_marks(_END.join(["", *block.column(roles.time), ""]), 1, marked)
         for name, cells in words.items():
             cells += map(sys.intern, map(str.strip, block.column(name)))  # One copy of each name.
     if not lines:
         raise table.error("there are no rows below this header.")
-    refuse_thousands(sorted(marked.values(), key=lambda row: row.line), roles.features, table.delimiter)
+    numeric = [*roles.of_numbers, *filter(None, [roles.time])]
+    refuse_thousands(sorted(marked.values(), key=lambda row: row.line), numeric, table.delimiter)
     columns = {name: as_texts(cells) for name, cells in words.items()}
     return Cells(path=path, roles=roles, lines=np.array(lines), numbers=np.concatenate(numbers), words=columns)
 
@@ -119,6 +90,7 @@ def read_cells(path: Path, data: Data, is_test: bool) -> Cells:
 @dataclass(frozen=True)
 class _Block:
     table: Table
+    roles: Roles
     lines: list[int]
     cells: list[str]
     """Row after row."""
@@ -142,20 +114,23 @@ class _Block:
                 if all(column_name(row.text(name)) == name for name in names[-3:] if name):
                     raise row.error("this row repeats the header. Remove it.")
 
-    def numbers(self, is_feature: list[bool], marked: dict[re.Pattern[str], Row], may_lack: bool) -> NDArray[Any]:
+    def note_marks(self, joined: str, cells_per_row: int, marked: dict[re.Pattern[str], Row]) -> None:
         """`marked` gains the first row that shows each use of a point or a comma."""
-        written = list(compress(self.cells, cycle(is_feature)))
-        joined, count = _END.join(["", *written, ""]), sum(is_feature)
         for pattern, mark in _MARKS.items():
             if pattern not in marked and mark in joined and (match := pattern.search(joined)):
-                marked[pattern] = self.row(joined.count(_END, 0, match.start()) // count)
+                marked[pattern] = self.row(joined.count(_END, 0, match.start()) // cells_per_row)
+
+    def numbers(self, is_number: list[bool], marked: dict[re.Pattern[str], Row], may_lack: bool) -> NDArray[Any]:
+        written = list(compress(self.cells, cycle(is_number)))
+        joined, count = _END.join(["", *written, ""]), sum(is_number)
+        self.note_marks(joined, count, marked)
         plain = joined.replace(",", ".").replace("\N{MINUS SIGN}", "-").replace("_", "?")  # To Python, 1_0 is ten.
         numbers = _numbers(written if plain == joined else plain.split(_END)[1:-1])
         faulty = np.flatnonzero(~(abs(numbers) < _LARGEST)).tolist()
-        slips = {cell for cell in {written[at] for at in faulty} if not _NO_NUMBER.fullmatch(cell.strip())}
+        slips = {cell for cell in {written[at] for at in faulty} if not NO_NUMBER.fullmatch(cell.strip())}
         if slips or (faulty and not may_lack):
             index, place = divmod(next(at for at in faulty if not slips or written[at] in slips), count)
-            raise self._no_number(index, list(compress(self.table.names, is_feature))[place], slips)
+            raise self._no_number(index, self.roles.of_numbers[place], slips)
         numbers[faulty] = math.nan
         return numbers.reshape(len(self.lines), count)
 
@@ -163,7 +138,7 @@ class _Block:
         """`slips` are the cells that are neither numbers nor a sign of a missing value."""
         row, column = self.row(index), self.column(name)
         if not slips:
-            return row.error(missing_cell(name, row.text(name), can_be_filled=True))
+            return row.error(missing_cell(name, row.text(name), can_be_filled=name not in self.roles.targets))
         if abs(_number(row.text(name))) >= _LARGEST:
             return row.error("a number here is too large.")
         message = f"{name} is {row.text(name)!r}. Write a plain number, like 1250.5."
@@ -171,7 +146,10 @@ class _Block:
             return row.error(f"{message} Leave out any unit, brackets and marks for thousands.")
         if sum(cell not in slips for cell in column) >= _MOSTLY * len(column):
             return row.error(f"{message} If the value is not known, leave the cell empty and set data.missing.")
-        return row.error(f"{message} A column that is no number goes under data.categories, data.text or data.ignore.")
+        if name in self.roles.targets:
+            return row.error(f"{message} A regression predicts numbers. For classes, leave data.task out.")
+        keys = "data.time, data.recording" if self.roles.is_long else "data.text"
+        return row.error(f"{message} A column that is no number goes under data.categories, {keys} or data.ignore.")
 
 
 def missing_cell(column: str, cell: str, can_be_filled: bool) -> str:
@@ -182,7 +160,7 @@ def missing_cell(column: str, cell: str, can_be_filled: bool) -> str:
     )
 
 
-def _blocks(table: Table) -> Iterator[_Block]:
+def _blocks(table: Table, roles: Roles) -> Iterator[_Block]:
     """Cells take many times their numbers' memory, so only a few are held at once."""
     records = table.records(is_data=True)
     while True:
@@ -192,7 +170,7 @@ def _blocks(table: Table) -> Iterator[_Block]:
             cells += record
         if not lines:
             return
-        yield _Block(table, lines, cells)
+        yield _Block(table, roles, lines, cells)
 
 
 def _numbers(cells: list[str]) -> NDArray[np.float64]:
