@@ -33,7 +33,7 @@ from simfl.usercode import split_reference
 from simfl.usercode.source import Source
 
 _TABLE_KEYS = ("label", "client", "text", "ignore", "categories", "missing", "spelling")
-_WINDOW_KEYS = ("window", "stride", "horizon", "time", "max_gap", "recording")
+_WINDOW_KEYS = ("window", "stride", "horizon", "time", "time_format", "max_gap", "recording")
 _TEXT_KEYS = ("max_tokens", "vocabulary", "tokens")
 DATASETS = {
     "fashion-mnist-small": "A class-balanced cut of Fashion-MNIST, in the package",

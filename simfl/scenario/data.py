@@ -53,6 +53,7 @@ class Data(Settings):
     stride: Count | None = Field(None, le=_MOST_ROWS)
     horizon: Natural | None = Field(None, le=_MOST_ROWS)
     time: Column | None = None
+    time_format: str | None = None
     max_gap: float | None = Field(None, gt=0)
     recording: Columns | None = None
     validation_share: float | None = Field(None, gt=0, lt=1)
@@ -100,6 +101,8 @@ class Data(Settings):
             raise SettingError("classes", "a regression has no classes. Leave this out, or 'task'.")
         if isinstance(self.label, list) and len(self.label) > 1 and not self.is_regression:
             raise SettingError("label", "classes come from one column. Several go with 'task: regression'.")
+        if self.time_format is not None and "%y" not in self.time_format.lower():
+            raise SettingError("time_format", "this needs a year to put rows in order, as in '%d.%m.%Y %H:%M'.")
         if self.channels and self.kind != "series":
             raise SettingError("channels", "this goes with 'kind: series'.")
 

@@ -92,7 +92,8 @@ def test_times_in_their_usual_forms(load, times):
     ("columns", "settings", "message"),
     [
         ({"time": [1, 2, 1]}, {}, "line 4: time is '1', as in line 2 .*data.recording"),
-        ({"time": ["01/02/2024", "02/02/2024"]}, {}, "line 2: .*day and the month"),
+        ({"time": ["01/02/2024", "02/02/2024"]}, {}, "line 2: .*day and the month .*'%d/%m/%Y'"),
+        ({"time": ["12/02/2024", "13/02/2024"]}, {"time_format": "%m/%d/%Y"}, "line 3: .*does not fit"),
         ({"time": ["12:00", "12:01"]}, {}, "line 2: .*needs its date"),
         ({"time": ["2024-01-01 10:00", "2024-01-01 11:00Z"]}, {}, "line 3: .*zone"),
         ({"time": [1, "2024-01-01"]}, {}, "line 3: .*plain number"),
@@ -111,6 +112,12 @@ def test_times_in_their_usual_forms(load, times):
 def test_what_cannot_be_cut_is_refused_with_its_cause(load, columns, settings, message):
     with pytest.raises(InputError, match=message):
         load(columns, **settings)
+
+
+def test_a_format_says_whether_the_day_or_the_month_is_first(load):
+    columns = {"time": ["01.02.2024", "02.01.2024"]}
+    assert rows_of(load(columns, whole=True, time_format="%d.%m.%Y")) == [[1, 0]]
+    assert rows_of(load(columns, whole=True, time_format="%m.%d.%Y")) == [[0, 1]]
 
 
 def test_windows_go_with_tables_alone():

@@ -147,7 +147,7 @@ class _Block:
         if sum(cell not in slips for cell in column) >= _MOSTLY * len(column):
             return row.error(f"{message} If the value is not known, leave the cell empty and set data.missing.")
         if name in self.roles.targets:
-            return row.error(f"{message} A regression predicts numbers. For classes, leave data.task out.")
+            return row.error(f"{message} Leave out any unit and marks for thousands. For classes, leave data.task out.")
         keys = "data.time, data.recording" if self.roles.is_long else "data.text"
         return row.error(f"{message} A column that is no number goes under data.categories, {keys} or data.ignore.")
 

@@ -36,15 +36,18 @@ class Steps:
         for column in whole.roles.of_place:
             is_lost |= np.isin(whole.words[column], list(signs[column]))
         cells, places = whole[~is_lost], np.flatnonzero(~is_lost)
-        times, are_dates = read_times(cells, cells.roles.time) if cells.roles.time else (places.astype(float), False)
+        if cells.roles.time:
+            times, are_dates = read_times(cells, cells.roles.time, data.time_format)
+        elif data.max_gap or data.time_format:
+            raise InputError("'max_gap' and 'time_format' go with a column of times. Name that as data.time.")
+        else:
+            times, are_dates = places.astype(np.float64), False
         series = _series(cells, times, data)
         order = np.lexsort((times, series))
         places, times, goes_on = places[order], times[order], np.diff(series[order]) == 0
         # Whether a lost row may belong between each row and the next.
         may_lack_a_row = np.diff(np.cumsum(is_lost)[places]) != 0
         warnings: list[str] = []
-        if data.max_gap and not cells.roles.time:
-            raise InputError("'max_gap' goes with a column of times. Name that as data.time.")
         if cells.roles.time:
             _refuse_repeats(cells, cells.roles.time, order, goes_on & (np.diff(times) == 0))
             steps = np.diff(times)
