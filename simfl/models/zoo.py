@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from simfl.errors import InputError, describe, unknown_name
-from simfl.models import architectures
+from simfl.models import architectures, series
 from simfl.models.hub.classifier import Classifier
 from simfl.models.hub.loading import HubModel, Preprocessing, timm_model
 from simfl.models.seeding import seeded_globals
@@ -38,6 +38,8 @@ MODELS: dict[str, Builder] = {
     "moon-resnet50": architectures.moon_resnet50,
     "mlp": architectures.mlp,
     "textcnn": architectures.TextCnn,
+    "cnn1d": series.Cnn1d,
+    "gru": series.Gru,
     "vgg11": architectures.vgg11,
     "resnet12": architectures.resnet12,
 }
