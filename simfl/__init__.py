@@ -20,19 +20,21 @@ if TYPE_CHECKING:
     from simfl.runner.api import plan, run
 
 __version__ = "0.2.0"
-__all__ = ["InputError", "Results", "RunError", "build_model", "load", "load_data", "plan", "run"]
+__all__ = ["InputError", "Results", "RunError", "build_model", "load", "load_data", "load_model", "plan", "run"]
 
 _HOMES = {"Results": "simfl.results.reading", "plan": "simfl.runner.api", "run": "simfl.runner.api"}
 
 
-def load(folder: str | PathLike[str], *, target: float | None = None, baseline: str | None = None) -> "Results":
-    """Read the tables of a result folder. `target` and `baseline` take the place of the scenario's."""
+def load(
+    folder: str | PathLike[str], *, target: float | None = None, baseline: str | None = None, metric: str | None = None
+) -> "Results":
+    """Read the tables of a result folder. `metric`, `target` and `baseline` take the place of the scenario's."""
     from simfl.results.reading import load_results
 
-    if target is not None and not (isinstance(target, int | float) and 0 < target <= 1):
-        raise InputError(f"target is a fraction above 0 and at most 1, like 0.75, not {target!r}.")
+    if target is not None and not isinstance(target, int | float):
+        raise InputError(f"target is a number, such as a fraction for an accuracy, not {target!r}.")
     # Absolute, because curves and updates are read on demand, perhaps from another working directory.
-    results = load_results(Path(folder).expanduser().absolute(), target, baseline)
+    results = load_results(Path(folder).expanduser().absolute(), target, baseline, metric)
     if count := results.runs["status"].isin(["failed", "unfinished"]).sum():
         warnings.warn(f"{count} of {len(results.runs)} runs in {folder} failed or are unfinished.", stacklevel=2)
     return results
@@ -59,6 +61,15 @@ def build_model(name: str, input_shape: Sequence[int], classes: int, *, vocabula
 
     name = Document.of({"name": name}).validate(Model).name
     return ModelSpec(name, tuple(input_shape), classes, vocabulary_size=vocabulary).build()
+
+
+def load_model(
+    run_folder: str | PathLike[str], *, client: int | None = None, network: "nn.Module | None" = None
+) -> "nn.Module":
+    """A run's final model with its scaling: it takes samples, and predicts quantities, in the data's own units."""
+    from simfl.runner.export import load_model
+
+    return load_model(Path(run_folder).expanduser().absolute(), client, network)
 
 
 def __getattr__(name: str) -> Any:

@@ -94,7 +94,10 @@ def run_or_plan(
 @app.command()
 def report(
     folders: Annotated[list[Path], typer.Argument(help="A result folder, or several to compare.")],
-    target: Annotated[float | None, typer.Option(help="Another target accuracy, like 0.75.")] = None,
+    target: Annotated[float | None, typer.Option(help="Another target, like 0.75 for an accuracy.")] = None,
+    metric: Annotated[
+        str | None, typer.Option(metavar="NAME", help="What the target and the figures go by, like macro_f1.")
+    ] = None,
     baseline: Annotated[str | None, typer.Option(metavar="LABEL", help="What to measure speed-ups against.")] = None,
     out: Annotated[
         Path | None, typer.Option("--out", "-o", help="Where a comparison goes.", show_default="results/comparison")
@@ -106,18 +109,16 @@ def report(
     from simfl.results.folder import INDEX_FILE, is_result_folder, locked
     from simfl.results.older import mend_index
 
-    if target is not None and not 0 < target <= 1:
-        raise InputError(f"--target is a fraction above 0 and at most 1, like 0.75, not {target:g}.")
     if len(folders) > 1 or out:
         out = out.expanduser() if out else Path("results", "comparison")
-        results = write_comparison(folders, out, target, baseline)
+        results = write_comparison(folders, out, target, baseline, metric)
     else:
         if not is_result_folder(out := folders[0]):
             raise InputError(f"{out} is not a simfl result folder: it has no {INDEX_FILE}.")
         with locked(out, lambda: print(f"Waiting for another command to finish with {out}", file=sys.stderr)):
             if note := mend_index(out):
                 print(note, file=sys.stderr)
-            results = write_report(out, target, baseline)
+            results = write_report(out, target, baseline, metric)
     print_results(results)
     print(f"The report is in {out}")
 

@@ -20,7 +20,7 @@ def fedavg_scenario(sites, **train):
     }
 
 
-def plain_fedavg(make, sites, **sgd):
+def plain_fedavg(make, sites, loss=cross_entropy, **sgd):
     """The final state_dict and test loss. Each client starts from a new model that has loaded the global weights."""
     data = {name: torch.from_numpy(array) for name, array in np.load(sites).items()}
 
@@ -38,14 +38,14 @@ def plain_fedavg(make, sites, **sgd):
             optimiser = torch.optim.SGD([each for each in model.parameters() if each.requires_grad], lr=LR, **sgd)
             for _ in range(EPOCHS):
                 optimiser.zero_grad()
-                cross_entropy(model(data["x_train"][own]), data["y_train"][own]).backward()
+                loss(model(data["x_train"][own]), data["y_train"][own]).backward()
                 optimiser.step()
             ends.append((own.double().mean().item(), model.state_dict()))
         state = {name: _mean([(share, end[name]) for share, end in ends]) for name in state}
     model = model_with(state)
     model.eval()
     with torch.no_grad():
-        return state, cross_entropy(model(data["x_test"]).float(), data["y_test"]).item()
+        return state, loss(model(data["x_test"]).float(), data["y_test"]).item()
 
 
 def _mean(terms):

@@ -29,6 +29,7 @@ class Local(ServerRule):
 class TaskHeads(Objective):
     """A task's head is the last layer's rows for its classes. Only the current one trains."""
 
+    needs_classes = True
     _class_count: int = 0
 
     def on_start(self, server: Server) -> None:

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -14,9 +14,11 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from simfl.report.sheets import MISSING, Sheet, percent, summary_sheets, trust_sheet
+from simfl.report.cells import MISSING, Sheet
+from simfl.report.sheets import summary_sheets, trust_sheet
 from simfl.results.reading import Results
 from simfl.runner.progress import Progress, Standing
+from simfl.scenario.metrics import main_metric
 
 _PIPE_WIDTH = 200
 _LIVE_INTERVAL_S = 0.2
@@ -46,18 +48,18 @@ def print_table(title: str, headers: Sequence[str], rows: Iterable[Sequence[obje
 
 
 def print_results(results: Results) -> None:
-    *main, staleness = summary_sheets(results)
-    has_waste = (results.runs[["wasted_update_share", "wasted_time_share", "offline_time_share"]] > 0).any(axis=None)
-    for sheet in [*main, staleness] if results.is_plan or has_waste else main:
-        _print_sheet(sheet, len(results.setting_keys))
-        print(*sheet.notes, *sheet.warnings, sep="\n", end="\n\n")
+    for sheet in summary_sheets(results):
+        if sheet.is_worth_printing:
+            _print_sheet(sheet)
+            print(*sheet.notes, *sheet.warnings, sep="\n", end="\n\n")
     if (trust := trust_sheet(results)).rows:
-        _print_sheet(trust, 1)
+        _print_sheet(trust)
         print(*trust.notes, sep="\n")
 
 
-def _print_sheet(sheet: Sheet, keys: int) -> None:
-    """A sheet that is too wide comes in parts, each with the first `keys` columns, rather than with split words."""
+def _print_sheet(sheet: Sheet) -> None:
+    """A sheet that is too wide comes in parts, each with the key columns, rather than with split words."""
+    keys = sheet.key_count
     for number, columns in enumerate(_parts(sheet, keys)):
         rows = [row for row in sheet.rows if number == 0 or any(row[column] != MISSING for column in columns)]
         shown = [*range(keys), *columns]
@@ -76,6 +78,11 @@ def _parts(sheet: Sheet, keys: int) -> Iterator[list[int]]:
             part = []
         part.append(column)
     yield part
+
+
+def _main_score(scores: Mapping[str, Any]) -> str:
+    metric = main_metric(scores)
+    return "" if scores.get(metric.name) is None else f", {metric.title} {metric.text(scores[metric.name])}"
 
 
 def _console() -> Console:
@@ -109,7 +116,7 @@ class _Display(Progress):
             self._began_s, self._free = now_s, self._runs_done()
         elif now_s - self._shown_s >= self._interval_s:
             self._shown_s = now_s
-            line = f"{standing.title}: {duration(standing.time_s)} simulated, accuracy {percent(standing.accuracy)}"
+            line = f"{standing.title}: {duration(standing.time_s)} simulated{_main_score(standing.scores)}"
             self._show_line(line + self._time_left(now_s))
 
     def wait_for(self, run_count: int) -> None:
@@ -124,8 +131,7 @@ class _Display(Progress):
         if is_copy:
             result = "the same as a finished run"
         elif outcome["status"] == "done":
-            result = f"done at {duration(outcome['end_s'])} simulated"
-            result += f", accuracy {percent(outcome['accuracy'])}" if "accuracy" in outcome else ""
+            result = f"done at {duration(outcome['end_s'])} simulated{_main_score(outcome)}"
         else:
             result = f"{outcome['status']}: {outcome['cause']}"
         result += ", diverged" if outcome.get("diverged") else ""

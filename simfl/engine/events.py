@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Literal
 
 if TYPE_CHECKING:  # The parts bring in PyTorch, which `simfl report` does without.
     from simfl.parts.views import Cell, Outcome, Policy
+    from simfl.training.lazy import Lazy
 
 
 @dataclass(slots=True, eq=False)
@@ -48,7 +49,7 @@ RESERVED_COLUMNS = [*_FIELDS[: _FIELDS.index("failure") + 1], "extra"]
 
 @dataclass(frozen=True)
 class Evaluation:
-    """One row of curve.csv."""
+    """One row of curve.csv, and those of classes.csv."""
 
     time_s: float
     version: int
@@ -94,6 +95,9 @@ class Observer:
 
     def upload_counted(self, client: int, count: int) -> None:
         """The server has accepted or dropped the client's upload of that number, counted from 1."""
+
+    def update_accepted(self, train_loss: Lazy[float] | None, samples: int) -> None:
+        """Its loss is a mean over so many samples."""
 
     def version_published(self) -> None:
         pass

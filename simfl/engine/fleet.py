@@ -23,6 +23,7 @@ from simfl.randomness import stream
 from simfl.scenario.fleet import Bandwidth, DrawnLatency, Group, Traced, at_rank
 from simfl.scenario.schema import Scenario
 from simfl.training.models import ClientModels
+from simfl.training.scoring import Scorer
 
 _STEADY = Constant(1.0)
 
@@ -36,6 +37,7 @@ class Experiment:
     models: ClientModels
     profiles: Mapping[str, Profile]
     traces: TraceLibrary
+    scorer: Scorer
 
     @property
     def warnings(self) -> list[str]:
@@ -183,6 +185,11 @@ class Fleet:
         if number not in self._clients:
             self._clients[number] = self._make(number)
         return self._clients[number]
+
+    @property
+    def device_names(self) -> list[str]:
+        """That of each group."""
+        return [board.name for board in self._boards]
 
     def energy_j(self, end_s: float) -> tuple[float, float | None]:
         """From 0 to the end of a run, once every job has ended: that of all radios, and of the fleet with them."""

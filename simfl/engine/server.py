@@ -23,7 +23,6 @@ from simfl.randomness import stream
 from simfl.scenario.schema import Scenario
 from simfl.training.arithmetic import is_finite
 from simfl.training.lazy import Graph, Lazy
-from simfl.training.scoring import Scorer
 from simfl.training.weights import UNSET, Weights, as_next_model
 
 
@@ -44,7 +43,7 @@ class Coordinator(Server):
         self._seed = models.setup.seed
         self.fleet = fleet = Fleet(env, scenario, experiment)
         self.algorithm = algorithm
-        self.scorer = Scorer(graph, models, data, test_count=len(experiment.dataset.y_test))
+        self.scorer = experiment.scorer
         self.lazy_graph = graph
         graph.upcoming, graph.seed = self._upcoming_models, self._seed
         self.view: Server = narrowed(self, Server)
@@ -185,7 +184,8 @@ class Coordinator(Server):
 
     def score_tasks(self, client: int, model: Weights, count: int) -> Lazy[list[dict[str, float]]]:
         tasks = self._data.tasks(client, self.fleet[client].uploads)[:count]
-        self.lazy_graph.start(scores := self.scorer.score_tasks(client, self._local.whole(client, model), tasks))
+        scores = self.scorer.score_tasks(self.lazy_graph, client, self._local.whole(client, model), tasks)
+        self.lazy_graph.start(scores)
         return scores
 
     def random(self, purpose: str, *keys: int) -> np.random.Generator:
@@ -249,6 +249,8 @@ class Coordinator(Server):
             self._local.keep(update.client, job.model)
             self._downloads.add_upload(update)
             self.slots.rows.expect_loss(record, update.train_loss)
+            for observer in self.observers:
+                observer.update_accepted(update.train_loss, job.trainer.samples)
             job.outcome = "applied"  # Already, so that a part which cancels all that is in flight leaves it alone.
             for part in self.algorithm.parts:
                 part.on_arrival(self.view, update)

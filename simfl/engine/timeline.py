@@ -1,7 +1,6 @@
 """The main loop: it advances the clock an instant at a time, and orders what happens within one."""
 
 import math
-from collections import deque
 from collections.abc import Iterator
 from copy import deepcopy
 from dataclasses import replace
@@ -11,14 +10,15 @@ from itertools import chain, count
 from simpy import Environment
 
 from simfl.data.client_data import Task, TaskStreams
-from simfl.engine.clock import INSTANT_S, instant_width_s, run_instant
-from simfl.engine.events import Ending, Evaluation, Observer, TaskScore
+from simfl.engine.clock import INSTANT_S, run_instant
+from simfl.engine.evaluator import Evaluator
+from simfl.engine.events import Ending, Observer, TaskScore
 from simfl.engine.fleet import Experiment
 from simfl.engine.server import Coordinator
 from simfl.parts.base import Algorithm
-from simfl.scenario.schema import SUSTAINED_EVALUATIONS, Evaluate, Scenario
-from simfl.training.lazy import Graph, Lazy
-from simfl.training.problem import Metrics
+from simfl.scenario.schema import Scenario
+from simfl.training.lazy import Graph
+from simfl.training.metrics import Metrics
 
 FAILURES_TO_STALL = 1000
 """So many failures in a row, or ten times the concurrency if that is more, end a run."""
@@ -38,9 +38,9 @@ class Timeline:
         self._stop_s = scenario.stop.time_s or math.inf
         self.server = server = Coordinator(env, scenario, deepcopy(algorithm), experiment, graph, observer)
         self._roster, data = server.fleet.roster, experiment.data
-        self._evaluator = Evaluator(scenario.evaluation_grid, server, observer)
+        self.evaluator = Evaluator(scenario, server, observer)
         self._curriculum = Curriculum(data, server, observer) if isinstance(data, TaskStreams) else None
-        server.observers += [self._curriculum] if self._curriculum else []
+        server.observers += [self.evaluator, *([self._curriculum] if self._curriculum else [])]
         self._observer = observer
         self._idle_calls = 0
         counts = [value for value in vars(algorithm.rule).values() if type(value) is int]  # Such as a buffer's size.
@@ -53,12 +53,12 @@ class Timeline:
         while (ending := self._play(instant_s)) is None:
             if next(instants) % _INSTANTS_PER_SIGN_OF_LIFE == 0:
                 self._observer.time_passed(instant_s)
-            instant_s = min(self._next_event_s(), self._evaluator.next_time_s, self._stop_s)
+            instant_s = min(self._next_event_s(), self.evaluator.next_time_s, self._stop_s)
             if instant_s < env.peek():
                 env.timeout(instant_s - env.now)
         if self._curriculum:
             self._curriculum.score()
-        self._evaluator.evaluate()
+        self.evaluator.evaluate()
         server.close()
         radio_j, fleet_j = server.fleet.energy_j(ending.end_s)
         return replace(ending, radio_energy_j=radio_j, fleet_energy_j=fleet_j)
@@ -79,8 +79,7 @@ class Timeline:
             run_instant(env, instant_s)
             if not (server.arrivals or server.requests):
                 break
-        target = self._scenario.target if self._scenario.stop.at_target else None
-        if self._evaluator.evaluate_if_due() and target and self._evaluator.is_sustained(target):
+        if self.evaluator.evaluate_if_due() and self._scenario.stop.at_target and self.evaluator.has_sustained_target():
             return self._ending("target")
         if instant_s + INSTANT_S >= self._stop_s:
             return self._ending("time")
@@ -152,7 +151,7 @@ class Timeline:
         server = self.server
         warnings = list(dict.fromkeys([*server.warnings, *server.shared.arithmetic.warnings]))
         if not (server.version or stalled):
-            warnings.append("The run stopped before its first version, so its accuracy is the untrained model's.")
+            warnings.append("The run stopped before its first version, so its scores are the untrained model's.")
         return Ending(
             status="stalled" if stalled else "done",
             cause=cause,
@@ -163,54 +162,6 @@ class Timeline:
             idle_limits=server.bound.idle_limits,
             warnings=warnings,
         )
-
-
-class Evaluator:
-    """Decides when the model is evaluated. That takes no simulated time, and runs beside the training."""
-
-    def __init__(self, grid: Evaluate, server: Coordinator, observer: Observer) -> None:
-        self._grid = grid
-        self._server = server
-        self._observer = observer
-        self._version = -1
-        self._next_tick = 0
-        self._counted: list[int] = []
-        self._latest: deque[Lazy[Metrics]] = deque(maxlen=SUSTAINED_EVALUATIONS)
-
-    @property
-    def next_time_s(self) -> float:
-        """When the clock must next pause for an evaluation."""
-        every_s = self._grid.every_s
-        return self._next_tick * every_s if every_s and self._server.version != self._version else math.inf
-
-    def evaluate_if_due(self) -> bool:
-        grid, server = self._grid, self._server
-        counts = [(server.version, grid.versions), (server.uploads, grid.uploads)]
-        counted = [count // spacing for count, spacing in counts if spacing]
-        is_due, self._counted = counted != self._counted, counted
-        if every_s := grid.every_s:  # Ticks that passed while the version stood still are skipped.
-            width_s = instant_width_s(server.now_s)
-            self._next_tick = max(self._next_tick, math.ceil((server.now_s - width_s) / every_s))
-            if self._next_tick * every_s <= server.now_s + width_s:
-                self._next_tick, is_due = self._next_tick + 1, True
-        return is_due and self.evaluate()
-
-    def evaluate(self) -> bool:
-        """Evaluate the current version, unless that has been done."""
-        server = self._server
-        if server.version == self._version:
-            return False
-        self._version = server.version
-        scores = server.scorer.evaluate(server.served_models())
-        self._latest.append(scores)
-        row = partial(Evaluation, time_s=server.now_s, version=server.version, uploads=server.uploads)
-        server.lazy_graph.watch(scores, lambda metrics: self._observer.evaluated(row(metrics=metrics)))
-        return True
-
-    def is_sustained(self, target: float) -> bool:
-        # Oldest first: that one is long since computed, and usually settles the matter without a wait.
-        accuracies = (self._server.graph.read(scores, default={"accuracy": 0.0})["accuracy"] for scores in self._latest)
-        return len(self._latest) == SUSTAINED_EVALUATIONS and all(each >= target for each in accuracies)
 
 
 class Curriculum(Observer):
@@ -239,7 +190,7 @@ class Curriculum(Observer):
         server, waiting = self._server, self._unscored
         self._unscored = [each for each in waiting if only not in (None, each[0])]
         for client, tasks in (each for each in waiting if only in (None, each[0])):
-            scores = server.scorer.score_tasks(client, server.whole_model(client), tasks)
+            scores = server.scorer.score_tasks(server.lazy_graph, client, server.whole_model(client), tasks)
             server.lazy_graph.watch(scores, partial(self._report, server.now_s, server.version, client, tasks))
 
     def _report(self, time_s: float, version: int, client: int, tasks: list[Task], scores: list[Metrics]) -> None:

@@ -22,7 +22,7 @@ from simfl.training.batches import Batches, Extra
 from simfl.training.lazy import Form, Lazy
 from simfl.training.local import StepRange, TrainingState
 from simfl.training.losses import mean_loss, rms_loss
-from simfl.training.steps import Embedding, ProbeFunction, ProbeSpec, StepSpec
+from simfl.training.steps import Embedding, ProbeFunction, ProbeSpec
 from simfl.training.weights import Layout, Weights
 
 
@@ -203,10 +203,8 @@ class Trainer:
         run, setup, entries = self._run, self._setup, self.model.layout.entries
         if frozen and (unknown := sorted(frozen - entries.keys())):
             raise InputError(f"the freezer names an {unknown_name('parameter', unknown[0], entries)}")
-        spec = StepSpec.of(
+        spec = run.models.step(
             setup.model,
-            setup.problem,
-            run.train,
             objectives=run.algorithm.for_workers(self.objectives),
             references=tuple(self._references or ()),
             frozen=frozen,

@@ -1,12 +1,12 @@
 """From a model's name to an `nn.Module`."""
 
 import pickle
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 from functools import partial
 from inspect import signature
-from typing import cast
+from typing import Self, cast
 
 import torch
 from torch import Tensor, nn
@@ -17,6 +17,7 @@ from simfl.models.hub.classifier import Classifier
 from simfl.models.hub.loading import HubModel, Preprocessing, timm_model
 from simfl.models.seeding import seeded_globals
 from simfl.models.state import first_pass
+from simfl.scenario.schema import Model
 from simfl.scenario.settings import HUB_PREFIX
 from simfl.usercode import split_reference
 from simfl.usercode.source import Source
@@ -53,6 +54,7 @@ class ModelSpec:
     name: str
     input_shape: tuple[int, ...]
     num_classes: int
+    """Or the number of a regression's targets."""
     source: Source | bytes | None = field(default=None, repr=False)
     """A user's file, or the pickle of an object that this program was given."""
     head: str | None = None
@@ -63,12 +65,30 @@ class ModelSpec:
     """Given if the inputs are token numbers."""
     adaptation: Adaptation | None = None
 
+    @classmethod
+    def of(cls, model: Model, input_shape: Sequence[int], outputs: int, vocabulary_size: int | None) -> Self:
+        return cls(
+            model.name,
+            tuple(input_shape),
+            outputs,
+            head=model.head,
+            activation=model.activation,
+            image_size=model.image_size,
+            checksum=model.checksum,
+            vocabulary_size=vocabulary_size,
+        )
+
     @property
     def hub(self) -> HubModel | None:
         if not self.name.startswith(HUB_PREFIX):
             return None
         name, is_text = self.name.removeprefix(HUB_PREFIX), self.vocabulary_size is not None
         return HubModel(name, self.checksum, self.num_classes, self.image_size, is_text)
+
+    @property
+    def takes_pixels(self) -> bool:
+        """Whether it has a preprocessing of its own, which takes images from 0 to 1."""
+        return bool(self.hub and not self.vocabulary_size)
 
     def stand_in_inputs(self, count: int, device: str = "cpu") -> Tensor:
         """For when there is no data. They are not zeros, which a model may take for padding."""
@@ -94,7 +114,8 @@ class ModelSpec:
             raise
         except Exception as error:
             raise InputError(f"{self.name} fails on inputs of shape {self.input_shape}: {describe(error)}") from error
-        if not isinstance(output, Tensor) or output.shape != (2, self.num_classes):
+        shapes = [(2, self.num_classes), *([(2,)] if self.num_classes == 1 else [])]  # One target may be squeezed.
+        if not isinstance(output, Tensor) or output.shape not in shapes:
             found = tuple(output.shape) if isinstance(output, Tensor) else type(output).__name__
             raise InputError(f"{self.name} must map 2 samples to (2, {self.num_classes}) scores, not {found}.")
         if not any(parameter.requires_grad for parameter in model.parameters()):

@@ -46,6 +46,9 @@ class Part(Settings):
     charts: ClassVar[tuple[PartChart, ...]]
     """What the report draws from those columns. It has no default, since an older part may have such a setting."""
 
+    needs_classes: ClassVar[bool] = False
+    """Whether it is to be refused for a regression."""
+
     def __setattr__(self, name: str, value: Any) -> None:
         if not name.startswith("_"):
             raise InputError(f"{type(self).__name__} sets self.{name}. Settings are fixed, so name state _{name}.")

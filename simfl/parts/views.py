@@ -109,6 +109,7 @@ class Network(Protocol):
     """The neural network that the clients train."""
 
     class_count: int
+    """0 in a regression."""
 
     @property
     def layers(self) -> Layers:

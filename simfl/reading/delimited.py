@@ -15,6 +15,7 @@ from simfl.errors import InputError
 
 _DELIMITERS = ",;\t|"
 _LINES_ABOVE_HEADER = 30
+_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 
 
 @dataclass(frozen=True, slots=True)
@@ -159,6 +160,13 @@ def _is_skipped(first: str, others: list[str], is_data: bool) -> bool:
 
 def column_name(cell: str) -> str:
     return re.sub(r"[\s-]+", "_", cell.strip(" \t\xa0\ufeff#").lower())
+
+
+def spreadsheet(cell: object) -> object:
+    """An apostrophe goes before text that a spreadsheet would run as a formula."""
+    if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) and not _NUMBER.fullmatch(cell):
+        return f"'{cell}"
+    return cell
 
 
 def refuse_thousands(rows: list[Row], columns: Sequence[str], delimiter: str) -> None:

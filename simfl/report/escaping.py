@@ -5,7 +5,8 @@ import unicodedata
 
 import pandas as pd
 
-_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
+from simfl.reading.delimited import spreadsheet
+
 _MARKDOWN = {"&": "&amp;", "<": "&lt;", ">": "&gt;"} | {mark: f"\\{mark}" for mark in "\\`*_[]|$~"}
 
 
@@ -60,13 +61,6 @@ def markdown(text: str) -> str:
 
 def latex(text: str) -> str:
     return re.sub(r"-(?=-)", "-{}", "".join(map(_latex_character, unicodedata.normalize("NFC", one_line(text)))))
-
-
-def spreadsheet(cell: object) -> object:
-    """An apostrophe goes before text that a spreadsheet would run as a formula."""
-    if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) and not _NUMBER.fullmatch(cell):
-        return f"'{cell}"
-    return cell
 
 
 def csv_text(table: pd.DataFrame) -> str:

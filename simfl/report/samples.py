@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from simfl.results.folder import UPDATES_FILE
+from simfl.results.jobs import read_jobs
 from simfl.results.reading import Results
-from simfl.results.records import read_jobs
 
 MOST_RUNS = 4
 _MOST_JOBS = 2000
@@ -33,8 +33,8 @@ def sample_runs(results: Results) -> list[Sample]:
     samples = []
     for run in has_jobs.drop_duplicates("algorithm").head(MOST_RUNS).to_dict("records"):
         # A part's column of this name means something else.
-        is_a_parts = "overhead_s" in results.records[run["path"]].outcome.get("columns", [])
-        jobs = read_jobs(results.folder / run["path"] / UPDATES_FILE, *([] if is_a_parts else ["overhead_s"]))
+        is_a_parts = "overhead_s" in (outcome := results.records[run["path"]].outcome).get("columns", [])
+        jobs = read_jobs(results.folder / run["path"] / UPDATES_FILE, outcome, *([] if is_a_parts else ["overhead_s"]))
         first = jobs.sort_values("start_s", kind="stable").head(_MOST_JOBS)
         samples.append(Sample(results.run_name(run), run["path"], first, len(jobs)))
     return [sample for sample in samples if sample.total_jobs]
@@ -49,7 +49,9 @@ def phases(jobs: pd.DataFrame) -> pd.DataFrame:
     ready_s = ready_s.mask(np.isclose(ready_s, trained_s, rtol=1e-12, atol=0), trained_s)
     edges_s = [jobs["start_s"], downloaded_s, ready_s, trained_s, end_s, end_s + jobs["held_s"]]
     parts = [
-        jobs[["client", "device", "outcome", "staleness"]].assign(phase=name, from_s=edges_s[at], to_s=edges_s[at + 1])
+        jobs[["client", "group", "device", "outcome", "staleness"]].assign(
+            phase=name, from_s=edges_s[at], to_s=edges_s[at + 1]
+        )
         for at, name in enumerate(["download", "overhead", "train", "upload", "held"])
     ]
     table = pd.concat(parts).assign(job_end_s=pd.concat([end_s] * len(parts)).to_numpy())
@@ -77,8 +79,8 @@ def _trace_events(sample: Sample, process: int) -> Iterator[dict[str, Any]]:
     yield {"ph": "M", "pid": process, "name": "process_name", "args": {"name": _process_name(sample)}}
     # Perfetto takes thread 0 for the idle task, and a thread's number to be unique across processes.
     first_thread = process * 10_000_000
-    for client, device in sorted(set(zip(sample.jobs["client"].tolist(), sample.jobs["device"], strict=True))):
-        name = {"name": f"client {client} ({device})"}
+    for client, group, device in sorted(set(sample.jobs[["client", "group", "device"]].itertuples(index=False))):
+        name = {"name": f"client {client} ({device if group == device else f'{group}, {device}'})"}
         yield {"ph": "M", "pid": process, "tid": first_thread + client, "name": "thread_name", "args": name}
     for phase in phases(sample.jobs).to_dict("records"):
         # Whole microseconds, so that rounding cannot make neighbours overlap.

@@ -1,110 +1,23 @@
-"""The summary as people read it, with its warnings. The terminal, Markdown, LaTeX and HTML all show these cells."""
+"""The sheets of a summary, and those among them that are about time."""
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import pandas as pd
 
+from simfl.report.cells import MISSING, Columns, Row, Sheet, count, number, percent, sheet_of
 from simfl.report.escaping import one_line
+from simfl.report.notes import clock_notes, early_stop_note, warnings
+from simfl.report.scores import goal_of, groups_sheet, score_cell, scores_sheet, with_group_titles
 from simfl.report.units import ENERGY, TIME, Unit, unit_for
 from simfl.results.reading import Results
 from simfl.results.records import MEASURES
-from simfl.results.settings import setting_name, short_names
+from simfl.results.settings import setting_name
 
-_MOST_NAMES = 6
-
-
-def divergence_note(results: Results) -> str:
-    diverged = results.runs[results.runs["diverged"]].to_dict("records")
-    if not diverged:
-        return ""
-    names = _listed(dict.fromkeys(setting_name(run, results.swept_keys) for run in diverged))
-    return f"{len(diverged)} of {len(results.runs)} runs diverged: {names}."
-
-
-def early_stop_note(results: Results) -> str:
-    """Under `at_target`, a higher target may be missed only because the run did not go on."""
-    runs = results.runs
-    count = ((runs["cause"] == "target") & runs["time_to_target_s"].isna()).sum()
-    return f"Stopped at a lower target, and might have reached this one: {count} of {len(runs)} runs." if count else ""
-
-
-def clock_notes(results: Results) -> Iterator[str]:
-    steps = results.clock
-    if any(record.jobs and "clock" not in record.outcome for record in results.records.values()):
-        yield "Runs of an older simfl have no interval. Its shipped boards ran small models several times too fast."
-    if steps.empty:
-        return
-    yield "A plain step of this model, with no slowdown. The interval leaves out doubt about links and overheads."
-    is_drawn = steps["drawn_factor"].notna()
-    if not is_drawn.all():
-        yield "Intervals over seeds leave out this doubt too, unless the scenario has 'clock: uncertain'."
-    if is_drawn.any():
-        yield "Under 'clock: uncertain' each seed drew its boards' speeds, so the seeds' spread includes this doubt."
-        if steps.loc[is_drawn, "seed"].nunique() == 1:
-            yield "With one seed, the times are a single draw. Add seeds, or use 'clock: nominal'."
-    devices_by_caveat: defaultdict[str, dict[str, None]] = defaultdict(dict)
-    for device, caveats in zip(steps["device"], steps["caveats"], strict=True):
-        for caveat in caveats:
-            devices_by_caveat[caveat][device] = None
-    for caveat, devices in devices_by_caveat.items():
-        yield f"{', '.join(devices)}: {caveat}"
-
-
-def warnings(results: Results, with_inputs: bool = True) -> list[str]:
-    """Each distinct one once, with the algorithms that it concerns unless it concerns all.
-
-    Those on the inputs (the data, the model and the parts) are advice to the author, and not for a paper's readers.
-    """
-    paths_by_sentence: defaultdict[str, set[str]] = defaultdict(set)
-    for run, record in results.each_run():
-        path, target, outcome = run["path"], run["target"], record.outcome
-        for sentence in outcome.get("warnings", []) if with_inputs else []:
-            paths_by_sentence[sentence].add(path)
-        if target <= (share := outcome.get("commonest_class_share") or 0):
-            sentence = f"Always answering the commonest class scores {share:.1%}, which meets the target of "
-            paths_by_sentence[f"{sentence}{target:.1%}."].add(path)
-    found = [f"Warning{_concerned(results, paths)}: {sentence}" for sentence, paths in paths_by_sentence.items()]
-    if note := divergence_note(results):
-        advice = "Their test loss exploded, or uploads were not finite, so their accuracies mean little."
-        found.insert(0, f"Warning: {note} {advice} Try a lower train.lr, or train.clip_norm.")
-    return found
-
-
-def _concerned(results: Results, paths: set[str]) -> str:
-    """A label stands for all its settings, unless the warning spares some of them."""
-    runs = [run for run, record in results.each_run() if record.jobs or run["path"] in paths]
-    spared = {run["algorithm"] for run in runs if run["path"] not in paths}
-    names = dict.fromkeys(
-        setting_name(run, results.swept_keys if run["algorithm"] in spared else [])
-        for run in runs
-        if run["path"] in paths
-    )
-    return f" ({_listed(names)})" if spared else ""
-
-
-def _listed(names: Collection[str]) -> str:
-    more = f"; and {len(names) - _MOST_NAMES} more" if len(names) > _MOST_NAMES else ""
-    return "; ".join(list(names)[:_MOST_NAMES]) + more
-
-
-_Row = Mapping[Any, Any]
-_Columns = dict[str, Callable[[_Row], str]]
-MISSING = "-"
 _TRUST_HEADERS = ["device", "evidence", "software", "loading", "batch", "step (s)", "80% interval (s)", "span"]
-
-
-@dataclass(frozen=True)
-class Sheet:
-    title: str
-    headers: list[str]
-    rows: list[list[str]]
-    notes: list[str]
-    warnings: list[str] = field(default_factory=list)
 
 
 def summary_sheets(results: Results, for_paper: bool = False) -> list[Sheet]:
@@ -119,6 +32,7 @@ def summary_sheets(results: Results, for_paper: bool = False) -> list[Sheet]:
     return [
         replace(first, notes=first.notes + notes, warnings=[*map(one_line, shown)]),
         *tasks,
+        *filter(None, [scores_sheet(results), groups_sheet(results)]),
         _staleness_sheet(results),
     ]
 
@@ -136,13 +50,13 @@ def trust_sheet(results: Results) -> Sheet:
 def _time_sheet(results: Results) -> Sheet:
     summary = results.summary
     unit = unit_for(results.runs["time_to_target_s"], TIME)
-    targets = summary["target"].dropna().unique()
-    columns: _Columns = {"seeds": lambda row: str(row["seeds"])}
+    goals = {goal_of(results, row) for row in summary.to_dict("records")} - {MISSING}
+    columns: Columns = {"seeds": lambda row: str(row["seeds"])}
     notes = ["Means over seeds, with 95% intervals in brackets." if summary["seeds"].max() > 1 else "One seed."]
-    if len(targets):
+    if goals:
         columns = {
-            "target": lambda row: percent(row["target"]) if len(targets) > 1 else MISSING,
-            "reached": lambda row: f"{row['reached']} of {row['seeds']}" if row["target"] > 0 else MISSING,
+            "target": lambda row: goal_of(results, row) if len(goals) > 1 else MISSING,
+            "reached": lambda row: f"{row['reached']} of {row['seeds']}" if pd.notna(row["target"]) else MISSING,
             f"time ({unit.name})": lambda row: _time(row, "time_to_target", unit),
             f"sustained ({unit.name})": lambda row: _time(row, "sustained_time_to_target", unit),
         }
@@ -154,22 +68,23 @@ def _time_sheet(results: Results) -> Sheet:
             columns["speed-up"] = lambda row: _speedup(row) if row["algorithm"] != results.baseline else "baseline"
             columns["faster in"] = lambda row: _wins(row) if row["algorithm"] != results.baseline else MISSING
             notes.append(f"Speed-ups are against {results.baseline}, paired by seed.")
-    columns["final accuracy"] = lambda row: percent(row["final_accuracy"])
+    columns[f"final {results.metric.title}"] = partial(score_cell, results.metric, with_interval=False)
     energy_column, energy_note = _fleet_energy(results)
     columns |= energy_column | {"trouble": _troubles(results)}
     notes += energy_note
-    goal = f"{100 * targets[0]:g}% accuracy" if len(targets) == 1 else "the target"
-    return _sheet(results, f"Simulated time to {goal}" if len(targets) else "Accuracy", columns, notes)
+    if not goals:
+        return sheet_of(results, results.metric.heading, columns, notes)
+    return sheet_of(results, f"Simulated time to {min(goals) if len(goals) == 1 else 'the target'}", columns, notes)
 
 
 def _plan_sheet(results: Results) -> Sheet:
     summary = results.summary
     unit = unit_for(summary["end_s"], TIME)
     energy_column, energy_note = _fleet_energy(results)
-    columns: _Columns = {
-        f"time ({unit.name})": lambda row: _number(row["end_s"] / unit.size),
-        "versions": lambda row: _count(row["versions"]),
-        "applied": lambda row: _count(row["applied"]),
+    columns: Columns = {
+        f"time ({unit.name})": lambda row: number(row["end_s"] / unit.size),
+        "versions": lambda row: count(row["versions"]),
+        "applied": lambda row: count(row["applied"]),
         **energy_column,
         "timing": lambda row: "approximate" if row["approximate"] else "exact" if row["end_s"] >= 0 else MISSING,
         "trouble": _troubles(results),
@@ -180,46 +95,46 @@ def _plan_sheet(results: Results) -> Sheet:
             "Approximate: the timing depends on trained values, so a run will differ. "
             "That is so with at_target, and with parts that act on the loss."
         )
-    return _sheet(results, "Plan", columns, [*notes, *energy_note])
+    return sheet_of(results, "Plan", columns, [*notes, *energy_note])
 
 
-def _fleet_energy(results: Results) -> tuple[_Columns, list[str]]:
+def _fleet_energy(results: Results) -> tuple[Columns, list[str]]:
     energies_j = results.summary["fleet_energy_j"]
     unit = unit_for(energies_j, ENERGY)
-    column: _Columns = {f"energy ({unit.name})": lambda row: _number(row["fleet_energy_j"] / unit.size)}
+    column: Columns = {f"energy ({unit.name})": lambda row: number(row["fleet_energy_j"] / unit.size)}
     note = "Energy is the whole fleet's until the run stops, with idle boards and radios."
     return column, [note] if energies_j.notna().any() else []
 
 
 def _tasks_sheet(results: Results) -> Sheet:
     unit = unit_for(results.summary["end_s"], TIME)
-    columns: _Columns = {
+    columns: Columns = {
         name.replace("final_mean", "accuracy").replace("_", " "): partial(_percent_with_interval, name)
         for name in MEASURES
     }
-    columns[f"time ({unit.name})"] = lambda row: _number(row["end_s"] / unit.size)
-    columns["moved (MB)"] = lambda row: _number((row["bytes_down"] + row["bytes_up"]) / 1e6)
+    columns[f"time ({unit.name})"] = lambda row: number(row["end_s"] / unit.size)
+    columns["moved (MB)"] = lambda row: number((row["bytes_down"] + row["bytes_up"]) / 1e6)
     columns["trouble"] = _troubles(results)
     notes = [
         "After the last task, with the task known and unknown. Forgetting is the best earlier accuracy less the last."
     ]
     if results.runs[MEASURES[0]].hasnans:
         notes.append("They are missing where a run ended before every client had finished its tasks.")
-    return _sheet(results, "Task streams", columns, notes)
+    return sheet_of(results, "Task streams", columns, notes)
 
 
 def _staleness_sheet(results: Results) -> Sheet:
     has_lost = (results.runs["offline_time_share"] > 0).any()
-    columns: _Columns = {
-        "mean": lambda row: _count(row["staleness_mean"]),
-        "median": lambda row: _count(row["staleness_median"]),
-        "95%": lambda row: _count(row["staleness_p95"]),
-        "max": lambda row: _count(row["staleness_max"]),
+    columns: Columns = {
+        "mean": lambda row: count(row["staleness_mean"]),
+        "median": lambda row: count(row["staleness_median"]),
+        "95%": lambda row: count(row["staleness_p95"]),
+        "max": lambda row: count(row["staleness_max"]),
         "wasted updates": lambda row: percent(row["wasted_update_share"]),
         "wasted time": lambda row: percent(row["wasted_time_share"]),
         "lost offline": lambda row: percent(row["offline_time_share"]) if has_lost else MISSING,
-        "clients shut out": lambda row: _count(row["shut_out_clients"]),
-        "devices shut out": lambda row: row["shut_out_devices"] or MISSING,
+        "clients shut out": lambda row: count(row["shut_out_clients"]),
+        "groups shut out": lambda row: with_group_titles(results, row["shut_out_groups"]) or MISSING,
         "identical to": lambda row: _twin(row["identical_to"], results.swept_keys),
     }
     notes = [
@@ -229,39 +144,30 @@ def _staleness_sheet(results: Results) -> Sheet:
     ]
     if has_lost:
         notes.append("Lost offline: the time of jobs whose client went offline, which is not part of the wasted time.")
-    return _sheet(results, "Staleness, and what is wasted", columns, notes)
+    has_waste = (results.runs[["wasted_update_share", "wasted_time_share", "offline_time_share"]] > 0).any(axis=None)
+    sheet = sheet_of(results, "Staleness, and what is wasted", columns, notes)
+    return replace(sheet, is_worth_printing=results.is_plan or bool(has_waste))
 
 
-def _sheet(results: Results, title: str, columns: _Columns, notes: list[str]) -> Sheet:
-    """Columns with nothing to say are left out."""
-    rows = results.summary.to_dict("records")
-    filled = [(header, [show(row) for row in rows]) for header, show in columns.items()]
-    names = short_names(results.setting_keys)
-    shown = [(names[key], [row[key] for row in rows]) for key in results.setting_keys]
-    shown += [(header, cells) for header, cells in filled if set(cells) != {MISSING}]
-    lines = [[one_line(cells[line]) for _, cells in shown] for line in range(len(rows))]
-    return Sheet(title, [one_line(header) for header, _ in shown], lines, [one_line(note) for note in notes])
-
-
-def _time(row: _Row, stem: str, unit: Unit) -> str:
+def _time(row: Row, stem: str, unit: Unit) -> str:
     mean, low, high, median = (row[f"{stem}{part}_s"] / unit.size for part in ("", "_low", "_high", "_median"))
     if math.isnan(mean):
-        return f"median {_number(median)}" if math.isfinite(median) else MISSING
-    return _number(mean) + ("" if math.isnan(low) else f" [{_number(low)}, {_number(high)}]")
+        return f"median {number(median)}" if math.isfinite(median) else MISSING
+    return number(mean) + ("" if math.isnan(low) else f" [{number(low)}, {number(high)}]")
 
 
-def _speedup(row: _Row) -> str:
+def _speedup(row: Row) -> str:
     if math.isnan(row["speedup"]):
         return MISSING
     interval = f" [{row['speedup_low']:.2f}, {row['speedup_high']:.2f}]"
     return f"{row['speedup']:.2f}" + ("" if math.isnan(row["speedup_low"]) else interval)
 
 
-def _wins(row: _Row) -> str:
+def _wins(row: Row) -> str:
     return f"{row['faster']} of {row['paired']}" if row["paired"] else MISSING
 
 
-def _troubles(results: Results) -> Callable[[_Row], str]:
+def _troubles(results: Results) -> Callable[[Row], str]:
     """Each run is counted once, also if it both stalled and diverged."""
     counts: defaultdict[str, Counter[str]] = defaultdict(Counter)
     for run in results.runs.to_dict("records"):
@@ -269,9 +175,9 @@ def _troubles(results: Results) -> Callable[[_Row], str]:
         if kinds:
             counts[setting_name(run, results.swept_keys)][" and ".join(kinds)] += 1
 
-    def cell(row: _Row) -> str:
+    def cell(row: Row) -> str:
         own = counts[setting_name(row, results.swept_keys)]
-        return ", ".join(f"{count} {kind}" for kind, count in sorted(own.items())) or MISSING
+        return ", ".join(f"{runs} {kind}" for kind, runs in sorted(own.items())) or MISSING
 
     return cell
 
@@ -283,23 +189,9 @@ def _twin(name: str, swept_keys: list[str]) -> str:
     return name or MISSING
 
 
-def _number(value: float) -> str:
-    if math.isnan(value):
-        return MISSING
-    return f"{value:.0f}" if value >= 100 or value == 0 else f"{value:.1f}" if value >= 10 else f"{value:#.3g}"
-
-
-def _count(value: float) -> str:
-    return MISSING if math.isnan(value) else f"{value:.1f}".removesuffix(".0")
-
-
-def _percent_with_interval(name: str, row: _Row) -> str:
+def _percent_with_interval(name: str, row: Row) -> str:
     low, high = 100 * row[f"{name}_low"], 100 * row[f"{name}_high"]
     return percent(row[name]) + ("" if math.isnan(low) else f" [{low:.1f}, {high:.1f}]")
-
-
-def percent(fraction: float | None) -> str:
-    return MISSING if fraction is None or math.isnan(fraction) else f"{fraction:.1%}"
 
 
 def _step_cells(steps: pd.DataFrame) -> list[str]:

@@ -25,21 +25,27 @@ MANIFEST_FILE = "report.json"
 _DOCUMENTS = ["summary.md", "summary.tex", "report.html"]
 
 
-def write_report(folder: Path, target: float | None = None, baseline: str | None = None) -> Results:
+def write_report(
+    folder: Path, target: float | None = None, baseline: str | None = None, metric: str | None = None
+) -> Results:
     """The caller holds the folder's lock."""
-    results = load_results(folder, target, baseline)
+    results = load_results(folder, target, baseline, metric)
     _write(results)
     return results
 
 
 def write_comparison(
-    folders: Sequence[Path], out: Path, target: float | None = None, baseline: str | None = None
+    folders: Sequence[Path],
+    out: Path,
+    target: float | None = None,
+    baseline: str | None = None,
+    metric: str | None = None,
 ) -> Results:
     """Report on several folders as one, into `out`. They are only read; this takes the lock of `out`."""
     check_folder_destination(out)
     if is_result_folder(out) or ((out / SCENARIO_FILE).exists() and is_result_folder(out / "../..")):
         raise InputError(f"{out} holds results, and a comparison would replace their files. Use another -o.")
-    results = compare_results(folders, out, target, baseline)
+    results = compare_results(folders, out, target, baseline, metric)
     with locked(out):
         _write(results, is_guest=True)
     return results
@@ -52,7 +58,7 @@ def _write(results: Results, is_guest: bool = False) -> None:
 
     folder, samples, charts = results.folder, sample_runs(results), all_charts(results)
     tables = {"runs": results.runs, "summary": results.summary, "devices": results.devices}
-    tables |= {"shut_out": results.shut_out} | {chart.name: chart.table for chart in charts}
+    tables |= {"shut_out": results.shut_out, "groups": results.groups} | {chart.name: chart.table for chart in charts}
     texts = {f"{name}.csv": csv_text(table) for name, table in tables.items()}
     texts |= {TRACE_FILE: trace_text(samples)} if samples else {}
     images = [f"{chart.name}.{suffix}" for chart in charts for suffix in ("png", "pdf")]

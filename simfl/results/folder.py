@@ -17,6 +17,7 @@ from pydantic import TypeAdapter
 from simfl.charts import PartChart
 from simfl.errors import InputError
 from simfl.files import check_folder_destination, write_json
+from simfl.scenario.metrics import Better
 
 FORMAT_VERSION = 2
 
@@ -24,8 +25,11 @@ INDEX_FILE = "simfl.json"
 SCENARIO_FILE = "scenario.yaml"
 CURVE_FILE = "curve.csv"
 UPDATES_FILE = "updates.csv"
+CLASSES_FILE = "classes.csv"
+CLIENTS_FILE = "clients.csv"
 MODEL_FILE = "model.safetensors"
 MODELS_FOLDER = "models"
+CODE_FOLDER = "code"
 LABELS_FILE = "labels.csv"
 TASKS_FILE = "tasks.csv"
 INPUTS_FILE = "inputs.json"
@@ -36,9 +40,12 @@ OUTCOME_FILE = "run.json"
 """Written last, so a run folder without it is unfinished."""
 CHECKPOINT_FOLDER = "checkpoint"
 
+OUTCOMES = ("applied", "dropped", "failed", "cancelled", "unfinished")
+"""What may become of a job."""
+
 Kind = Literal["run", "plan"]
 _OWN_KEY = "checksum"
-_TABLES = [CURVE_FILE, UPDATES_FILE, LABELS_FILE, TASKS_FILE, INPUTS_FILE]
+_TABLES = [CURVE_FILE, UPDATES_FILE, CLASSES_FILE, CLIENTS_FILE, LABELS_FILE, TASKS_FILE, INPUTS_FILE]
 _MODELS = ["*.safetensors", f"{MODELS_FOLDER}/*.safetensors", "**/adapter_*"]
 """People delete these to save space, and no table needs them."""
 _KEYS_SINCE_FORMAT_2 = {"numerics_revision", "checksums", "checksum"}
@@ -82,6 +89,9 @@ class RunEntry:
     """What the step times of each of its boards rest on."""
     overridden: list[str] = field(default_factory=list)
     """The swept keys of `server` that its algorithm sets for itself."""
+    metric: str | None = None
+    """That of the target. None is the usual one: the accuracy, or a regression's MAE."""
+    own_metrics: dict[str, Better] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

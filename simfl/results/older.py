@@ -109,9 +109,17 @@ def _index_from_tables(folder: Path) -> Index | None:
         evidence = dict(zip(devices["device"], devices["evidence"], strict=True))
         entries = []
         for run in runs.to_dict("records"):
-            label, target = _label_and_target(folder / run["path"]) or (run["algorithm"], float(run["target"] or 0))
-            point = {key: run[key] for key in keys if run[key] != NOT_SWEPT}
-            entries.append(RunEntry(label, point, int(run["seed"]), target or None, run["path"], evidence))
+            point, target = {key: run[key] for key in keys if run[key] != NOT_SWEPT}, run["target"]
+            entry = RunEntry(
+                run["algorithm"],
+                point,
+                int(run["seed"]),
+                float(target) if target else None,
+                run["path"],
+                evidence,
+                metric=run.get("metric"),
+            )
+            entries.append(_as_in_its_scenario(entry, folder / run["path"]))
         if not entries or len(entries) != summary["seeds"].astype(int).sum():
             return None
         labels = {written: entry.algorithm for written, entry in zip(runs["algorithm"], entries, strict=True)}
@@ -126,19 +134,22 @@ def _index_of_each(paths: list[Path], folder: Path) -> Index:
     entries = []
     for path in paths:
         name, _, ending = path.name.rpartition("-seed")
-        label, target = _label_and_target(path) or (name, None)
         seed = int(ending.partition("-")[0])
         relative = Path(os.path.relpath(path.resolve(), folder.resolve())).as_posix()
-        entries.append(RunEntry(label, {"folder": path.name}, seed, target, relative, {}))
+        entries.append(_as_in_its_scenario(RunEntry(name, {"folder": path.name}, seed, None, relative, {}), path))
     return Index(_kind(paths[0]), entries, None, min(map(files.numerics_revision, paths)))
 
 
-def _label_and_target(run_folder: Path) -> tuple[str, float | None] | None:
+def _as_in_its_scenario(entry: RunEntry, run_folder: Path) -> RunEntry:
+    """With the label and the target of the run's own scenario.yaml, if that can be read."""
     try:
         scenario = parse_yaml(read_text(run_folder / SCENARIO_FILE), SCENARIO_FILE).content
-        return str(scenario["algorithms"][0]["label"]), scenario["target"]
+        label, target = str(scenario["algorithms"][0]["label"]), scenario["target"]
+        metric, target = (target["metric"], target["value"]) if isinstance(target, dict) else (None, target)
+        own_metrics = {each["label"]: each["better"] for each in scenario.get("metrics") or ()}
+        return replace(entry, algorithm=label, target=target, metric=metric, own_metrics=own_metrics)
     except (InputError, LookupError, TypeError):
-        return None
+        return entry
 
 
 def _kind(run_folder: Path) -> Kind:

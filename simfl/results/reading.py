@@ -3,18 +3,22 @@
 import math
 import os
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from simfl.errors import InputError, unknown_name
-from simfl.results.folder import CURVE_FILE, TASKS_FILE, UPDATES_FILE, Index, RunEntry
-from simfl.results.records import RunRecord, crossing_s, job_columns, read_records
+from simfl.results.classes import read_classes
+from simfl.results.folder import CLASSES_FILE, CLIENTS_FILE, CURVE_FILE, TASKS_FILE, UPDATES_FILE, Index, RunEntry
+from simfl.results.jobs import job_columns
+from simfl.results.records import RunRecord, crossing_s, read_records
 from simfl.results.settings import NOT_SWEPT, cell, setting_name
 from simfl.results.summary import ENDING, TOTALS, summarise
+from simfl.scenario.metrics import Metric, main_metric, metric_named
 from simfl.scenario.schema import SUSTAINED_EVALUATIONS
 
 _STEP_TIMES = ["step_s", "step_low_s", "step_high_s"]
@@ -35,6 +39,10 @@ class Results:
     baseline: str
     records: dict[str, RunRecord] = field(repr=False)
     """By the `path` of runs.csv."""
+    metrics: dict[str, Metric] = field(repr=False)
+    """Those that have a column final_NAME, by name."""
+    metric: Metric = field(repr=False)
+    """That of the first run's target, which the figures show."""
     overridden: dict[str, list[str]] = field(default_factory=dict, repr=False)
     """By label, the swept keys that do not reach an algorithm because it sets them itself."""
 
@@ -59,14 +67,32 @@ class Results:
         return self._stack(TASKS_FILE)
 
     @property
+    def classes(self) -> pd.DataFrame:
+        """Every run's classes.csv, with the columns that tell the runs apart."""
+        return self._stack(CLASSES_FILE, lambda path: read_classes(path.parent))
+
+    @property
+    def clients(self) -> pd.DataFrame:
+        """Every run's clients.csv, with the columns that tell the runs apart."""
+        return self._stack(CLIENTS_FILE, lambda path: pd.read_csv(path, converters={"group": str}))
+
+    @cached_property
+    def groups(self) -> pd.DataFrame:
+        """Each group of each run: its shares of the data and of the weight, its jobs, and its final scores."""
+        keys = [*self.setting_keys, "seed"]
+        runs = [({key: run[key] for key in keys}, record.jobs) for run, record in self.each_run() if record.jobs]
+        rows = [run | group for run, jobs in runs for group in jobs.groups]
+        return pd.DataFrame(rows) if rows else pd.DataFrame(columns=[*keys, "group", "device"])
+
+    @property
     def shut_out(self) -> pd.DataFrame:
         """Each run's clients that uploaded or had a job thrown away, yet never had an update applied."""
         rows = [
-            run | {"client": client, "device": device}
+            run | {"client": client, "device": device, "group": group}
             for run, record in self.each_run()
-            for client, device in (record.jobs.shut_out_clients.items() if record.jobs else ())
+            for client, (device, group) in (record.jobs.shut_out_clients.items() if record.jobs else ())
         ]
-        return pd.DataFrame(rows, columns=[*self.setting_keys, "seed", "client", "device"])
+        return pd.DataFrame(rows, columns=[*self.setting_keys, "seed", "client", "device", "group"])
 
     @property
     def clock(self) -> pd.DataFrame:
@@ -82,9 +108,9 @@ class Results:
         """What figures call a row of `runs`."""
         return f"{setting_name(run, self.swept_keys)}, seed {run['seed']}"
 
-    def _stack(self, file_name: str) -> pd.DataFrame:
+    def _stack(self, file_name: str, read: Callable[[Path], pd.DataFrame] = pd.read_csv) -> pd.DataFrame:
         tables = [
-            pd.read_csv(path).assign(**{key: run[key] for key in [*self.setting_keys, "seed"]})
+            read(path).assign(**{key: run[key] for key in [*self.setting_keys, "seed"]})
             for run, record in self.each_run()
             if record.jobs and (path := self.folder / run["path"] / file_name).exists()
         ]
@@ -93,47 +119,77 @@ class Results:
         return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame()
 
 
-def load_results(folder: Path, target: float | None = None, baseline: str | None = None) -> Results:
-    """Read a folder. `target` and `baseline` take the place of the scenario's."""
-    index = Index.read(folder)
-    return _tabulate(folder, index.runs, index.kind == "plan", target, index.baseline if baseline is None else baseline)
-
-
-def _tabulate(
-    folder: Path, entries: Sequence[RunEntry], is_plan: bool, target: float | None, baseline: str | None
+def load_results(
+    folder: Path, target: float | None = None, baseline: str | None = None, metric: str | None = None
 ) -> Results:
+    """Read a folder. `metric`, `target` and `baseline` take the place of the scenario's."""
+    index = Index.read(folder)
+    entries = [_aimed_at(entry, metric, target) for entry in index.runs]
+    return _tabulate(folder, entries, index.kind == "plan", index.baseline if baseline is None else baseline)
+
+
+def _aimed_at(entry: RunEntry, metric: str | None, target: float | None) -> RunEntry:
+    """The scenario's target says nothing of another metric."""
+    if metric is not None and (name := metric_named(metric, entry.own_metrics).name) != (entry.metric or "accuracy"):
+        return replace(entry, metric=name, target=target)
+    return replace(
+        entry, metric=entry.metric or (metric and "accuracy"), target=entry.target if target is None else target
+    )
+
+
+def _metric_of(entry: RunEntry, record: RunRecord) -> Metric:
+    metric = metric_named(entry.metric, entry.own_metrics) if entry.metric else main_metric(record.final_scores)
+    if entry.target is not None:
+        metric.check_target(entry.target)
+    return metric
+
+
+def _tabulate(folder: Path, entries: Sequence[RunEntry], is_plan: bool, baseline: str | None) -> Results:
     """The tables of some runs, whose paths are relative to `folder`."""
     labels = list(dict.fromkeys(entry.algorithm for entry in entries))
     baseline = labels[0] if baseline is None else baseline
     if baseline not in labels:
         raise InputError(unknown_name("baseline", baseline, labels))
     swept_keys = list(dict.fromkeys(key for entry in entries for key in entry.point))
-    records = read_records(folder, (entry.path for entry in entries))
+    records = read_records(folder, {entry.path: entry.metric for entry in entries})
     first_with: dict[object, str] = {}
     rows = []
     for entry in entries:
         record = records[entry.path]
         fingerprint = record.fingerprint or entry.path
-        rows.append(_run_row(entry, record, swept_keys, target or entry.target, first_with.get(fingerprint, "")))
+        rows.append(_run_row(entry, record, swept_keys, first_with.get(fingerprint, "")))
         first_with.setdefault(fingerprint, entry.path)
     # Joined on, so that they follow the measures of task streams, which a failed first run lacks.
-    runs = pd.DataFrame(rows).join(pd.DataFrame(_last_columns(records[entry.path]) for entry in entries))
+    runs = pd.DataFrame(rows).join(pd.DataFrame(_last_columns(entry, records[entry.path]) for entry in entries))
     boards = dict.fromkeys(board for entry in entries for board in entry.evidence.items())
     devices = pd.DataFrame(list(boards), columns=["device", "evidence"])
-    summary = summarise(runs, records, swept_keys, baseline)
+    metrics = {
+        name: metric_named(name, entry.own_metrics) for entry in entries for name in records[entry.path].final_scores
+    }
+    summary = summarise(runs, records, swept_keys, baseline, metrics.values())
     overridden = {entry.algorithm: entry.overridden for entry in entries if entry.overridden}
-    return Results(folder, runs, summary, swept_keys, devices, is_plan, baseline, records, overridden)
+    first = next((entry for entry in entries if records[entry.path].final_scores), entries[0])
+    return Results(
+        folder=folder,
+        runs=runs,
+        summary=summary,
+        swept_keys=swept_keys,
+        devices=devices,
+        is_plan=is_plan,
+        baseline=baseline,
+        records=records,
+        metrics=metrics,
+        metric=_metric_of(first, records[first.path]),
+        overridden=overridden,
+    )
 
 
-def _run_row(
-    entry: RunEntry, record: RunRecord, swept_keys: list[str], target: float | None, identical_to: str
-) -> dict[str, Any]:
-    outcome, curve = record.outcome, record.curve
-    first_s = sustained_s = final_accuracy = math.nan
-    if curve is not None:
-        final_accuracy = curve["accuracy"].iloc[-1]
-        if target:
-            first_s, sustained_s = crossing_s(curve, target), crossing_s(curve, target, SUSTAINED_EVALUATIONS)
+def _run_row(entry: RunEntry, record: RunRecord, swept_keys: list[str], identical_to: str) -> dict[str, Any]:
+    outcome, curve, target = record.outcome, record.curve, entry.target
+    first_s = sustained_s = math.nan
+    if curve is not None and target is not None:
+        metric = _metric_of(entry, record)
+        first_s, sustained_s = (crossing_s(curve, metric, target, count) for count in (1, SUSTAINED_EVALUATIONS))
     return {
         "algorithm": entry.algorithm,
         **{key: cell(entry.point.get(key, NOT_SWEPT)) for key in swept_keys},
@@ -142,8 +198,8 @@ def _run_row(
         "path": entry.path,
         "time_to_target_s": first_s,
         "sustained_time_to_target_s": sustained_s,
-        "final_accuracy": final_accuracy,
-        "target": target or math.nan,
+        "final_accuracy": record.final_scores.get("accuracy", math.nan),
+        "target": math.nan if target is None else target,
         "cause": outcome.get("cause", ""),
         **{key: outcome.get(key) for key in [*ENDING, *TOTALS]},
         "approximate": outcome.get("approximate", False),
@@ -153,15 +209,22 @@ def _run_row(
     }
 
 
-def _last_columns(record: RunRecord) -> dict[str, Any]:
+def _last_columns(entry: RunEntry, record: RunRecord) -> dict[str, Any]:
+    classes = record.classes
     return {
         "offline_time_share": record.jobs.offline_time_share if record.jobs else math.nan,
         "diverged": bool(record.divergence),
         "kernel_path": record.outcome.get("kernel_path") or "",
+        "metric": entry.metric or (_metric_of(entry, record).name if record.final_scores else ""),
+        "shut_out_groups": "; ".join(record.jobs.shut_out_groups if record.jobs else []),
+        **{f"final_{name}": score for name, score in record.final_scores.items() if name != "accuracy"},
+        **({"worst_class": classes.worst, "lost_classes": "; ".join(classes.lost)} if classes else {}),
     }
 
 
-def compare_results(folders: Sequence[Path], out: Path, target: float | None, baseline: str | None) -> Results:
+def compare_results(
+    folders: Sequence[Path], out: Path, target: float | None, baseline: str | None, metric: str | None = None
+) -> Results:
     """Paths become relative to `out`. A label that folders share becomes "FOLDER: LABEL"."""
     indexes = {folder.resolve(): Index.read(folder) for folder in folders}
     if not indexes:
@@ -179,5 +242,5 @@ def compare_results(folders: Sequence[Path], out: Path, target: float | None, ba
             if entry.algorithm == baseline:  # A shared label means the first folder's.
                 baseline = label
             path = Path(os.path.relpath(folder / entry.path, out.resolve())).as_posix()
-            entries.append(replace(entry, algorithm=label, path=path))
-    return _tabulate(out, entries, all(index.kind == "plan" for index in indexes.values()), target, baseline)
+            entries.append(replace(_aimed_at(entry, metric, target), algorithm=label, path=path))
+    return _tabulate(out, entries, all(index.kind == "plan" for index in indexes.values()), baseline)

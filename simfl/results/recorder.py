@@ -1,51 +1,100 @@
-"""What a run writes as it goes: what its data was like, and a row for each of its events."""
+"""What a run writes: what its data was like, a row for each of its events, and how each client fared."""
 
 import csv
 import json
+import math
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import asdict, fields
+from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
+from simfl.data.client_data import DataSource
 from simfl.data.dataset import Dataset
 from simfl.engine.events import JOB_COLUMNS, Evaluation, JobRecord, Observer, TaskScore
 from simfl.files import replacing, write_text
-from simfl.results.folder import CURVE_FILE, INPUTS_FILE, LABELS_FILE, TASKS_FILE, UPDATES_FILE
+from simfl.reading.delimited import spreadsheet
+from simfl.results import folder as files
+from simfl.scenario.metrics import BY_CLASS, main_metric
+from simfl.scenario.schema import Scenario
 
-_CURVE_COLUMNS = ["time_s", "version", "accuracy", "loss", "uploads"]
+ScoresOf = Callable[[NDArray[np.int64]], Mapping[str, NDArray[np.float64]]]
+"""From the row that each client counts towards, to each metric's value for each row."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Columns:
+    """What differs between the tables of different runs."""
+
+    of_parts: Sequence[str]
+    metrics: Sequence[str]
+    classes: Mapping[int, str]
+    """The name of each class of the test set, by its number."""
+
+    def by_table(self) -> dict[str, list[str]]:
+        has_names = any(str(number) != name for number, name in self.classes.items())
+        return {
+            files.UPDATES_FILE: [*(name for name in JOB_COLUMNS if name not in self.of_parts), *self.of_parts],
+            files.CURVE_FILE: curve_columns(self.metrics),
+            files.CLASSES_FILE: ["time_s", "version", "class", *BY_CLASS, *(["name"] if has_names else [])],
+            files.TASKS_FILE: [field.name for field in fields(TaskScore)],
+        }
+
+
+def curve_columns(metrics: Sequence[str]) -> list[str]:
+    """A classifier's first five are in the places that they had in format 1."""
+    first = [main_metric(metrics).name, "loss"]
+    others = list(metrics)
+    for name in first:
+        others.remove(name)
+    return ["time_s", "version", *first, "uploads", "train_loss", *others]
 
 
 class Recorder(Observer):
-    def __init__(self, tables: Mapping[str, "csv.DictWriter[str]"], extra_columns: Sequence[str]) -> None:
+    def __init__(self, tables: Mapping[str, "csv.DictWriter[str]"], columns: Columns, client_count: int) -> None:
         self._tables = tables
-        self._extra_columns = extra_columns
-        self._counts = Counter(applied=0, dropped=0, failed=0, cancelled=0, unfinished=0, bytes_down=0, bytes_up=0)
+        self._columns = columns
+        self._bytes = Counter(bytes_down=0, bytes_up=0)
         self._energy_j: float | None = 0.0
         self._overhead_s = 0.0
-        self._latest: dict[str, float] = {}
+        self._latest: dict[str, float | None] = {}
+        self.jobs = {outcome: np.zeros(client_count, np.int64) for outcome in files.OUTCOMES}
+        """How many of each client's jobs had each outcome."""
 
     @property
     def totals(self) -> dict[str, Any]:
-        """Sums over all jobs, and the last accuracy. The energy is None unless every job's is known."""
+        """Sums over all jobs, and the last main score. The energy is None unless every job's is known."""
         sums = {"energy_j": _tidy(self._energy_j), "overhead_s": _tidy(self._overhead_s)}
-        return {**self._counts, **sums, **self._latest}
+        return {outcome: int(jobs.sum()) for outcome, jobs in self.jobs.items()} | self._bytes | sums | self._latest
 
     def job_ended(self, record: JobRecord) -> None:
         values = {name: getattr(record, name) for name in JOB_COLUMNS}
-        self._write(UPDATES_FILE, values | {name: record.extra.get(name) for name in self._extra_columns})
-        self._counts.update({record.outcome: 1, "bytes_down": record.bytes_down, "bytes_up": record.bytes_up})
+        self._write(files.UPDATES_FILE, values | {name: record.extra.get(name) for name in self._columns.of_parts})
+        self.jobs[record.outcome][record.client] += 1
+        self._bytes.update(bytes_down=record.bytes_down, bytes_up=record.bytes_up)
         self._overhead_s += record.overhead_s
         is_known = self._energy_j is not None and record.energy_j is not None
         self._energy_j = (self._energy_j or 0) + (record.energy_j or 0) if is_known else None
 
     def evaluated(self, evaluation: Evaluation) -> None:
-        self._latest["accuracy"] = _tidy(evaluation.metrics["accuracy"])
-        self._write(CURVE_FILE, vars(evaluation) | evaluation.metrics)
+        metrics, main = evaluation.metrics, main_metric(evaluation.metrics).name
+        self._latest = finite_or_none({main: metrics[main]})
+        self._write(
+            files.CURVE_FILE, vars(evaluation) | metrics | finite_or_none({"train_loss": metrics["train_loss"]})
+        )
+        for number, name in self._columns.classes.items():
+            if not math.isnan(metrics[f"recall_{name}"]):  # No client has it among its tasks.
+                scores = {kind: metrics[f"{kind}_{name}"] for kind in BY_CLASS}
+                self._write(
+                    files.CLASSES_FILE, vars(evaluation) | scores | {"class": number, "name": spreadsheet(name)}
+                )
 
     def task_scored(self, score: TaskScore) -> None:
-        self._write(TASKS_FILE, asdict(score))
+        self._write(files.TASKS_FILE, asdict(score))
 
     def _write(self, name: str, values: Mapping[str, Any]) -> None:
         if table := self._tables.get(name):
@@ -53,29 +102,51 @@ class Recorder(Observer):
 
 
 @contextmanager
-def recording(run_folder: Path, extra_columns: Sequence[str], tables: Collection[str] = ()) -> Iterator[Recorder]:
+def recording(run_folder: Path, columns: Columns, client_count: int, tables: Collection[str]) -> Iterator[Recorder]:
     """Write updates.csv and the other `tables`. They get their names only if the block ends without an error."""
-    columns = {
-        UPDATES_FILE: [*(name for name in JOB_COLUMNS if name not in extra_columns), *extra_columns],
-        CURVE_FILE: _CURVE_COLUMNS,
-        TASKS_FILE: [field.name for field in fields(TaskScore)],
-    }
     with ExitStack() as stack:
         writers = {}
-        for name in [*tables, UPDATES_FILE]:
+        for name in [*tables, files.UPDATES_FILE]:
             scratch = stack.enter_context(replacing(run_folder / name))
             file = stack.enter_context(scratch.open("w", encoding="utf-8", newline=""))
-            writers[name] = csv.DictWriter(file, columns[name], lineterminator="\n", extrasaction="ignore")
+            writers[name] = csv.DictWriter(file, columns.by_table()[name], lineterminator="\n", extrasaction="ignore")
             writers[name].writeheader()
-        yield Recorder(writers, extra_columns)
+        yield Recorder(writers, columns, client_count)
 
 
-def record_data(run_folder: Path, dataset: Dataset, label_counts: Iterable[Sequence[int]]) -> None:
-    """Write labels.csv, and inputs.json if the data has anything to say."""
-    rows = "".join(f"{client},{label},{samples}\n" for client, label, samples in label_counts)
-    write_text(run_folder / LABELS_FILE, f"client,label,samples\n{rows}")
-    if keys := input_keys(dataset):
-        write_text(run_folder / INPUTS_FILE, json.dumps(keys, indent=1) + "\n")
+def record_fleet(
+    run_folder: Path,
+    scenario: Scenario,
+    devices: Sequence[str],
+    data: DataSource,
+    recorder: Recorder,
+    scores_of: ScoresOf = lambda _: {},
+) -> list[dict[str, Any]]:
+    """Write clients.csv, and return what run.json is to say of each group."""
+    names, counts = scenario.group_names, [group.count for group in scenario.fleet]
+    clients, groups = np.arange(sum(counts)), np.repeat(np.arange(len(counts)), counts)
+    samples = np.fromiter(map(len, data.shards), np.int64, len(clients))
+    columns: dict[str, Any] = {"client": range(len(clients)), "group": map(names.__getitem__, groups)}
+    columns |= {name: map(int, values) for name, values in {"samples": samples, **recorder.jobs}.items()}
+    columns |= {name: map(_finite_or_none, values.tolist()) for name, values in scores_of(clients).items()}
+    with replacing(run_folder / files.CLIENTS_FILE) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
+        (writer := csv.writer(file, lineterminator="\n")).writerow(columns)
+        writer.writerows(zip(*columns.values(), strict=True))
+    scores = scores_of(groups)
+    return [
+        {"name": name, "device": devices[at], "clients": counts[at], "samples": int(samples[groups == at].sum())}
+        | {"scores": finite_or_none({metric: float(values[at]) for metric, values in scores.items()})}
+        for at, name in enumerate(names)
+    ]
+
+
+def record_data(run_folder: Path, dataset: Dataset, data: DataSource, model_keys: dict[str, Any]) -> None:
+    """Write labels.csv if there are classes, and inputs.json if there is anything to say."""
+    if not dataset.is_regression:
+        rows = "".join(f"{client},{label},{samples}\n" for client, label, samples in data.label_counts(dataset))
+        write_text(run_folder / files.LABELS_FILE, f"client,label,samples\n{rows}")
+    if keys := model_keys | input_keys(dataset):
+        write_text(run_folder / files.INPUTS_FILE, json.dumps(keys, indent=1) + "\n")
 
 
 def input_keys(dataset: Dataset) -> dict[str, Any]:
@@ -90,6 +161,15 @@ def input_keys(dataset: Dataset) -> dict[str, Any]:
         "deviation": deviation,
     }
     return {name: value for name, value in known.items() if value}
+
+
+def finite_or_none(scores: Mapping[str, float]) -> dict[str, float | None]:
+    """As JSON can hold them."""
+    return {name: _finite_or_none(score) for name, score in scores.items()}
+
+
+def _finite_or_none(score: float) -> float | None:
+    return _tidy(score) if math.isfinite(score) else None
 
 
 def _tidy(value: Any) -> Any:

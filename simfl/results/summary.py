@@ -2,18 +2,21 @@
 
 import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
-from simfl.results.records import MEASURES, RunRecord, staleness_columns
+from simfl.results.folder import OUTCOMES
+from simfl.results.jobs import staleness_columns
+from simfl.results.records import MEASURES, RunRecord
 from simfl.results.settings import NOT_SWEPT, setting_name
+from simfl.scenario.metrics import Metric
 
 _ENERGIES = ["energy_j", "radio_energy_j", "fleet_energy_j"]
-TOTALS = ["applied", "dropped", "failed", "cancelled", "unfinished", "bytes_down", "bytes_up", *_ENERGIES]
+TOTALS = [*OUTCOMES, "bytes_down", "bytes_up", *_ENERGIES]
 ENDING = ["end_s", "versions", "uploads"]
 _MEANS = [*TOTALS, *ENDING, "wasted_update_share", "wasted_time_share", "held_s", "shut_out_clients"]
 
@@ -21,7 +24,10 @@ _Runs = list[dict[Any, Any]]
 """The rows of one setting."""
 
 
-def summarise(runs: pd.DataFrame, records: Mapping[str, RunRecord], keys: list[str], baseline: str) -> pd.DataFrame:
+def summarise(
+    runs: pd.DataFrame, records: Mapping[str, RunRecord], keys: list[str], baseline: str, metrics: Collection[Metric]
+) -> pd.DataFrame:
+    runs = runs.assign(was_evaluated=[records[path].curve is not None for path in runs["path"]])
     settings: list[_Runs] = [rows.to_dict("records") for _, rows in runs.groupby(["algorithm", *keys], sort=False)]
     baselines = [setting for setting in settings if setting[0]["algorithm"] == baseline]
     continual = [name for name in MEASURES if name in runs]
@@ -33,19 +39,20 @@ def summarise(runs: pd.DataFrame, records: Mapping[str, RunRecord], keys: list[s
         rows.append(
             {key: setting[0][key] for key in ["algorithm", *keys, "target"]}
             | {"seeds": len(setting), "reached": _count_known(setting, "time_to_target_s")}
-            | _with_interval(setting, "time_to_target", "_s", highest=math.inf)
-            | _with_interval(setting, "sustained_time_to_target", "_s", highest=math.inf)
+            | _with_interval(setting, "time_to_target", "_s", (0, math.inf))
+            | _with_interval(setting, "sustained_time_to_target", "_s", (0, math.inf))
             | _with_interval(setting, "final_accuracy")
             | {key: math.fsum(_numbers(setting, key)) / len(setting) for key in _MEANS}
             | _count_columns(setting)
             | {"baseline": baseline}
-            | _paired_columns(setting, _rival(setting[0], baselines, keys))
+            | _paired_columns(setting, _rival(setting, baselines, keys))
             | _job_columns([records[run["path"]] for run in setting])
             | {"identical_to": "" if twin == name else twin}
             | {"approximate": any(run["approximate"] for run in setting)}
             | {key: value for measure in continual for key, value in _with_interval(setting, measure).items()}
             | {"offline_time_share": math.fsum(_numbers(setting, "offline_time_share")) / len(setting)}
             | {"diverged_runs": sum(run["diverged"] for run in setting)}
+            | _score_columns(setting, [records[run["path"]] for run in setting], metrics)
         )
     return pd.DataFrame(rows)
 
@@ -58,10 +65,31 @@ def _count_known(runs: _Runs, column: str) -> int:
     return sum(not math.isnan(value) for value in _numbers(runs, column))
 
 
-def _with_interval(runs: _Runs, stem: str, unit: str = "", highest: float = 1) -> dict[str, float]:
-    lowest = -1 if stem.startswith("forgetting") else 0  # Later tasks may also improve an earlier one.
+def _with_interval(runs: _Runs, stem: str, unit: str = "", bounds: tuple[float, float] = (0, 1)) -> dict[str, float]:
+    bounds = (-1, 1) if stem.startswith("forgetting") else bounds  # Later tasks may also improve an earlier one.
     names = [stem + unit, f"{stem}_low{unit}", f"{stem}_high{unit}"]
-    return dict(zip(names, mean_with_interval(_numbers(runs, stem + unit), lowest, highest), strict=True))
+    return dict(zip(names, mean_with_interval(_numbers(runs, stem + unit), *bounds), strict=True))
+
+
+def _score_columns(runs: _Runs, records: Sequence[RunRecord], metrics: Iterable[Metric]) -> dict[str, Any]:
+    groups = [record.jobs.shut_out_groups if record.jobs else [] for record in records]
+    row: dict[str, Any] = {"metric": _metric_name(runs), "shut_out_groups": _in_some_seeds(groups)}
+    for metric in metrics:
+        row |= _with_interval(runs, f"final_{metric.name}", bounds=metric.bounds)
+    if "lost_classes" in runs[0]:
+        row["lost_classes"] = _in_some_seeds([record.classes.lost if record.classes else [] for record in records])
+    return row
+
+
+def _metric_name(runs: _Runs) -> str:
+    """A run that failed may not say."""
+    return str(max(run["metric"] for run in runs))
+
+
+def _in_some_seeds(names_by_seed: Sequence[Iterable[str]]) -> str:
+    """The names, each with its number of seeds unless it is in all."""
+    counts, seeds = Counter(name for names in names_by_seed for name in names), len(names_by_seed)
+    return "; ".join(name if n == seeds else f"{name} ({n} of {seeds} seeds)" for name, n in sorted(counts.items()))
 
 
 def _count_columns(runs: _Runs) -> dict[str, float]:
@@ -74,18 +102,21 @@ def _count_columns(runs: _Runs) -> dict[str, float]:
 
 def _is_timed(runs: _Runs) -> bool:
     """Whether a missing time means "never": there is a target, and something was evaluated against it."""
-    return bool(runs[0]["target"] > 0 and _count_known(runs, "final_accuracy"))
+    return not math.isnan(runs[0]["target"]) and any(run["was_evaluated"] for run in runs)
 
 
-def _rival(run: Mapping[str, Any], baselines: list[_Runs], keys: list[str]) -> _Runs:
-    """The baseline's only setting, or else the one at this run's sweep point."""
+def _rival(runs: _Runs, baselines: list[_Runs], keys: list[str]) -> _Runs:
+    """The baseline's only setting, or else the one at these runs' sweep point. It must have the same target."""
+    run = runs[0]
     if len(baselines) > 1:
         baselines = [
             setting
             for setting in baselines
             if all(run[key] == setting[0][key] or NOT_SWEPT in (run[key], setting[0][key]) for key in keys)
         ]
-    return baselines[0] if len(baselines) == 1 and baselines[0][0]["target"] == run["target"] else []
+    if len(baselines) != 1 or baselines[0][0]["target"] != run["target"]:
+        return []
+    return baselines[0] if _metric_name(runs) in ("", _metric_name(baselines[0])) else []
 
 
 def _paired_columns(runs: _Runs, rival: _Runs) -> dict[str, float]:
@@ -100,19 +131,15 @@ def _paired_columns(runs: _Runs, rival: _Runs) -> dict[str, float]:
 
 def _time_to_beat_s(baseline: Any, time_s: float) -> float:
     """A baseline that crashed, or was stopped at a lower target, says nothing of what came after."""
-    if math.isnan(baseline["final_accuracy"]):
+    if not baseline["was_evaluated"]:
         return 0.0
     return float(baseline["end_s"]) if math.isnan(time_s) and baseline["cause"] == "target" else time_s
 
 
 def _job_columns(records: Sequence[RunRecord]) -> dict[str, Any]:
     known = [record.jobs for record in records if record.jobs]
-    devices = Counter(device for jobs in known for device in jobs.shut_out_devices)
-    names = [
-        device if seeds == len(records) else f"{device} ({seeds} of {len(records)} seeds)"
-        for device, seeds in sorted(devices.items())
-    ]
-    return staleness_columns(known if len(known) == len(records) else []) | {"shut_out_devices": "; ".join(names)}
+    devices = _in_some_seeds([record.jobs.shut_out_devices if record.jobs else [] for record in records])
+    return staleness_columns(known if len(known) == len(records) else []) | {"shut_out_devices": devices}
 
 
 def mean_with_interval(
@@ -120,7 +147,7 @@ def mean_with_interval(
 ) -> tuple[float, float, float]:
     """The mean and its 95% Student-t interval, cut to what is possible. One missing value leaves all three missing."""
     mean = float(np.mean(values))
-    if len(values) < 2 or math.isnan(mean):
+    if len(values) < 2 or not math.isfinite(mean):
         return mean, math.nan, math.nan
     margin = float(stdtrit(len(values) - 1, 0.975) * np.std(values, ddof=1) / math.sqrt(len(values)))
     return mean, max(mean - margin, lowest), min(mean + margin, highest)

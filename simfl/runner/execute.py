@@ -5,8 +5,8 @@ import platform
 import time
 import traceback
 from collections import deque
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import asdict, dataclass
 from importlib.metadata import version
 from pathlib import Path
@@ -16,19 +16,18 @@ from simfl import __version__
 from simfl.charts import charts_of
 from simfl.engine.board import Board
 from simfl.engine.fleet import Experiment
-from simfl.engine.server import Coordinator
 from simfl.engine.timeline import Timeline
 from simfl.errors import describe, is_full_disk
 from simfl.files import write_json, write_text
-from simfl.models.hub.classifier import save_adapter
 from simfl.models.seeding import seeded_globals
 from simfl.parts.base import Algorithm
 from simfl.randomness import torch_seed
 from simfl.reading.yaml import format_yaml
 from simfl.results import folder as files
-from simfl.results.recorder import record_data, recording
+from simfl.results.recorder import Columns, Recorder, finite_or_none, record_data, record_fleet, recording
 from simfl.runner import identity
 from simfl.runner.expand import Run
+from simfl.runner.export import model_keys, save_models
 from simfl.runner.options import Options
 from simfl.runner.progress import Progress, Relay, Standing
 from simfl.training.cache import ProcessCache
@@ -36,9 +35,7 @@ from simfl.training.host import repeatable_torch
 from simfl.training.journal import CheckFailed, JournalledGraph
 from simfl.training.lazy import Graph
 from simfl.training.pool import InProcess, Pool, WorkerDied
-from simfl.training.resident import plain_copy
-from simfl.training.steps import StepSpec
-from simfl.training.store import DamagedCheckpoint, ValueStore, discard_checkpoint, save_tensors
+from simfl.training.store import DamagedCheckpoint, ValueStore, discard_checkpoint
 from simfl.usercode.memento import Memento
 from simfl.usercode.source import PACKAGE_NAME
 
@@ -90,7 +87,7 @@ class Executor:
         files.write_charts(folder, [chart for part in run.algorithm.parts for chart in charts_of(part)])
         try:
             experiment = run.experiment(self.cache)
-            record_data(folder, experiment.dataset, experiment.data.label_counts(experiment.dataset))
+            record_data(folder, experiment.dataset, experiment.data, model_keys(run, experiment) if self.pool else {})
             with repeatable_torch(run.scenario.accelerator if self.pool else "cpu"):
                 outcome = self._train(run, experiment, folder) if self.pool else self._plan(run, experiment, folder)
                 outcome["warnings"] = [*run.warnings, *experiment.warnings, *outcome["warnings"]]
@@ -101,16 +98,18 @@ class Executor:
             return record_failure(run, folder, error)
         self._write_host_file(folder, time.monotonic() - started_s)
         # Models are left out: people delete them to save space, and no table needs them.
-        needed = [files.UPDATES_FILE, files.LABELS_FILE, *(_score_tables(run) if self.pool else [])]
+        needed = [files.UPDATES_FILE, files.CLIENTS_FILE, *(_score_tables(run) if self.pool else [])]
+        needed += [] if run.scenario.data.is_regression else [files.LABELS_FILE]
         outcome |= {"files": needed, "columns": run.algorithm.columns, "concurrency": run.scenario.concurrency}
         return complete_folder(run, folder, outcome)
 
     def _plan(self, run: Run, experiment: Experiment, folder: Path) -> dict[str, Any]:
         graph = Graph()
-        with isolated(run.algorithm, run.seed), recording(folder, run.algorithm.columns) as recorder:
+        with isolated(run.algorithm, run.seed), _recording(run, experiment, folder) as recorder:
             relay = Relay(recorder, self.progress, Standing(run.title), run.scenario.stop)
-            ending = Timeline(run.scenario, run.algorithm, experiment, graph, relay).run()
-        return asdict(ending) | recorder.totals | {"approximate": graph.used_defaults}
+            ending = (timeline := Timeline(run.scenario, run.algorithm, experiment, graph, relay)).run()
+        groups = record_fleet(folder, run.scenario, timeline.server.fleet.device_names, experiment.data, recorder)
+        return asdict(ending) | recorder.totals | {"approximate": graph.used_defaults, "groups": groups}
 
     def _train(self, run: Run, experiment: Experiment, folder: Path) -> dict[str, Any]:
         try:
@@ -135,16 +134,20 @@ class Executor:
             self.progress.note(f"{run.title}: resuming from its checkpoint")
         tables = _score_tables(run)
         graph = JournalledGraph(self.pool, values, self.options.checkpoint_every_s, cautious)
-        with isolated(run.algorithm, run.seed), recording(folder, run.algorithm.columns, tables) as recorder:
+        with isolated(run.algorithm, run.seed), _recording(run, experiment, folder, tables) as recorder:
             relay = Relay(recorder, self.progress, Standing(run.title), run.scenario.stop, lambda: graph.is_replaying)
             timeline = Timeline(run.scenario, run.algorithm, experiment, graph, relay)
             ending = timeline.run()
             graph.finish()
-            _save_models(timeline.server, graph, folder)
+            save_models(timeline.server, graph, folder)
+        scorer, devices = experiment.scorer, timeline.server.fleet.device_names
+        scores_of = scorer.by_holder([graph.fetch(each) for each in timeline.evaluator.last_passes])
         tasks = {"clients": run.scenario.client_count, "tasks": run.scenario.tasks.count} if run.scenario.tasks else {}
         facts = {
             "kernel_path": _kernel_path(experiment, graph),
-            "commonest_class_share": experiment.dataset.commonest_class_share,
+            "groups": record_fleet(folder, run.scenario, devices, experiment.data, recorder, scores_of),
+            "has_own_test_samples": scorer.has_own_samples,
+            "constant_scores": finite_or_none(scorer.judge.constant_scores()),
         }
         return asdict(ending) | recorder.totals | tasks | facts
 
@@ -205,7 +208,16 @@ def record_failure(run: Run, folder: Path, error: BaseException) -> dict[str, An
 
 
 def _score_tables(run: Run) -> list[str]:
-    return [files.CURVE_FILE, *([files.TASKS_FILE] if run.scenario.tasks else [])]
+    by_class = [] if run.scenario.data.is_regression else [files.CLASSES_FILE]
+    return [files.CURVE_FILE, *by_class, *([files.TASKS_FILE] if run.scenario.tasks else [])]
+
+
+def _recording(
+    run: Run, experiment: Experiment, folder: Path, tables: Sequence[str] = ()
+) -> AbstractContextManager[Recorder]:
+    scorer = experiment.scorer
+    columns = Columns(of_parts=run.algorithm.columns, metrics=scorer.names, classes=scorer.judge.classes)
+    return recording(folder, columns, run.scenario.client_count, tables)
 
 
 def _trust_in_steps(run: Run, experiment: Experiment) -> list[dict[str, Any]]:
@@ -213,8 +225,7 @@ def _trust_in_steps(run: Run, experiment: Experiment) -> list[dict[str, Any]]:
     scenario, steps = run.scenario, []
     for group, clients, batch_size in run.groups_at_work(experiment):
         board = Board(group, run.profiles, experiment.models, scenario.clock == "uncertain")
-        setup = experiment.models.setup_of(clients[0])
-        step = board.trust(StepSpec.of(setup.model, setup.problem, scenario.train), batch_size)
+        step = board.trust(experiment.models.step(experiment.models.setup_of(clients[0]).model), batch_size)
         if step and step not in steps:
             steps.append(step)
     return steps
@@ -224,19 +235,3 @@ def _kernel_path(experiment: Experiment, graph: JournalledGraph) -> str:
     """Asked of a worker, which has tried the tuned kernels on the model and may have had to do without."""
     paths = (graph.fetch(graph.delegate(ProcessCache.kernel_path, setup)) for setup in experiment.models.setups)
     return "; ".join(dict.fromkeys(paths))
-
-
-def _save_models(server: Coordinator, graph: JournalledGraph, folder: Path) -> None:
-    for client, model in enumerate(server.served_models()):
-        module = server.scorer.models.trained_module(client, graph.fetch(model))
-        tensors = {name: plain_copy(tensor) for name, tensor in module.state_dict().items()}
-        if server.is_personal:
-            (own := folder / files.MODELS_FOLDER).mkdir(exist_ok=True)
-            save_tensors(own / f"{client}.safetensors", tensors)
-            save_adapter(module, own / str(client))
-        if not server.is_personal or server.client_count == 1:  # An only client's model is the run's, too.
-            save_tensors(folder / files.MODEL_FILE, tensors)
-            save_adapter(module, folder / files.ADAPTER_FOLDER)
-    for part in server.algorithm.parts:
-        for name, tensors in part.artefacts().items():
-            save_tensors(folder / f"{name}.safetensors", tensors)

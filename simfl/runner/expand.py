@@ -29,6 +29,8 @@ from simfl.scenario.schema import Scenario
 from simfl.scenario.settings import plain_key, respelt, with_keys
 from simfl.training.cache import ProcessCache
 from simfl.training.models import ClientModels
+from simfl.training.own_metrics import MetricFunction
+from simfl.training.scoring import Scorer
 from simfl.usercode import short_name
 from simfl.usercode.source import close_sources
 
@@ -69,7 +71,11 @@ class Run:
         models = ClientModels(self.scenario, self.inputs, cache, self.algorithm.adaptations)
         dataset = cache.dataset(models.setup.data)
         data = divide(dataset, self.scenario, self.inputs, self.seed)
-        return Experiment(dataset=dataset, data=data, models=models, profiles=self.profiles, traces=self.traces)
+        own_metrics = [MetricFunction.of(metric, self.inputs) for metric in self.scenario.metrics or ()]
+        scorer = Scorer(dataset, data, models, own_metrics)
+        return Experiment(
+            dataset=dataset, data=data, models=models, profiles=self.profiles, traces=self.traces, scorer=scorer
+        )
 
     def groups_at_work(self, experiment: Experiment) -> Iterator[tuple[Group, range, int]]:
         """Each group with its clients, and the largest batch that their shards allow."""
@@ -84,7 +90,18 @@ class Run:
         path = f"{kind}s/{name[:40]}-seed{self.seed}-{self.identity.folder}"
         evidence: dict[str, str] = {profile.name: profile.evidence for profile in self.profiles.values()}
         overridden = [key for key in self.point if _is_among(key, self.own_server_keys)]
-        return RunEntry(self.label, self.point, self.seed, self.scenario.target, path, evidence, overridden)
+        target = self.scenario.target
+        return RunEntry(
+            algorithm=self.label,
+            point=self.point,
+            seed=self.seed,
+            target=target.value if target else None,
+            path=path,
+            evidence=evidence,
+            overridden=overridden,
+            metric=target.metric if target else None,
+            own_metrics=self.scenario.own_metrics,
+        )
 
 
 def expand(document: Document) -> list[Run]:
@@ -105,7 +122,7 @@ def expand(document: Document) -> list[Run]:
             with variant.blame("algorithms", str(index)):
                 _check_parts_fit(own.scenario, own.resolved.algorithm)
             profiles = _load_fleet(own.scenario, own.document, traces, load) if own.has_own_fleet else shared_profiles
-            code = lookups.code_key(own.scenario.model.name, own.resolved)
+            code = lookups.code_key(own.scenario, own.resolved)
             for seed in shared.seeds:
                 single = own.scenario.model_copy(update={"seeds": [seed]})
                 run = Run(
@@ -173,6 +190,10 @@ def _clock_warnings(scenario: Scenario) -> Iterator[str]:
 
 
 def _check_parts_fit(scenario: Scenario, algorithm: Algorithm) -> None:
+    if scenario.data.is_regression and any(part.needs_classes for part in algorithm.parts):
+        part = next(type(part).__name__ for part in algorithm.parts if part.needs_classes)
+        name = short_name(scenario.algorithms[0].name)
+        raise InputError(f"{name} needs classes for its part {part}, and this is a regression.")
     if sum(bool(part.adaptations()) for part in algorithm.parts) > 1:
         raise InputError("two parts of this algorithm would each rebuild the model. Leave one of them out.")
     rule, is_injected = algorithm.rule, scenario.server.injected_staleness is not None
@@ -200,7 +221,7 @@ def _points(document: Document) -> Iterator[tuple[dict[str, Any], Document]]:
             raise document.error(("sweep", key), "a job's length is in epochs or in steps. Sweep only one of them.")
         if plain_key(key).partition(".")[0] in ("sweep", "seeds", "baseline") or plain_key(key) == "algorithms":
             raise document.error(("sweep", key), f"{key} cannot be swept. List the values under that key itself.")
-        if plain_key(key) == "target":
+        if plain_key(key).partition(".")[0] == "target":
             raise document.error(("sweep", key), "a target needs no sweep: use `simfl report --target` afterwards.")
         if not isinstance(values, list) or not values:
             raise document.error(("sweep", key), "give a list of values, like [2, 4, 8].")

@@ -30,7 +30,7 @@ from simfl.training.lazy import leaves, map_leaves
 from simfl.usercode import OBJECT_PREFIX, split_reference
 from simfl.usercode.fingerprint import fingerprint
 
-NUMERICS_REVISION = 5
+NUMERICS_REVISION = 6
 """Raise this when the same settings come to give other results, so that old runs are not reused."""
 
 
@@ -60,7 +60,7 @@ class Identity:
             del settings["model"]["name"]
         folders = {key: Path(path) for key in ("path", "test_path") if (path := settings["data"].get(key))}
         settings["data"] |= {key: inputs.digest(path) for key, path in folders.items() if path.is_dir()}
-        naming = [point, settings["algorithms"][0].pop("label"), scenario.target]
+        naming = [point, settings["algorithms"][0].pop("label"), settings.get("target")]
         # A part may read a file that one of its settings names from the working folder.
         own_settings = {key: value for key, value in settings["algorithms"][0].items() if key != "name"}
         named = [Path(each) for each in leaves(own_settings) if isinstance(each, str)]
@@ -100,12 +100,16 @@ class Lookups:
         """The scenario with what its names stand for, such as a preset's values, so that its key covers that too."""
         for step in (self._with_links, _with_kernels, self._with_pretrained, self._with_model, self._with_data):
             scenario = step(scenario, document)
+        self._hold(scenario.model.name, document, "model")
+        for index, metric in enumerate(scenario.metrics or ()):
+            self._hold(metric.name, document, "metrics", str(index))
         return scenario
 
-    def code_key(self, model: str, algorithm: Resolved) -> str:
-        """Of a run's code that is not shipped: its parts, and whatever its model or algorithm names as file.py:name."""
+    def code_key(self, scenario: Scenario, algorithm: Resolved) -> str:
+        """Of a run's code that is not shipped: its parts, and whatever else it names as file.py:name."""
         settings = leaves(algorithm.entry.model_dump(mode="json", exclude={"label"}))
-        names = [model, *(each for each in settings if isinstance(each, str))]
+        names = [scenario.model.name, *(each for each in settings if isinstance(each, str))]
+        names += [metric.name for metric in scenario.metrics or ()]
         references = [each for each in map(split_reference, names) if each and each[0].is_absolute()]
         loaded = [self._loaded_fingerprint(file, name) for file, name in references]
         return fingerprint([algorithm.code, loaded or None])  # None, as in the keys that result folders already hold.
@@ -115,6 +119,13 @@ class Lookups:
         with seeded_globals(0), suppress(InputError):  # Whatever uses the name will report that.
             return fingerprint(self._inputs.code(file).get(name))
         return None
+
+    def _hold(self, name: str, document: Document, *keys: str) -> None:
+        """An object that a program gave goes with the runs as a pickle."""
+        if name.startswith(OBJECT_PREFIX) and name not in self._held:
+            self._held.add(name)
+            with document.blame(*keys):
+                self._inputs.hold(name, _pickled(name, document))
 
     def _with_links(self, scenario: Scenario, document: Document) -> Scenario:
         fleet = [
@@ -155,10 +166,6 @@ class Lookups:
     def _with_model(self, scenario: Scenario, document: Document) -> Scenario:
         """An hf: model is keyed by its files, which every worker then checks."""
         model = scenario.model
-        if model.name.startswith(OBJECT_PREFIX) and model.name not in self._held:
-            self._held.add(model.name)
-            with document.blame("model"):
-                self._inputs.hold(model.name, _pickled(model.name, document))
         if not model.name.startswith(HUB_PREFIX):
             return scenario
         with document.blame("model"):
@@ -183,7 +190,7 @@ class Lookups:
 
 def _pickled(name: str, document: Document) -> bytes:
     if name not in document.objects:
-        raise InputError("a program gave this model as an object. Run that program again.")
+        raise InputError("a program gave this as an object. Run that program again.")
     given = document.objects[name]
     for key, parameter in given.named_parameters() if isinstance(given, nn.Module) else ():
         if parameter._backward_hooks or parameter._post_accumulate_grad_hooks:

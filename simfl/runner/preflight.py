@@ -6,6 +6,8 @@ from contextlib import contextmanager
 from dataclasses import replace
 from textwrap import shorten
 
+import numpy as np
+
 from simfl.data.client_data import TaskStreams
 from simfl.data.sources import DataSpec
 from simfl.devices.profiles import DataSheet, load_profile, shipped_profiles
@@ -17,9 +19,12 @@ from simfl.engine.fleet import Experiment
 from simfl.engine.timeline import Timeline
 from simfl.errors import InputError, describe
 from simfl.models.layers import all_but_last
+from simfl.randomness import stream
+from simfl.results.recorder import curve_columns
 from simfl.runner.expand import Run
 from simfl.runner.progress import Progress
 from simfl.scenario.fleet import Device, Group
+from simfl.scenario.metrics import METRICS, find_metric, too_easy
 from simfl.scenario.schema import Server, Stop, Train
 from simfl.scenario.settings import Schedule
 from simfl.scenario.units import approximate_size
@@ -27,6 +32,7 @@ from simfl.training.cache import ProcessCache
 from simfl.training.host import find_device
 from simfl.training.lazy import Graph
 from simfl.training.models import ClientModels
+from simfl.training.problem import training_problem
 from simfl.training.steps import StepSpec
 from simfl.usercode.memento import Memento
 
@@ -37,17 +43,20 @@ def check(run: Run, cache: ProcessCache, will_train: bool, progress: Progress) -
     scenario, document = run.scenario, run.document
     is_given = scenario.partition.kind in ("natural", "file")
     with document.blame("data"):
-        cache.dataset(DataSpec.of(scenario, run.inputs))
+        dataset = cache.dataset(DataSpec.of(scenario, run.inputs))
+    with document.blame("train"):
+        training_problem(dataset, scenario.train)
     with document.blame("tasks" if scenario.tasks else "partition" if is_given else "fleet"):
         experiment = run.experiment(cache)
     if columns := experiment.dataset.columns:  # So that an identifier among them is seen.
-        classes = experiment.dataset.class_names
-        progress.note_once(f"Inputs: {shorten(', '.join(columns), 200)}. Classes: {shorten(', '.join(classes), 200)}")
+        kind, labels = ("Targets", dataset.target_names) if dataset.is_regression else ("Classes", dataset.class_names)
+        progress.note_once(f"Inputs: {shorten(', '.join(columns), 200)}. {kind}: {shorten(', '.join(labels), 200)}")
     if experiment.dataset.owners is not None and "partition" not in scenario.model_fields_set and not scenario.tasks:
         progress.note_once("The data has clients of its own, but the split is IID. To keep them: 'partition: natural'")
     if is_given and (unused := len(experiment.dataset.y_train) - sum(map(len, experiment.data.shards))):
         progress.note_once(f"{scenario.partition.path} gives {unused} of the training samples to no client")
-    plain = StepSpec.of(experiment.models.setup.model, experiment.models.setup.problem, scenario.train)
+    _check_metrics(run, experiment)
+    plain = experiment.models.step(experiment.models.setup.model)
     with document.blame("model"):
         _check_model(experiment, plain, scenario.train)
     for message in [*run.warnings, *experiment.warnings, *_scenario_hints(run, experiment)]:
@@ -81,6 +90,20 @@ def check(run: Run, cache: ProcessCache, will_train: bool, progress: Progress) -
                 _check_memory(experiment.models, own, batch_size, sheet, codec_memory.held_bytes)
 
 
+def _check_metrics(run: Run, experiment: Experiment) -> None:
+    scorer, dataset = experiment.scorer, experiment.dataset
+    names = [*curve_columns(scorer.names), *scorer.judge.names_by_class]
+    for index, own in enumerate(scorer.own_metrics):
+        with run.document.blame("metrics", str(index)):
+            if own.label in METRICS or names.count(own.label) > 1:
+                raise InputError(f"simfl has a column {own.label} of its own. Give this another 'label'.")
+            outputs = stream(0, "metric check").standard_normal((len(dataset.y_test), dataset.outputs), np.float32)
+            own.score(dataset.y_test, scorer.judge.in_own_units(outputs))
+    if metric := run.scenario.target_metric:
+        with run.document.blame("target"):
+            find_metric(metric.name, names)
+
+
 def _check_model(experiment: Experiment, plain: StepSpec, train: Train) -> None:
     with _explaining("a training step fails"):
         experiment.models.counts(plain, min(train.batch_size, len(experiment.data.shards[0])))
@@ -109,12 +132,10 @@ def _explaining(fault: str, advice: str = "") -> Iterator[None]:
 
 
 def _scenario_hints(run: Run, experiment: Experiment) -> Iterator[str]:
-    target, share = run.scenario.target, experiment.dataset.commonest_class_share
-    if target and share >= target:
-        yield (
-            f"Always answering the commonest class scores {share:.1%}, which meets the target of {target:.1%}. "
-            "So reaching the target shows nothing: raise it, or balance the test set."
-        )
+    target, metric = run.scenario.target, run.scenario.target_metric
+    if target and metric and (fact := too_easy(metric, target.value, experiment.scorer.judge.constant_scores())):
+        remedy = "raise it, or balance the test set" if metric.name == "accuracy" else "choose a harder one"
+        yield f"{fact} So reaching the target shows nothing: {remedy}."
     in_use = set(run.scenario.networks_in_use)
     for name, network in (run.scenario.networks or {}).items():
         if name in in_use:

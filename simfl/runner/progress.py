@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -16,7 +16,7 @@ class Standing:
 
     title: str
     time_s: float = 0.0
-    accuracy: float | None = None
+    scores: dict[str, float] = field(default_factory=dict)
     fraction: float = 0.0
     """Of the way to its nearest limit."""
     is_replaying: bool = False
@@ -78,7 +78,7 @@ class Relay(Observer):
 
     def evaluated(self, evaluation: Evaluation) -> None:
         self.recorder.evaluated(evaluation)
-        self.standing.accuracy = evaluation.metrics["accuracy"]
+        self.standing.scores = evaluation.metrics
         self._advance(evaluation.time_s, evaluation.version)
 
     def task_scored(self, score: TaskScore) -> None:

@@ -10,6 +10,9 @@ from pydantic import (
     NonNegativeFloat,
     PositiveFloat,
     SerializerFunctionWrapHandler,
+    ValidationError,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
     field_validator,
     model_serializer,
 )
@@ -18,6 +21,7 @@ from simfl import limits
 from simfl.errors import InputError, unknown_name
 from simfl.scenario.data import Data
 from simfl.scenario.fleet import Group, Network
+from simfl.scenario.metrics import Better, Metric, OwnMetric, Target, metric_named
 from simfl.scenario.partition import Partition, Tasks
 from simfl.scenario.settings import (
     HUB_PREFIX,
@@ -30,6 +34,7 @@ from simfl.scenario.settings import (
     WeightsOrHubName,
     find_key,
     plain_key,
+    respelt,
     with_keys,
 )
 from simfl.scenario.units import BytesPerSecond, Seconds
@@ -94,6 +99,16 @@ class LrDecay(Settings):
     per: Literal["version", "upload"] = "version"
 
 
+def _parse_class_weights(written: Any, check: ValidatorFunctionWrapHandler) -> Any:
+    try:
+        return check({key: respelt(each) for key, each in written.items()} if isinstance(written, dict) else written)
+    except ValidationError:
+        raise InputError("write 'balanced', or give some classes a weight of 0 or more, like {3: 5, 7: 2}.") from None
+
+
+ClassWeights = Annotated[Literal["balanced"] | dict[str, NonNegativeFloat], WrapValidator(_parse_class_weights)]
+
+
 class Train(Settings):
     epochs: Scheduled[Count] = 1
     steps: Scheduled[Annotated[Count, Field(le=limits.STEPS)]] | None = None
@@ -106,6 +121,8 @@ class Train(Settings):
     clip_norm: PositiveFloat | None = None
     accumulate: Count = 1
     label_smoothing: float | None = Field(None, ge=0, lt=1)
+    class_weights: ClassWeights | None = None
+    loss: Literal["mse", "mae", "huber"] | None = None
     augment: Augment | None = None
 
     def model_post_init(self, context: Any) -> None:
@@ -210,7 +227,8 @@ class Scenario(Settings):
     sweep: dict[str, Annotated[list[Any], Field(min_length=1)]] = Field(default_factory=dict)
     seeds: list[Natural] = Field([0], min_length=1)
     evaluate: Evaluate | None = None
-    target: float | None = Field(None, gt=0, le=1)
+    metrics: list[OwnMetric] | None = None
+    target: Target | None = None
     stop: Stop
     baseline: str | None = None
     accelerator: Literal["cpu", "cuda"] = "cpu"
@@ -224,6 +242,15 @@ class Scenario(Settings):
     def group_names(self) -> list[str]:
         """A group with no name goes by its dotted key."""
         return [group.name or f"fleet.{index}" for index, group in enumerate(self.fleet)]
+
+    @property
+    def own_metrics(self) -> dict[str, Better]:
+        """Which way is better for each of the user's metrics, by its label."""
+        return {metric.label: metric.better for metric in self.metrics or () if metric.better}
+
+    @property
+    def target_metric(self) -> Metric | None:
+        return metric_named(self.target.metric, self.own_metrics) if self.target else None
 
     @property
     def networks_in_use(self) -> list[str]:
@@ -267,8 +294,19 @@ class Scenario(Settings):
             fleet[index] = group.model_copy(update={"link": group.link.model_copy(update={"network": name})})
         vars(self)["fleet"] = fleet
 
+    def _check_metrics(self) -> None:
+        if len(self.own_metrics) < len(self.metrics or ()):
+            raise SettingError("metrics", "two of these have the same name. Give each a 'label' of its own.")
+        try:
+            if self.target and (metric := self.target_metric):
+                metric.check_target(self.target.value)
+                vars(self)["target"] = self.target.model_copy(update={"metric": metric.name})
+        except InputError as error:
+            raise SettingError("target", str(error)) from None
+
     def model_post_init(self, context: Any) -> None:
         self._find_networks()
+        self._check_metrics()
         limits.check("fleet: too many clients", self.client_count, limits.CLIENTS)
         if self.concurrency > self.client_count:
             message = f"{self.concurrency} is more than the fleet's {self.client_count} clients. Lower it."

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from simfl.data.dataset import Dataset
@@ -17,14 +18,16 @@ from simfl.scenario.schema import Augment
 class Samples:
     def __init__(self, dataset: Dataset, device: torch.device, as_pixels: bool = False) -> None:
         """With `as_pixels`, images run from 0 to 1, and are not standardised."""
-        arrays = (dataset.x_train, dataset.y_train, dataset.x_test, dataset.y_test)
         self.device = device
-        self.x_train, self.y_train, self.x_test, self.y_test = (torch.from_numpy(each).to(device) for each in arrays)
-        moments = (0.0, dataset.brightest) if as_pixels else dataset.channel_moments or ()
-        self._moments = [torch.as_tensor(moment, device=device) for moment in moments]
+        self.x_train, self.y_train = self._tensors(dataset, dataset.x_train, dataset.y_train)
+        self.held_out = {"test": self._tensors(dataset, dataset.x_test, dataset.y_test)}
+        """The inputs and labels of the test set, and of any validation set."""
+        if dataset.x_validation is not None and dataset.y_validation is not None:
+            self.held_out["validation"] = self._tensors(dataset, dataset.x_validation, dataset.y_validation)
+        self._moments = [torch.as_tensor(moment, device=device) for moment in input_moments(dataset, as_pixels)]
 
     def as_inputs(self, rows: Tensor) -> Tensor:
-        """Rows as a model takes them: images are standardised per channel, the rest is left as it is."""
+        """Rows as a model takes them: images and series are standardised per channel, the rest is left as it is."""
         if rows.dtype == torch.int64:  # Token numbers.
             return rows.clone()  # A model may change its input in place.
         inputs = rows.to(torch.float32, copy=True)
@@ -34,6 +37,17 @@ class Samples:
         """Inputs and labels for checks and prices. They are the same under every seed."""
         rows = torch.from_numpy(stream(0, "example", draw).integers(len(self.y_train), size=count)).to(self.device)
         return self.as_inputs(self.x_train[rows]), self.y_train[rows]
+
+    def _tensors(self, dataset: Dataset, inputs: NDArray[Any], labels: NDArray[Any]) -> tuple[Tensor, Tensor]:
+        if dataset.target_moments:
+            mean, deviation = dataset.target_moments
+            labels = ((labels - mean) / deviation).astype(np.float32)
+        return torch.from_numpy(inputs).to(self.device), torch.from_numpy(labels).to(self.device)
+
+
+def input_moments(dataset: Dataset, as_pixels: bool) -> tuple[Any, ...]:
+    """The mean and deviation that are taken out of the data set's inputs, if any are."""
+    return (0.0, dataset.brightest) if as_pixels else dataset.channel_moments or ()
 
 
 def augmented(images: Tensor, augment: Augment, random: np.random.Generator) -> Tensor:

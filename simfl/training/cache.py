@@ -45,7 +45,7 @@ class ProcessCache:
         return self.keep("dataset", data, data.load)
 
     def samples(self, setup: Setup) -> Samples:
-        options = (torch.device(setup.accelerator), bool(setup.model.hub and not setup.model.vocabulary_size))
+        options = (torch.device(setup.accelerator), setup.model.takes_pixels)
         return self.keep("samples", (setup.data, *options), lambda: Samples(self.dataset(setup.data), *options))
 
     def model(self, setup: Setup) -> ResidentModel:

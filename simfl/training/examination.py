@@ -52,7 +52,7 @@ def examine(build: Callable[[], nn.Module], examples: Examples, problem: Problem
     _refuse_hidden_state(trial)
     frozen = {name for name, parameter in trial.module.named_parameters() if not parameter.requires_grad}
     changing = frozenset(name for name in frozen if trial.has_changed(name))
-    return Findings(changing, [*_unsaved_buffer_warnings(trial), *_squashing_warnings(trial)])
+    return Findings(changing, [*_unsaved_buffer_warnings(trial), *problem.output_warnings(*trial.results[:2])])
 
 
 class _Trial:
@@ -183,17 +183,4 @@ def _unsaved_buffer_warnings(trial: _Trial) -> list[str]:
         "Register it as persistent if it should be averaged."
         for change in trial.changes
         if change.name in unsaved and trial.is_swayed_by([change])
-    ]
-
-
-def _squashing_warnings(trial: _Trial) -> list[str]:
-    evaluated, trained = trial.results[:2]
-    is_softmax = any(
-        (scores >= 0).all() and ((scores.sum(1) - 1).abs() < 1e-2).all() for scores in (evaluated, trained)
-    )
-    if not (is_softmax or type(trained.grad_fn).__name__.startswith("Sigmoid")):
-        return []
-    return [
-        f"The model ends in a {'softmax' if is_softmax else 'sigmoid'}, and cross-entropy applies a softmax of its "
-        "own. That slows learning and distorts the loss. Return the raw scores."
     ]

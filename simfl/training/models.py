@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from torch import Tensor, nn
 
@@ -20,6 +21,7 @@ from simfl.training.cache import ProcessCache, Setup
 from simfl.training.counting import Countable, count_step
 from simfl.training.examination import Findings, examine
 from simfl.training.lazy import Graph
+from simfl.training.problem import problem_of, training_problem
 from simfl.training.resident import ResidentModel
 from simfl.training.steps import Embedding, StepSpec
 from simfl.training.weights import Entry, Layout, Weights
@@ -111,16 +113,9 @@ class ClientModels:
         data = DataSpec.of(scenario, inputs)
         dataset, chosen, code = cache.dataset(data), scenario.model, split_reference(scenario.model.name)
         is_object = chosen.name.startswith(OBJECT_PREFIX)
-        model = ModelSpec(
-            chosen.name,
-            dataset.input_shape,
-            dataset.num_classes,
-            source=inputs.code(code[0]) if code else inputs.source(Path(chosen.name)) if is_object else None,
-            head=chosen.head,
-            activation=chosen.activation,
-            image_size=chosen.image_size,
-            checksum=chosen.checksum,
-            vocabulary_size=dataset.vocabulary_size,
+        source = inputs.code(code[0]) if code else inputs.source(Path(chosen.name)) if is_object else None
+        model = replace(
+            ModelSpec.of(chosen, dataset.input_shape, dataset.outputs, dataset.vocabulary_size), source=source
         )
         setup = Setup(
             data,
@@ -129,11 +124,13 @@ class ClientModels:
             is_tuned=scenario.kernels == "tuned",
             accelerator=scenario.accelerator,
             repeats_inputs=not scenario.train.augment,
+            problem=problem_of(dataset),
         )
         self.setups = [replace(setup, model=replace(model, adaptation=each)) for each in adaptations] or [setup]
         """One for each architecture. They are dealt to the clients in turn."""
         self.setup = self.setups[0]
-        self.class_count = dataset.num_classes
+        self.class_count = 0 if dataset.is_regression else dataset.num_classes
+        self._train, self._training_problem = scenario.train, training_problem(dataset, scenario.train)
         self.specs: dict[StepSpec, None] = {}
         """Every kind of step that a job has asked for so far."""
         self._pretrained = inputs.source(Path(chosen.pretrained)) if chosen.pretrained else None
@@ -150,6 +147,10 @@ class ClientModels:
             new = Specimen(self._cache, Setup(self.setup.data, model, 0, problem=self.setup.problem), self._pretrained)
             self._specimens[model] = self._cache.keep("specimen", new, lambda: new)
         return self._specimens[model]
+
+    def step(self, model: ModelSpec, **others: Any) -> StepSpec:
+        """A step with the scenario's `train` settings."""
+        return StepSpec.of(model, self._training_problem, self._train, **others)
 
     def plain_step(self, model: ModelSpec) -> StepSpec:
         """A step of plain SGD, which no algorithm's settings can change."""

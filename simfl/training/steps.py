@@ -111,7 +111,7 @@ class Step:
         return self.extras.get("replay")
 
     def cross_entropy(self, scores: Tensor | None = None) -> Tensor:
-        """The usual loss of these scores, or by default of the model's."""
+        """The usual loss of these scores, or by default of the model's. In a regression, that is `train.loss`."""
         scores = self.model(self.inputs) if scores is None else scores
         if scores.requires_grad:
             self._scores.append((scores, self.labels))
@@ -163,7 +163,6 @@ class StepSpec:
             weight_decay=train.weight_decay,
             clip_norm=train.clip_norm,
         )
-        problem = problem.for_training(train)
         return cls(model, optimiser=optimiser, accumulate=train.accumulate, problem=problem, **others)
 
 

@@ -42,6 +42,7 @@ class DistilOnArrival(ServerRule):
     """Our extension: each arrival is distilled at once, against the latest upload of every other client."""
 
     personal = True
+    needs_classes = True
     columns = ("accuracy_before_sharing", "accuracy_after_sharing")
 
     sharing: Literal["o2d", "average", "none"] = "o2d"

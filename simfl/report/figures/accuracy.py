@@ -1,4 +1,4 @@
-"""What accuracy costs: its curves against time, bytes or energy, and the time to the target against a swept key."""
+"""What a score costs: its curves against time, bytes or energy, and the time to the target against a swept key."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -12,17 +12,28 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 from numpy.typing import NDArray
 
-from simfl.report.figures.chart import SMALL_PT, Chart, Layout, line_legend, line_style, longest_in, thinned, wrapped
-from simfl.report.figures.panels import arrange, key_name, legend_title, line_keys, line_names, value_name, varied_keys
-from simfl.report.sheets import divergence_note, early_stop_note
+from simfl.report.figures.chart import SMALL_PT, Chart, Layout, line_legend, line_style, thinned
+from simfl.report.figures.panels import (
+    SweepAxis,
+    arrange,
+    key_name,
+    legend_title,
+    line_keys,
+    line_names,
+    shift_of,
+    varied_keys,
+)
+from simfl.report.notes import divergence_note, early_stop_note
+from simfl.report.scores import goal_of
 from simfl.report.units import ENERGY, SIZE, TIME, Unit, unit_for
 from simfl.results.reading import Results
-from simfl.results.settings import are_numbers, in_order
+from simfl.results.settings import in_order
+from simfl.scenario.metrics import VALIDATION, Metric
 
 _MOST_POINTS = 400
 _ALL_SEEDS = "all"
 _Curve = tuple[NDArray[np.float64], NDArray[np.float64]]
-"""What was spent by each evaluation, and the accuracy there."""
+"""What was spent by each evaluation, and the score there."""
 _TIMES = {part: f"time_to_target{part}_s" for part in ("", "_low", "_high", "_median")}
 _PLOT_IN = 1.9
 _STRIP_ROW_IN = 0.24
@@ -52,29 +63,37 @@ def accuracy_chart(results: Results, name: str) -> Chart | None:
             if (curve := _curve(results, path, cost.column))
         }
         shown += len(curves)
-        labels = dict(zip(keys, setting, strict=True)) | {"target": runs["target"].iloc[0]}
+        target = runs["target"].iloc[0] if results.metric.name in set(runs["metric"]) else np.nan
+        labels = dict(zip(keys, setting, strict=True)) | {"target": target}
         diverged = {"diverged_runs": runs["diverged"].sum()}
         parts += [pd.DataFrame(labels | part | diverged) for part in _over_seeds(curves, cost.column)]
     if not parts:
         return None
     table = pd.concat(parts, ignore_index=True)
-    caption = f"Test accuracy against {cost.label.lower()}."
+    caption = f"{axis_title(results.metric)} against {cost.label.lower()}."
     if table["seeds"].max() > 1:
         caption += " The mean and range of the seeds until the first one stops; the others go on as thin lines."
     missing = len(results.runs) - shown
     note = f"Missing: {missing} of {len(results.runs)} runs, which have no such curve." if missing else ""
     caption, note = f"{caption} {divergence_note(results)}".strip(), f"{divergence_note(results)} {note}".strip()
-    return Chart(name, caption, table, partial(_draw_curves, results, table, cost, note))
+    named = table.rename(columns={"score": results.metric.name})
+    return Chart(name, caption, named, partial(_draw_curves, results, table, cost, note))
 
 
 def _curve(results: Results, path: str, column: str) -> _Curve | None:
     record = results.records[path]
-    if record.curve is None or record.curve[column].hasnans:
+    if record.curve is None or record.curve[column].hasnans or results.metric.name not in record.curve:
         return None
-    spent, accuracy = record.curve[column].to_numpy(float), record.curve["accuracy"].to_numpy()
+    spent, score = record.curve[column].to_numpy(float), record.curve[results.metric.name].to_numpy()
+    score = np.where(np.isfinite(score), score, np.nan)
     if column == "time_s" and record.outcome["end_s"] > spent[-1]:  # An unchanged model is not evaluated again.
-        return np.append(spent, record.outcome["end_s"]), np.append(accuracy, accuracy[-1])
-    return spent, accuracy
+        return np.append(spent, record.outcome["end_s"]), np.append(score, score[-1])
+    return spent, score
+
+
+def axis_title(metric: Metric) -> str:
+    is_on_test_set = metric.name != "train_loss" and not metric.name.startswith(VALIDATION)
+    return f"Test {metric.title}" if is_on_test_set else metric.heading
 
 
 def _over_seeds(curves: Mapping[int, _Curve], column: str) -> Iterator[dict[str, Any]]:
@@ -85,52 +104,71 @@ def _over_seeds(curves: Mapping[int, _Curve], column: str) -> Iterator[dict[str,
     until_then = np.concatenate([spent[spent <= first_stop] for spent, _ in curves.values()])
     grid = thinned(np.unique(until_then), _MOST_POINTS)
     seeds = np.array([_held(curve, grid) for curve in curves.values()])
-    spread = {"accuracy": seeds.mean(axis=0), "lowest": seeds.min(axis=0), "highest": seeds.max(axis=0)}
+    spread = {"score": seeds.mean(axis=0), "lowest": seeds.min(axis=0), "highest": seeds.max(axis=0)}
     yield {"seed": _ALL_SEEDS, "seeds": len(curves), column: grid} | spread
     for seed, curve in curves.items():
         if curve[0][-1] > first_stop:
             grid = thinned(np.unique([first_stop, *curve[0][curve[0] > first_stop]]), _MOST_POINTS)
-            yield {"seed": str(seed), "seeds": 1, column: grid, "accuracy": _held(curve, grid)}
+            yield {"seed": str(seed), "seeds": 1, column: grid, "score": _held(curve, grid)}
 
 
 def _held(curve: _Curve, grid: NDArray[np.float64]) -> NDArray[np.float64]:
-    spent, accuracy = curve
-    return accuracy[np.maximum(np.searchsorted(spent, grid, side="right") - 1, 0)]
+    spent, score = curve
+    return score[np.maximum(np.searchsorted(spent, grid, side="right") - 1, 0)]
 
 
 def _draw_curves(results: Results, table: pd.DataFrame, cost: _Cost, note: str) -> Figure:
     lines_by, panels_by = line_keys(results)
     unit = unit_for([table[cost.column].max()], cost.units)
-    table = table.assign(x=table[cost.column] / unit.size)
+    metric, heights = results.metric, ["score", "lowest", "highest", "target"]
+    table = table.assign(x=table[cost.column] / unit.size, **(100 if metric.is_share else 1) * table[heights])
     panels, cut_note = arrange(table, lines_by, panels_by)
     styles = {name: line_style(number) for number, name in enumerate(line_names(panels))}
     x_label = f"{cost.label} ({unit.name})"
-    layout = Layout(x_label, "Test accuracy (%)", line_legend(styles), legend_title(lines_by), cut_note + note)
+    y_label = axis_title(metric) + (" (%)" if metric.is_share else "")
+    layout = Layout(x_label, y_label, line_legend(styles), legend_title(lines_by), cut_note + note)
     figure, all_axes = layout.build([panel.title for panel in panels])
-    heights = 100 * table[["accuracy", "lowest", "highest", "target"]]
-    y_limits = max(heights.min().min() - 3, 0), heights.max().max() + 3
+    y_limits = _y_limits(table, metric)
     for axes, panel in zip(all_axes, panels, strict=True):
         for number, (name, rows) in enumerate(panel.lines.items()):
             _draw_setting(axes, rows, styles[name], (number + 0.5) / len(panel.lines))
-        for target in {rows["target"].iloc[0] for rows in panel.lines.values() if rows["target"].iloc[0] > 0}:
-            axes.axhline(100 * target, color="0.45", linewidth=0.6, zorder=1)
+        for target in {rows["target"].iloc[0] for rows in panel.lines.values() if not rows["target"].hasnans}:
+            axes.axhline(target, color="0.45", linewidth=0.6, zorder=1)
         axes.set(xlim=(0, 1.03 * table["x"].max() or 1), ylim=y_limits)
     return figure
 
 
+def _y_limits(table: pd.DataFrame, metric: Metric) -> tuple[float, float]:
+    """A metric without bounds is cut a little beyond its first scores, or one diverged run would flatten the rest."""
+    heights = table[["score", "lowest", "highest", "target"]]
+    least, most = heights.min().min(), heights.max().max()
+    if metric.is_share:
+        return max(least - 3, 0), most + 3
+    if not least < most or table["score"].isna().all():
+        return (0, 1) if np.isnan(least) else (least - 1, most + 1)
+    start = table.loc[table["x"] == table.dropna(subset="score")["x"].min(), "score"]
+    anchors = pd.concat([start, table["target"]])
+    if metric.better == "lower":
+        most = min(most, anchors.max() + 0.5 * ((anchors.max() - least) or abs(least) or 1))
+    else:
+        least = max(least, anchors.min() - 0.5 * ((most - anchors.min()) or abs(most) or 1))
+    margin = 0.04 * (most - least)
+    return max(least - margin, metric.bounds[0]), most + margin
+
+
 def _draw_setting(axes: Axes, rows: pd.DataFrame, style: dict[str, Any], marker_offset: float) -> None:
     seed, x = rows["seed"].to_numpy(), rows["x"].to_numpy()
-    accuracy, lowest, highest = 100 * rows[["accuracy", "lowest", "highest"]].to_numpy().T
+    score, lowest, highest = rows[["score", "lowest", "highest"]].to_numpy().T
     colour, mean = style["color"], seed == _ALL_SEEDS
     if rows["seeds"].iloc[0] > 1:
         axes.fill_between(x[mean], lowest[mean], highest[mean], step="post", color=colour, alpha=0.16, linewidth=0)
     if not mean.all():
         gaps = np.flatnonzero(seed[~mean][1:] != seed[~mean][:-1]) + 1  # One artist, lifted between seeds.
-        tails = (np.insert(values[~mean], gaps, np.nan) for values in (x, accuracy))
+        tails = (np.insert(values[~mean], gaps, np.nan) for values in (x, score))
         axes.step(*tails, where="post", color=colour, linewidth=0.4, alpha=0.6)
     # Staggered, so that the markers of lines that coincide all show.
     marked = np.unique(np.searchsorted(x[mean], (np.arange(4) + marker_offset) / 4 * x[mean][-1])).tolist()
-    axes.step(x[mean], accuracy[mean], where="post", markevery=marked, zorder=3, **style)
+    axes.step(x[mean], score[mean], where="post", markevery=marked, zorder=3, **style)
 
 
 def time_to_target(results: Results) -> Chart | None:
@@ -143,14 +181,15 @@ def time_to_target(results: Results) -> Chart | None:
         "some seeds reached it, a hollow marker gives the median, in the grey strip if that is never."
     )
     caveat = f"{divergence_note(results)} {early_stop_note(results)}".strip()
-    if lost := int(results.runs["final_accuracy"].isna().sum()):
+    if lost := sum(record.curve is None for record in results.records.values()):
         caveat += f" Failed or unfinished, and counted as not reached: {lost} of {len(results.runs)} runs."
-    return Chart("time_to_target", caption, table, partial(_draw_sweep, table, keys[0], keys[1:], caveat.strip()))
+    goals = {goal_of(results, row) for row in results.summary.dropna(subset="target").to_dict("records")}
+    goal = min(goals).replace("% accuracy", "%") if len(goals) == 1 else "target"
+    return Chart("time_to_target", caption, table, partial(_draw_sweep, table, keys[0], keys[1:], goal, caveat.strip()))
 
 
-def _draw_sweep(table: pd.DataFrame, key: str, other_keys: list[str], caveat: str) -> Figure:
+def _draw_sweep(table: pd.DataFrame, key: str, other_keys: list[str], goal: str, caveat: str) -> Figure:
     values = in_order(table[key])
-    targets = table["target"].dropna().unique()
     table = table[table["target"].notna()]
     centre_s = table[_TIMES[""]].fillna(table[_TIMES["_median"]]).replace(np.inf, np.nan)
     unit = unit_for(centre_s, TIME)
@@ -165,27 +204,22 @@ def _draw_sweep(table: pd.DataFrame, key: str, other_keys: list[str], caveat: st
     stranded = [[name for name, rows in panel.lines.items() if rows["y"].hasnans] for panel in panels]
     strip_in = _STRIP_ROW_IN * max(map(len, stranded))
 
-    ticks = [wrapped(value_name(value), 1.5, most_lines=1) for value in values]
-    is_upright = longest_in(ticks) * len(ticks) > {1: 2.9, 2: 2.3, 4: 2.3}.get(len(panels), 1.55)
-    goal = f"{100 * targets[0]:g}%" if len(targets) == 1 else "target"
+    across = SweepAxis(values, room_in={1: 2.9, 2: 2.3, 4: 2.3}.get(len(panels), 1.55))
     layout = Layout(
         key_name(key),
         f"Time to {goal} ({unit.name})",
         line_legend(styles),
         note=f"{cut_note}{_note(table)} {caveat}",
         panel_in=_PLOT_IN + strip_in,
-        x_ticks_in=longest_in(ticks) + 0.1 if is_upright else 0.2,
+        x_ticks_in=across.ticks_in,
     )
     figure, all_axes = layout.build([panel.title for panel in panels])
     plot_share = _PLOT_IN / (_PLOT_IN + strip_in)
     for axes, panel, names in zip(all_axes, panels, stranded, strict=True):
         top = _scale(axes, table, plot_share)
-        axes.set_xticks(range(len(values)), ticks, rotation=90 if is_upright else 0)
-        axes.set_xlim(-0.55, len(values) - 0.45)
+        across.label(axes)
         for number, (name, rows) in enumerate(panel.lines.items()):
-            shift = (number - (len(panel.lines) - 1) / 2) * min(0.14, 0.6 / len(panel.lines))
-            style = styles[name] | ({} if are_numbers(values) or values[0][:1].isdigit() else {"linestyle": "none"})
-            _draw_line(axes, rows.sort_values("x"), style, shift, top)
+            _draw_line(axes, rows.sort_values("x"), across.style(styles[name]), shift_of(number, len(panel.lines)), top)
         if strip_in:
             _draw_strip(axes, [(panel.lines[name], styles[name]) for name in names], plot_share, strip_in)
     if strip_in:

@@ -17,11 +17,11 @@ from simfl.report.figures.panels import arrange, legend_title, line_keys, line_n
 from simfl.report.samples import phases, sample_runs
 from simfl.report.units import TIME, unit_for
 from simfl.results.folder import LABELS_FILE
+from simfl.results.jobs import group_title, quantile_of_counts
 from simfl.results.reading import Results
-from simfl.results.records import quantile_of_counts
 from simfl.results.settings import setting_name
 
-_MOST_DEVICES = 8
+_MOST_GROUPS = 8
 _MOST_STALENESS_ROWS = 40
 _JOBS_SHOWN = 120
 _MOST_CLIENTS = 24
@@ -44,26 +44,30 @@ def staleness_by_device(results: Results) -> Chart | None:
     rows = []
     for setting, runs in results.runs.groupby(results.setting_keys, sort=False):
         records = [results.records[path] for path in runs["path"]]
-        pooled = sum((record.jobs.arrivals for record in records if record.jobs), Counter[tuple[str, int, str]]())
+        pooled = sum((record.jobs.arrivals for record in records if record.jobs), Counter[tuple[str, str, int, str]]())
         rows += [[*setting, *kind, count] for kind, count in sorted(pooled.items())]
     if not rows:
         return None
-    table = pd.DataFrame(rows, columns=[*results.setting_keys, "device", "staleness", "outcome", "uploads"])
-    caption = "The staleness of all uploads, the dropped ones too, by kind of device and pooled over seeds."
+    table = pd.DataFrame(rows, columns=[*results.setting_keys, "group", "device", "staleness", "outcome", "uploads"])
+    caption = "The staleness of all uploads, the dropped ones too, by group and pooled over seeds."
     return Chart("staleness_by_device", caption, table, partial(_draw_staleness, results, table))
 
 
 def _draw_staleness(results: Results, table: pd.DataFrame) -> Figure:
     lines_by, panels_by = line_keys(results)
+    table = table.assign(group=list(map(group_title, table["group"], table["device"])))
     panels, note = arrange(table, lines_by, panels_by, split=False)
     note += "Median, quartiles (thick) and range (thin)."
-    names, devices = line_names(panels), sorted(table["device"].unique())
-    if len(devices) > _MOST_DEVICES or len(names) > _MOST_STALENESS_ROWS:
+    names, groups = (
+        line_names(panels),
+        list(dict.fromkeys(map(group_title, results.groups["group"], results.groups["device"]))),
+    )
+    if len(groups) > _MOST_GROUPS or len(names) > _MOST_STALENESS_ROWS:
         note += " The CSV has more than fits here."
-    names, devices = names[:_MOST_STALENESS_ROWS], devices[:_MOST_DEVICES]
-    styles = {device: line_style(at, linestyle="none", markerfacecolor="white") for at, device in enumerate(devices)}
+    names, groups = names[:_MOST_STALENESS_ROWS], groups[:_MOST_GROUPS]
+    styles = {group: line_style(at + 1, linestyle="none", markerfacecolor="white") for at, group in enumerate(groups)}
     ticks = [wrapped(name, 1.5) for name in names]
-    row_in = max(0.085 * len(devices) + 0.06, 0.14 * max(tick.count("\n") + 1 for tick in ticks) + 0.04)
+    row_in = max(0.085 * len(groups) + 0.06, 0.14 * max(tick.count("\n") + 1 for tick in ticks) + 0.04)
     y_label = legend_title(lines_by)
     layout = Layout(
         "Staleness (versions)",
@@ -76,9 +80,9 @@ def _draw_staleness(results: Results, table: pd.DataFrame) -> Figure:
     figure, all_axes = layout.build([panel.title for panel in panels])
     most = max(table["staleness"].max(), 1)
     for axes, panel in zip(all_axes, panels, strict=True):
-        for number, (device, style) in enumerate(styles.items()):
-            y = np.arange(len(names)) + (number - (len(devices) - 1) / 2) * 0.75 / len(devices)
-            spreads = [_five_numbers(panel.lines.get(name, table.head(0)), device) for name in names]
+        for number, (group, style) in enumerate(styles.items()):
+            y = np.arange(len(names)) + (number - (len(groups) - 1) / 2) * 0.75 / len(groups)
+            spreads = [_five_numbers(panel.lines.get(name, table.head(0)), group) for name in names]
             least, lower, median, upper, greatest = np.transpose(spreads)
             axes.hlines(y, least, greatest, color=style["color"], linewidth=0.6)
             axes.hlines(y, lower, upper, color=style["color"], linewidth=2.2)
@@ -90,8 +94,8 @@ def _draw_staleness(results: Results, table: pd.DataFrame) -> Figure:
     return figure
 
 
-def _five_numbers(rows: pd.DataFrame, device: str) -> list[float]:
-    counts = rows[rows["device"] == device].set_index("staleness")["uploads"]
+def _five_numbers(rows: pd.DataFrame, group: str) -> list[float]:
+    counts = rows[rows["group"] == group].set_index("staleness")["uploads"]
     return [quantile_of_counts(counts, share) for share in (0, 0.25, 0.5, 0.75, 1)]
 
 
@@ -113,19 +117,19 @@ def timeline(results: Results) -> Chart | None:
     table = table[table["client"].isin(clients)].reset_index(drop=True)
     note = f"{len(clients)} of the {len(active)} clients at work. " if len(clients) < len(active) else ""
     caption = "Each client's jobs at the start of the first run of each algorithm, for up to four algorithms."
-    return Chart("timeline", caption, table, partial(_draw_timeline, table, until_s, note + _device_note(table)))
+    return Chart("timeline", caption, table, partial(_draw_timeline, table, until_s, note + _group_note(table)))
 
 
-def _device_note(table: pd.DataFrame) -> str:
+def _group_note(table: pd.DataFrame) -> str:
     """If the runs' fleets differ, it names the one with the most clients at work, and describes that."""
-    owner = ""
-    if table.groupby("client")["device"].nunique().max() > 1:
+    owner, table = "", table.assign(group=list(map(group_title, table["group"], table["device"])))
+    if table.groupby("client")["group"].nunique().max() > 1:
         run = table.groupby("run", sort=False)["client"].nunique().idxmax()
         table, owner = table[table["run"] == run], f"In {run}: "
     clients = table.drop_duplicates("client").sort_values("client")
-    blocks = clients.groupby((clients["device"] != clients["device"].shift()).cumsum())
-    spans = [("-".join(map(str, rows["client"].iloc[[0, -1]].unique())), rows["device"].iloc[0]) for _, rows in blocks]
-    return owner + "; ".join(f"{span}: {device}" for span, device in spans) + "."
+    blocks = clients.groupby((clients["group"] != clients["group"].shift()).cumsum())
+    spans = [("-".join(map(str, rows["client"].iloc[[0, -1]].unique())), rows["group"].iloc[0]) for _, rows in blocks]
+    return owner + "; ".join(f"{span}: {group}" for span, group in spans) + "."
 
 
 def _draw_timeline(table: pd.DataFrame, until_s: float, note: str) -> Figure:

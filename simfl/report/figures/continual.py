@@ -9,7 +9,7 @@ from matplotlib.ticker import MaxNLocator
 
 from simfl.report.figures.chart import SMALL_PT, Chart, Layout, line_legend, line_style
 from simfl.report.figures.panels import MOST_PANELS
-from simfl.report.sheets import divergence_note
+from simfl.report.notes import divergence_note
 from simfl.report.units import TIME, unit_for
 from simfl.results.reading import Results
 from simfl.results.records import MODES

@@ -5,7 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
+from matplotlib.axes import Axes
 
+from simfl.report.figures.chart import longest_in, wrapped
 from simfl.results.reading import Results
 from simfl.results.settings import NOT_SWEPT, are_numbers, in_order, short_names
 
@@ -19,6 +21,50 @@ class Panel:
     title: str
     lines: dict[str, pd.DataFrame]
     """The rows of the table that each line shows, by the line's name."""
+
+
+@dataclass(frozen=True)
+class SweepAxis:
+    """The values of a swept key, evenly spaced along a horizontal axis that is so long."""
+
+    values: list[str]
+    room_in: float
+
+    @property
+    def ticks_in(self) -> float:
+        return longest_in(self._ticks) + 0.1 if self._is_upright else 0.2
+
+    def label(self, axes: Axes) -> None:
+        axes.set_xticks(range(len(self.values)), self._ticks, rotation=90 if self._is_upright else 0)
+        axes.set_xlim(-0.55, len(self.values) - 0.45)
+
+    def style(self, style: dict[str, Any]) -> dict[str, Any]:
+        """Only values that have an order are joined by a line."""
+        return style | ({} if are_numbers(self.values) or self.values[0][:1].isdigit() else {"linestyle": "none"})
+
+    @property
+    def _ticks(self) -> list[str]:
+        return [wrapped(value_name(value), 1.5, most_lines=1) for value in self.values]
+
+    @property
+    def _is_upright(self) -> bool:
+        return longest_in(self._ticks) * len(self.values) > self.room_in
+
+
+def shift_of(number: int, count: int) -> float:
+    """Along a `SweepAxis`, so that the markers of several lines do not hide each other."""
+    return (number - (count - 1) / 2) * min(0.14, 0.6 / count)
+
+
+def distinct_settings(results: Results) -> pd.DataFrame:
+    """The rows of the summary, without those that came out the same as an earlier one."""
+    return results.summary[results.summary["identical_to"] == ""]
+
+
+def short_title(results: Results, row: Mapping[Any, Any], separator: str = ", ") -> str:
+    """Of a setting, by the keys that vary."""
+    keys = ["algorithm", *varied_keys(results)]
+    return _name({key: row[key] for key in keys}, short_names(keys), separator)
 
 
 def key_name(key: str) -> str:

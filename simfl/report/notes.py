@@ -1,0 +1,108 @@
+"""What a reader of the results must be told, in sentences."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator
+
+from simfl.errors import some_of
+from simfl.results.reading import Results
+from simfl.results.settings import setting_name
+from simfl.scenario.metrics import too_easy
+
+_MOST_NAMES = 6
+
+
+def divergence_note(results: Results) -> str:
+    diverged = results.runs[results.runs["diverged"]].to_dict("records")
+    if not diverged:
+        return ""
+    names = _listed(dict.fromkeys(setting_name(run, results.swept_keys) for run in diverged))
+    return f"{len(diverged)} of {len(results.runs)} runs diverged: {names}."
+
+
+def early_stop_note(results: Results) -> str:
+    """Under `at_target`, another target may be missed only because the run did not go on."""
+    runs = results.runs
+    count = ((runs["cause"] == "target") & runs["time_to_target_s"].isna()).sum()
+    return f"Stopped at another target, and might have reached this one: {count} of {len(runs)} runs." if count else ""
+
+
+def clock_notes(results: Results) -> Iterator[str]:
+    steps = results.clock
+    if any(record.jobs and "clock" not in record.outcome for record in results.records.values()):
+        yield "Runs of an older simfl have no interval. Its shipped boards ran small models several times too fast."
+    if steps.empty:
+        return
+    yield "A plain step of this model, with no slowdown. The interval leaves out doubt about links and overheads."
+    is_drawn = steps["drawn_factor"].notna()
+    if not is_drawn.all():
+        yield "Intervals over seeds leave out this doubt too, unless the scenario has 'clock: uncertain'."
+    if is_drawn.any():
+        yield "Under 'clock: uncertain' each seed drew its boards' speeds, so the seeds' spread includes this doubt."
+        if steps.loc[is_drawn, "seed"].nunique() == 1:
+            yield "With one seed, the times are a single draw. Add seeds, or use 'clock: nominal'."
+    devices_by_caveat: defaultdict[str, dict[str, None]] = defaultdict(dict)
+    for device, caveats in zip(steps["device"], steps["caveats"], strict=True):
+        for caveat in caveats:
+            devices_by_caveat[caveat][device] = None
+    for caveat, devices in devices_by_caveat.items():
+        yield f"{', '.join(devices)}: {caveat}"
+
+
+def warnings(results: Results, with_inputs: bool = True) -> list[str]:
+    """Each distinct one once, with the algorithms that it concerns unless it concerns all.
+
+    Those on the inputs (the data, the model and the parts) are advice to the author, and not for a paper's readers.
+    """
+    paths_by_sentence: defaultdict[str, set[str]] = defaultdict(set)
+    for run, record in results.each_run():
+        path, target, outcome = run["path"], run["target"], record.outcome
+        for sentence in outcome.get("warnings", []) if with_inputs else []:
+            paths_by_sentence[sentence].add(path)
+        metric = results.metrics.get(run["metric"])
+        if metric and (sentence := too_easy(metric, target, outcome.get("constant_scores", {}))):
+            paths_by_sentence[sentence].add(path)
+    if note := _lost_classes_note(results):
+        paths_by_sentence[note] = {
+            path for path, record in results.records.items() if record.classes and record.classes.lost
+        }
+    found = [f"Warning{_concerned(results, paths)}: {sentence}" for sentence, paths in paths_by_sentence.items()]
+    if note := divergence_note(results):
+        advice = "Their test loss exploded, or uploads were not finite, so their scores mean little."
+        found.insert(0, f"Warning: {note} {advice} Try a lower train.lr, or train.clip_norm.")
+    return found
+
+
+def _lost_classes_note(results: Results) -> str:
+    losses = [record.classes.lost for record in results.records.values() if record.classes and record.classes.lost]
+    if not losses:
+        return ""
+    counts = Counter(name for lost in losses for name in lost)
+    names = [f"{name} (in {count})" if len(losses) > 1 else name for name, count in counts.most_common()]
+    note = (
+        f"{len(losses)} of {len(results.runs)} runs lost a class: {some_of(names)}. "
+        "The final model's recall of such a class is under a fifth of its mean over all classes."
+    )
+    classes_by_group: defaultdict[str, list[str]] = defaultdict(list)
+    for name in sorted(counts):
+        if len(holders := {lost[name] for lost in losses if name in lost}) == 1 and (group := holders.pop()):
+            classes_by_group[group].append(name)
+    for group, classes in classes_by_group.items():
+        note += f" The group {group} holds all or nearly all of {some_of(classes)}."
+    return note
+
+
+def _concerned(results: Results, paths: set[str]) -> str:
+    """A label stands for all its settings, unless the warning spares some of them."""
+    runs = [run for run, record in results.each_run() if record.jobs or run["path"] in paths]
+    spared = {run["algorithm"] for run in runs if run["path"] not in paths}
+    names = dict.fromkeys(
+        setting_name(run, results.swept_keys if run["algorithm"] in spared else [])
+        for run in runs
+        if run["path"] in paths
+    )
+    return f" ({_listed(names)})" if spared else ""
+
+
+def _listed(names: Collection[str]) -> str:
+    more = f"; and {len(names) - _MOST_NAMES} more" if len(names) > _MOST_NAMES else ""
+    return "; ".join(list(names)[:_MOST_NAMES]) + more
