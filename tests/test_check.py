@@ -119,6 +119,18 @@ def test_a_trace_is_left_alone_and_said_to_be_unmet(check, tmp_path):
     assert "upload time of fleet.0 is not met" in corrected.notes[0]
 
 
+@pytest.mark.parametrize(
+    ("given", "scaled"),
+    [({"lognormal": 1.0}, {"scale": 3}), ({"pareto": 0.5, "scale": 2, "cap": 5}, {"scale": 6, "cap": 15})],
+)
+def test_a_heavy_tailed_slowdown_is_scaled_as_a_whole(check, given, scaled):
+    fleet = clients(0.1, count=3, slowdown=given)
+    [predicted] = check("client,train_s", "0,1", fleet=fleet).comparisons.values()
+    done = check("client,train_s", f"0,{3 * predicted.predicted_s}", fleet=fleet)
+    assert done.correct().edits == {"fleet.0.slowdown": given | scaled}
+    assert "that of seed 0" in done.notes[0]
+
+
 def test_chance_keeps_its_spread_and_one_job_is_no_draw_of_jitter(check):
     fleet = clients(0.1, count=3, jitter=0.3, slowdown={"uniform": [2, 2]}, link="home-us")
     corrected = check(ALL, "0,,16,3", fleet=fleet).correct()

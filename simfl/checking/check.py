@@ -125,7 +125,7 @@ def _notes_on_slowdown(name: str, before: Comparison, overhead_s: float) -> Iter
 
 
 def _is_drawn(group: Group) -> bool:
-    return bool(group.slowdown.uniform) or any(rate and rate.percentiles for rate in (group.link.up, group.link.down))
+    return group.slowdown.is_drawn or any(rate and rate.percentiles for rate in (group.link.up, group.link.down))
 
 
 def _notes_on_spread(scenario: Scenario, target: Target, comparison: Comparison) -> Iterator[str]:

@@ -67,7 +67,7 @@ class Correction:
         for target in self._trainings:
             given_s = self._plan.overhead_s(target.group)
             # A client's drawn shard or slowdown need not be the real client's.
-            is_drawn = are_shards_drawn or self._scenario.fleet[target.group].slowdown.uniform
+            is_drawn = are_shards_drawn or self._scenario.fleet[target.group].slowdown.is_drawn
             found_s = _corrected_overhead_s(self.comparisons[target], given_s, least_clients=5 if is_drawn else 3)
             values[knobs.overhead(self._scenario, target, given_s)] = found_s
         self._adopt(values)

@@ -41,7 +41,12 @@ def slowdown(scenario: Scenario, target: Target) -> Knob:
     def write(factor: float) -> Any:
         if given.uniform:
             return {"uniform": [_rounded(bound * factor) for bound in given.uniform]}
-        return _rounded((given.factor or 1.0) * factor)
+        if given.factor:
+            return _rounded(given.factor * factor)
+        scaled = {"scale": _rounded((given.scale or 1.0) * factor)}
+        if given.cap:
+            scaled["cap"] = _rounded(given.cap * factor)
+        return given.model_dump(exclude_none=True) | scaled
 
     return Knob(f"{_group_key(scenario, target.group)}.slowdown", 1.0, write, [target])
 

@@ -55,10 +55,7 @@ class Conditions:
 
     def slowdown(self) -> float:
         slowdown = self.group.slowdown
-        factor = slowdown.factor or 1.0
-        if slowdown.uniform:
-            low, high = slowdown.uniform
-            factor = stream(self.seed, "slowdown", self.client).uniform(low, high)
+        factor = slowdown.factor or slowdown.draw(stream(self.seed, "slowdown", self.client))
         capacity = self._capacity()
         return factor * capacity.computation if capacity else factor
 

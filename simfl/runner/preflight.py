@@ -65,7 +65,7 @@ def check(run: Run, cache: ProcessCache, will_train: bool, progress: Progress) -
     specs = list(experiment.models.specs) or [plain]
     for index, (group, clients, batch_size) in enumerate(run.groups_at_work(experiment)):
         board = Board(group, run.profiles, experiment.models)
-        least_slowdown = group.slowdown.factor or min(group.slowdown.uniform or [1])
+        least_slowdown = group.slowdown.least
         with document.blame("fleet", str(index)):
             if board.step_price(plain, batch_size).seconds * least_slowdown <= INSTANT_S:
                 raise InputError("a job here would take no time. Raise seconds_per_sample or slowdown.")

@@ -1,5 +1,6 @@
 """The schema of a scenario's `fleet`: devices, links, shared networks, and what varies over time or between clients."""
 
+import math
 import re
 from itertools import pairwise
 from typing import Annotated, Any, Literal, TypeVar
@@ -240,6 +241,11 @@ class Device(Settings):
             raise SettingError("software", "this chooses among a named board's prices, and there is no name here.")
 
 
+_WIDEST_DRAW = 10_000
+"""How many times above or below its scale a heavy-tailed slowdown may be. Without a bound, a job might never end."""
+_LARGEST_EXPONENT = 700  # math.exp overflows soon after.
+
+
 class Slowdown(Settings):
     """A factor on compute time: fixed, or drawn once for each client."""
 
@@ -247,11 +253,44 @@ class Slowdown(Settings):
 
     factor: PositiveFloat | None = None
     uniform: Annotated[list[PositiveFloat], Field(min_length=2, max_length=2)] | None = None
+    lognormal: NonNegativeFloat | None = None
+    """The standard deviation of the factor's logarithm."""
+    pareto: PositiveFloat | None = None
+    """The shape. A smaller one has a heavier tail."""
+    scale: PositiveFloat | None = None
+    """The median of a log-normal factor, or the least Pareto factor. None is 1."""
+    cap: PositiveFloat | None = None
+
+    @property
+    def is_drawn(self) -> bool:
+        return self.factor is None
+
+    @property
+    def least(self) -> float:
+        if self.uniform:
+            return self.uniform[0]
+        return (self.factor or self.scale or 1.0) / (_WIDEST_DRAW if self.lognormal else 1)
+
+    def draw(self, random: np.random.Generator) -> float:
+        """One client's factor, if it is drawn."""
+        if self.uniform:
+            return random.uniform(self.uniform[0], self.uniform[1])
+        exponent = random.standard_exponential() / self.pareto if self.pareto else random.normal(0, self.lognormal or 0)
+        scale = self.scale or 1.0
+        factor = scale * math.exp(min(exponent, _LARGEST_EXPONENT))
+        return min(max(factor, self.least), self.cap or scale * _WIDEST_DRAW)
 
     def model_post_init(self, context: Any) -> None:
-        self._require_one_of("factor", "uniform")
+        self._require_one_of("factor", "uniform", "lognormal", "pareto")
         if self.uniform and self.uniform[0] > self.uniform[1]:
             raise SettingError("uniform", "write the smaller bound first.")
+        for key in ("scale", "cap"):
+            if getattr(self, key) and (self.factor or self.uniform):
+                raise SettingError(key, "this goes with lognormal or pareto. Leave it out.")
+        if self.cap and self.cap < (scale := self.scale or 1.0):
+            raise SettingError(
+                "cap", f"this is below the scale of {scale:g}, so most clients would be at it. Raise it."
+            )
 
 
 class Group(Settings):

@@ -77,7 +77,7 @@ _RIVALS: dict[type[Settings], set[str]] = {
     InjectedStaleness: {"uniform"},
     Network: {"preset"},
     Partition: {"kind", "path"},
-    Slowdown: {"uniform"},
+    Slowdown: {"uniform", "lognormal", "pareto"},
     Speed: {"markov"},
 }
 """Keys that take the place of a bare value, since they could not stand beside it."""
