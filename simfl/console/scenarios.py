@@ -9,7 +9,7 @@ from simfl.checking.check import Check
 from simfl.checking.planner import Comparison, Comparisons
 from simfl.checking.writing import scenario_text
 from simfl.console.printing import duration, print_table
-from simfl.data.partition import format_split
+from simfl.data.partition_file import format_split
 from simfl.data.sources import DATASETS, DataSpec
 from simfl.devices.links import load_link, load_network, load_radio, shipped_links, shipped_networks, shipped_radios
 from simfl.devices.profiles import load_profile, shipped_profiles

@@ -6,7 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from simfl.data.dataset import Dataset
-from simfl.data.partition import Indices, by_owner, parse_split, split
+from simfl.data.partition import Indices, by_owner, split
+from simfl.data.partition_file import parse_split
 from simfl.errors import InputError
 from simfl.files import Inputs
 from simfl.randomness import stream

@@ -9,7 +9,7 @@ import pytest
 from pytest import approx
 
 import simfl
-from simfl.data.partition import format_split, parse_split
+from simfl.data.partition_file import format_split, parse_split
 from simfl.data.sources import load_dataset
 from simfl.errors import InputError
 from simfl.results.recorder import input_keys
