@@ -63,7 +63,7 @@ class Document:
         except ValidationError as error:
             raise InputError("\n".join(str(self._explain(keys, each)) for each in error.errors())) from None
         except SettingError as error:
-            raise self.error((*keys, error.key), str(error)) from None
+            raise self.error((*keys, *error.key.split(".")), str(error)) from None
         except InputError as error:
             raise self.error(keys, str(error)) from error.__cause__
 
