@@ -85,7 +85,7 @@ def _notes_on_runs(runs: Sequence[Run]) -> Iterator[str]:
     if first.point:
         point = ", ".join(f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in first.point.items())
         yield f"The log is taken to be of the sweep's first point: {point}. If not, list its values first."
-    if first.scenario.partition.kind == "dirichlet" or any(map(_is_drawn, first.scenario.fleet)):
+    if first.scenario.partition.has_drawn_sizes or any(map(_is_drawn, first.scenario.fleet)):
         yield f"Where a client's shard, slowdown or link is drawn, it is that of seed {first.seed}."
     if first.scenario.clock == "uncertain":
         yield "The predictions are those of the nominal clock, with no draw of the boards' speeds."

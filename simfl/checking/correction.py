@@ -63,7 +63,7 @@ class Correction:
         return _edits(self._values), self._plan
 
     def _correct_overheads(self) -> None:
-        values, are_shards_drawn = {}, self._scenario.partition.kind == "dirichlet"
+        values, are_shards_drawn = {}, self._scenario.partition.has_drawn_sizes
         for target in self._trainings:
             given_s = self._plan.overhead_s(target.group)
             # A client's drawn shard or slowdown need not be the real client's.

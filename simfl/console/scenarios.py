@@ -9,6 +9,7 @@ from simfl.checking.check import Check
 from simfl.checking.planner import Comparison, Comparisons
 from simfl.checking.writing import scenario_text
 from simfl.console.printing import duration, print_table
+from simfl.data.client_data import split_settings
 from simfl.data.partition_file import format_split
 from simfl.data.sources import DATASETS, DataSpec
 from simfl.devices.links import load_link, load_network, load_radio, shipped_links, shipped_networks, shipped_radios
@@ -59,8 +60,7 @@ def export_partition(document: Document, seed: int | None, path: Path, force: bo
     run = next((run for run in runs if seed in (None, run.seed)), None)
     if run is None:
         raise InputError(f"the scenario has no seed {seed}. Add it with --set seeds=[{seed}].")
-    keys = ("data", "partition", "tasks", "client_count")
-    if any(getattr(other.scenario, key) != getattr(run.scenario, key) for other in runs for key in keys):
+    if any(split_settings(other.scenario) != split_settings(run.scenario) for other in runs):
         raise InputError("the sweep changes the split. Choose one of its points with --set.")
     with document.blame("data"):
         dataset = cache.dataset(DataSpec.of(run.scenario, run.inputs))

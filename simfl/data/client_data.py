@@ -1,12 +1,13 @@
 """The samples that each client trains on: one fixed shard, or a stream of tasks with a few classes each."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from simfl.data.dataset import Dataset
-from simfl.data.partition import Indices, by_owner, split
+from simfl.data.partition import Indices, by_owner, deal_users, split
 from simfl.data.partition_file import parse_split
 from simfl.errors import InputError
 from simfl.files import Inputs
@@ -34,14 +35,23 @@ class Task:
 class DataSource:
     """Each client has one shard for good. In other kinds of source, a client's samples change with its uploads."""
 
-    def __init__(self, shards: list[Indices], shard_sizes: list[int] | None = None) -> None:
+    def __init__(
+        self,
+        shards: list[Indices],
+        shard_sizes: list[int] | None = None,
+        *,
+        test_clients: Indices | None = None,
+        warnings: Sequence[str] = (),
+    ) -> None:
         self.shards = shards
         """All the samples that each client ever holds."""
         self.shard_sizes = shard_sizes or list(map(len, shards))
         """The most that each trains on in one job."""
         self.largest_shard_size = max(self.shard_sizes)
-        self.test_clients: Indices | None = None
+        self.test_clients = test_clients
         """The client of each test sample, or -1 for none, if the clients have test samples of their own."""
+        self.warnings = warnings
+        """What a user should know about the split, in whole sentences."""
 
     def shard(self, client: int, uploads: int) -> Indices:
         """The samples of a client's job, after it has made so many uploads."""
@@ -78,15 +88,50 @@ class TaskStreams(DataSource):
 
 def divide(dataset: Dataset, scenario: Scenario, inputs: Inputs, seed: int) -> DataSource:
     partition, count = scenario.partition, scenario.client_count
+    if dataset.is_regression:
+        if scenario.tasks:
+            raise InputError("tasks need classes, and this data's task is regression. Leave 'tasks' out.")
+        partition.check_needs_no_classes()
     if scenario.tasks:
         return TaskStreams(make_streams(dataset, count, scenario.tasks, seed), scenario.tasks.rounds)
     if path := partition.path:
         return DataSource(parse_split(decode_text(inputs.source(path), path), path, dataset, count))
-    if partition.kind != "natural":
-        return DataSource(split(dataset.y_train, count, partition, seed))
+    if partition.kind == "natural":
+        return _natural(dataset, count, seed)
+    return DataSource(split(dataset.y_train, _groups(scenario), partition, seed, dataset.class_names))
+
+
+def split_settings(scenario: Scenario) -> list[object]:
+    """All that decides the split, but for the seed."""
+    partition = scenario.partition
+    goes_by_group = partition.exclusive or (partition.sizes and partition.sizes.groups)
+    return [
+        scenario.data,
+        partition,
+        scenario.tasks,
+        list(_groups(scenario).items()) if goes_by_group else scenario.client_count,
+    ]
+
+
+def _groups(scenario: Scenario) -> dict[str, int]:
+    return {name: group.count for name, group in zip(scenario.group_names, scenario.fleet, strict=True)}
+
+
+def _natural(dataset: Dataset, client_count: int, seed: int) -> DataSource:
+    """The data's own clients are called users here, since one of the fleet's clients may hold several."""
     if dataset.owners is None:
         raise InputError("this data has no clients of its own. In a table, name their column as data.client.")
-    return DataSource(by_owner(dataset.owners, np.arange(len(dataset.owners)), count))
+    user_count, test_users = int(dataset.owners.max()) + 1, dataset.test_owners
+    clients = deal_users(user_count, client_count, seed)
+    warning = (
+        f"The data has {user_count:,} users and the fleet has {client_count:,} clients, so whole users are dealt to "
+        f"the clients at random. For one user on each client, make the fleet's counts add up to {user_count}."
+    )
+    return DataSource(
+        by_owner(clients[dataset.owners], np.arange(len(dataset.owners)), client_count),
+        test_clients=None if test_users is None else np.where(test_users < 0, -1, clients[test_users]),
+        warnings=[warning] if user_count > client_count else [],
+    )
 
 
 def make_streams(dataset: Dataset, client_count: int, tasks: Tasks, seed: int) -> list[list[Task]]:

@@ -1,33 +1,49 @@
 """Dividing the training set among clients. Shards are always disjoint, complete and non-empty."""
 
-import heapq
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from simfl.data.empty_shards import fill_empty
+from simfl.data.pools import Pools
 from simfl.errors import InputError
 from simfl.randomness import stream
-from simfl.scenario.partition import Partition
+from simfl.scenario.partition import Partition, Sizes, by_group
 
 Indices = NDArray[np.int64]
+Shares = NDArray[np.float64]
 
 
-def split(labels: Indices, client_count: int, partition: Partition, seed: int) -> list[Indices]:
-    """The indices of each client's samples, in ascending order."""
+def split(
+    labels: NDArray[Any], groups: Mapping[str, int], partition: Partition, seed: int, class_names: Sequence[str] = ()
+) -> list[Indices]:
+    """The indices of each client's samples, in ascending order. `groups` has each group's count of clients."""
+    client_count = sum(groups.values())
     needed = client_count * (partition.shards_per_client or 1)
     if needed > len(labels):
         raise InputError(
             f"{client_count} clients need at least {needed} training samples, and the data has "
             f"{len(labels)}. Use fewer clients or more data."
         )
+    pools = Pools.of(labels, class_names, groups, partition)
+    sizes = _relative_sizes(partition.sizes, groups, seed)
     random = stream(seed, "partition")
-    if partition.alpha:
-        shards = _dirichlet(labels, client_count, partition.alpha, bool(partition.balanced), random)
-    elif partition.shards_per_client:
-        shards = _label_shards(labels, client_count, partition.shards_per_client, random)
-    else:
-        shards = np.array_split(random.permutation(len(labels)), client_count)
-    return [np.sort(shard) for shard in shards]
+    owners = np.empty(len(labels), np.int64)
+    for samples, clients in pools.with_holders():
+        if partition.alpha:
+            places = _dirichlet(labels[samples], sizes[clients], partition.alpha, bool(partition.balanced), random)
+        elif partition.shards_per_client:
+            places = _label_shards(labels[samples], len(clients), partition.shards_per_client, random)
+        elif partition.is_even:
+            places = _iid(_equal_counts(len(samples), len(clients)), random)
+        else:
+            places = _iid(_proportional_counts(len(samples), sizes[clients]), random)
+        owners[samples] = clients[places]
+    fill_empty(owners, pools, random)
+    return by_owner(owners, np.arange(len(labels)), client_count)
 
 
 def by_owner(owners: Indices, samples: Indices, client_count: int) -> list[Indices]:
@@ -36,41 +52,71 @@ def by_owner(owners: Indices, samples: Indices, client_count: int) -> list[Indic
         raise InputError(
             f"it has {found} clients, and the fleet has {client_count}. Make the fleet's counts add up to {found}."
         )
-    order = np.lexsort((samples, owners))
-    return np.split(samples[order], np.bincount(owners).cumsum()[:-1])
+    ordered = samples[np.lexsort((samples, owners))]
+    return [ordered[start:end] for start, end in pairwise([0, *np.bincount(owners).cumsum().tolist()])]
 
 
-def _dirichlet(
-    labels: Indices, client_count: int, alpha: float, is_balanced: bool, random: np.random.Generator
-) -> list[Indices]:
-    """In a balanced split, as in NIID-Bench's, a client that holds the mean shard size gets no further class."""
-    cap = len(labels) / client_count if is_balanced else np.inf
-    owners, sizes = np.empty(len(labels), np.int64), np.zeros(client_count, np.int64)
+def deal_users(user_count: int, client_count: int, seed: int) -> Indices:
+    """The client of each of the data's own users. The clients' numbers of users differ by at most one."""
+    if user_count < client_count:
+        raise InputError(
+            f"it has {user_count} clients, and the fleet has {client_count}. "
+            f"Make the fleet's counts add up to {user_count} or fewer."
+        )
+    if user_count == client_count:
+        return np.arange(user_count)
+    return stream(seed, "users").permutation(_spread_evenly(user_count, client_count))
+
+
+def _spread_evenly(item_count: int, client_count: int) -> Indices:
+    """The clients with one item more lie all over the fleet, so that no group is favoured."""
+    return np.arange(item_count) * client_count // item_count
+
+
+def _relative_sizes(sizes: Sizes | None, groups: Mapping[str, int], seed: int) -> Shares:
+    factors = by_group(sizes.groups or {}, list(groups), "sizes.groups") if sizes else {}
+    relative: Shares = np.repeat([factors.get(name, 1.0) for name in groups], list(groups.values()))
+    if sizes and sizes.lognormal:
+        relative *= stream(seed, "shard sizes").lognormal(0, sizes.lognormal, len(relative))
+    return relative
+
+
+def _equal_counts(total: int, parts: int) -> Indices:
+    return total // parts + (np.arange(parts) < total % parts)
+
+
+def _proportional_counts(total: int, sizes: Shares) -> Indices:
+    """Rounding the running sum keeps each client within one sample of its share, and each group too."""
+    ends = sizes.cumsum()
+    return np.asarray(np.diff(np.rint(ends / ends[-1] * total), prepend=0), np.int64)
+
+
+# Each rule returns the client of each sample.
+
+
+def _iid(counts: Indices, random: np.random.Generator) -> Indices:
+    owners = np.empty(counts.sum(), np.int64)
+    owners[random.permutation(len(owners))] = np.repeat(np.arange(len(counts)), counts)
+    return owners
+
+
+def _dirichlet(labels: Indices, sizes: Shares, alpha: float, is_balanced: bool, random: np.random.Generator) -> Indices:
+    """In a balanced split, as in NIID-Bench's, a client that holds its share of the samples gets no further class."""
+    caps = len(labels) * sizes / sizes.sum() if is_balanced else np.inf
+    alphas = np.maximum(alpha * (sizes / sizes.mean()), np.finfo(float).smallest_subnormal)
+    owners, held = np.empty(len(labels), np.int64), np.zeros(len(sizes), np.int64)
     for label in np.unique(labels):
         members = random.permutation(np.flatnonzero(labels == label))
         # Zeroing the others' shares and renormalising gives the same distribution, but 0 / 0 at a tiny alpha.
-        takers = np.flatnonzero(sizes < cap)  # While samples are left, someone is below the mean.
-        ends = np.rint(random.dirichlet(np.full(len(takers), alpha)).cumsum() * len(members))
+        takers = np.flatnonzero(held < caps)  # While samples are left, someone is below its share.
+        ends = np.rint(random.dirichlet(alphas[takers]).cumsum() * len(members))
         owners[members] = takers[np.searchsorted(ends, np.arange(len(members)), side="right")]
-        sizes += np.bincount(owners[members], minlength=client_count)
-    order = random.permutation(len(labels))
-    shards = np.split(order[np.argsort(owners[order], kind="stable")], sizes.cumsum()[:-1])
-    _fill_empty(shards)
-    return shards
+        held += np.bincount(owners[members], minlength=len(sizes))
+    return owners
 
 
-def _fill_empty(shards: list[Indices]) -> None:
-    """Give each empty client one sample of the largest shard. Drawing again might never succeed."""
-    largest = [(-len(shard), client) for client, shard in enumerate(shards)]
-    heapq.heapify(largest)
-    for client, shard in enumerate(shards):
-        if len(shard) == 0:
-            donor = largest[0][1]
-            shards[client], shards[donor] = shards[donor][:1], shards[donor][1:]
-            heapq.heapreplace(largest, (-len(shards[donor]), donor))
-
-
-def _label_shards(labels: Indices, client_count: int, each: int, random: np.random.Generator) -> list[Indices]:
-    pieces = np.array_split(np.argsort(labels, kind="stable"), client_count * each)
-    hands = random.permutation(len(pieces)).reshape(client_count, each)
-    return [np.concatenate([pieces[piece] for piece in hand]) for hand in hands]
+def _label_shards(labels: Indices, client_count: int, each: int, random: np.random.Generator) -> Indices:
+    piece_owners = np.argsort(random.permutation(client_count * each)) // each
+    owners = np.empty(len(labels), np.int64)
+    owners[np.argsort(labels, kind="stable")] = np.repeat(piece_owners, _equal_counts(len(labels), len(piece_owners)))
+    return owners

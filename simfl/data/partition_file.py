@@ -14,9 +14,13 @@ _COLUMNS = ("sample", "client")
 
 
 def format_split(dataset: Dataset, shards: list[Indices]) -> str:
-    places = _places(dataset)
-    rows = sorted((places[n], client, dataset.y_train[n]) for client, shard in enumerate(shards) for n in shard)
-    return "sample,client,label\n" + "".join(f"{sample},{client},{label}\n" for sample, client, label in rows)
+    samples = np.concatenate(shards)
+    clients = np.repeat(np.arange(len(shards)), [len(shard) for shard in shards])
+    columns = {"sample": _places(dataset)[samples], "client": clients}
+    if not dataset.is_regression:
+        columns["label"] = dataset.y_train[samples]
+    rows = sorted(np.column_stack(list(columns.values())).tolist())
+    return "".join(",".join(map(str, row)) + "\n" for row in [list(columns), *rows])
 
 
 def parse_split(text: str, path: Path, dataset: Dataset, client_count: int) -> list[Indices]:
@@ -26,7 +30,8 @@ def parse_split(text: str, path: Path, dataset: Dataset, client_count: int) -> l
     clients: dict[int, str] = {}
     total = dataset.source_count or len(dataset.y_train)
     labels, names = dataset.y_train.tolist(), dataset.class_names
-    spellings = [(str(n), *map(str.casefold, names[n : n + 1])) for n in range(dataset.num_classes)]
+    classes = range(0 if dataset.is_regression else dataset.num_classes)  # Another tool may round a quantity.
+    spellings = [(str(n), *map(str.casefold, names[n : n + 1])) for n in classes]
     for row in rows:
         index = indices.get(sample := row.number("sample"))
         if index is None and sample % 1 == 0 and 0 <= sample < total:  # It was held out, or lacks a value.
@@ -36,7 +41,7 @@ def parse_split(text: str, path: Path, dataset: Dataset, client_count: int) -> l
             raise row.error(f"sample {row.text('sample')} {fault}.")
         if not row.text("client"):
             raise row.error("client is empty.")
-        if (label := row.text("label").casefold()) and label not in spellings[number := labels[index]]:
+        if classes and (label := row.text("label").casefold()) and label not in spellings[number := labels[index]]:
             raise row.error(f"this sample's label is {number} here. The file was made for data in another order.")
         clients[index] = row.text("client")
     if not clients:

@@ -39,8 +39,8 @@ class Experiment:
 
     @property
     def warnings(self) -> list[str]:
-        """About the data and the model. A model that simfl could not train truly is refused here."""
-        return [*self.dataset.warnings, *self.models.specimen().warnings]
+        """About the data, its split and the model. A model that simfl could not train truly is refused here."""
+        return [*self.dataset.warnings, *self.data.warnings, *self.models.specimen().warnings]
 
 
 @dataclass(frozen=True)

@@ -38,7 +38,7 @@ def check(run: Run, cache: ProcessCache, will_train: bool, progress: Progress) -
     is_given = scenario.partition.kind in ("natural", "file")
     with document.blame("data"):
         cache.dataset(DataSpec.of(scenario, run.inputs))
-    with document.blame("tasks" if scenario.tasks else "partition" if is_given else "fleet"):
+    with document.blame("tasks" if scenario.tasks else "fleet" if scenario.partition.is_even else "partition"):
         experiment = run.experiment(cache)
     if columns := experiment.dataset.columns:  # So that an identifier among them is seen.
         classes = experiment.dataset.class_names

@@ -82,6 +82,7 @@ _RIVALS: dict[type[Settings], set[str]] = {
 }
 """Keys that take the place of a bare value, since they could not stand beside it."""
 
+_BY_GROUP = {("partition", "exclusive"), ("partition", "sizes", "groups")}
 _SECTIONS_OF_ENTRY: dict[str, type[Settings]] = {"train": Train, "server": Server}
 
 
@@ -156,6 +157,8 @@ def _schema_of(kind: type[Settings], key: str) -> type[Settings] | None:
 def _next_key(node: Any, keys: KeyPath, dotted_key: str) -> tuple[str | int, str]:
     if keys == ("sweep",):
         return dotted_key, ""
+    if keys in _BY_GROUP and isinstance(node, dict):  # A group's name may hold dots, as fleet.0 does.
+        return find_key(dotted_key, node), ""
     first, _, rest = dotted_key.partition(".")
     if keys == ("networks",) and isinstance(node, dict) and (found := _leading_name(dotted_key, list(node))):
         return found

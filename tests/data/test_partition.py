@@ -3,7 +3,9 @@ import pytest
 from pytest import approx
 
 import simfl
+from simfl.data.empty_shards import fill_empty
 from simfl.data.partition import split
+from simfl.data.pools import Pools
 from simfl.errors import InputError
 from simfl.scenario.partition import Partition
 
@@ -27,19 +29,19 @@ def labels_of(classes, each):
     ],
 )
 def test_shards_are_disjoint_complete_and_not_empty(partition, classes, count):
-    shards = split(labels_of(classes, 200), count, Partition(**partition), seed=0)
+    shards = split(labels_of(classes, 200), {"all": count}, Partition(**partition), seed=0)
     assert len(shards) == count
     assert min(map(len, shards)) >= 1
     assert sorted(np.concatenate(shards)) == list(range(classes * 200))
 
 
 def test_iid_shards_are_equal():
-    assert {len(shard) for shard in split(labels_of(10, 100), 7, Partition(), seed=0)} == {142, 143}
+    assert {len(shard) for shard in split(labels_of(10, 100), {"all": 7}, Partition(), seed=0)} == {142, 143}
 
 
 def test_dirichlet_shares_have_the_variance_of_the_distribution():
     labels = labels_of(200, 500)
-    shards = split(labels, 10, Partition(kind="dirichlet", alpha=0.5), seed=0)
+    shards = split(labels, {"all": 10}, Partition(kind="dirichlet", alpha=0.5), seed=0)
     shares = np.array([np.bincount(labels[shard], minlength=200) for shard in shards]) / 500
     assert shares.var() == approx(0.1 * 0.9 / (10 * 0.5 + 1), rel=0.1)
 
@@ -58,7 +60,7 @@ def niid_bench_counts(class_sizes, client_count, alpha, random):
 
 
 def dirichlet_counts(labels, client_count, seed, **settings):
-    shards = split(labels, client_count, Partition(kind="dirichlet", **settings), seed)
+    shards = split(labels, {"all": client_count}, Partition(kind="dirichlet", **settings), seed)
     return np.array([np.bincount(labels[shard], minlength=labels.max() + 1) for shard in shards])
 
 
@@ -105,9 +107,16 @@ def test_only_a_dirichlet_split_can_be_balanced(scenario, tmp_path, partition):
 
 def test_a_client_with_two_shards_has_at_most_two_labels():
     labels = labels_of(10, 100)
-    assert max(len(set(labels[shard])) for shard in split(labels, 10, Partition(kind="shards"), seed=0)) == 2
+    assert max(len(set(labels[shard])) for shard in split(labels, {"all": 10}, Partition(kind="shards"), seed=0)) == 2
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_empty_clients_take_from_whichever_shard_is_then_the_largest(seed):
+    owners, sizes = np.repeat([1, 3, 4], [7, 2, 5]), {"all": 8}
+    fill_empty(owners, Pools.of(owners, (), sizes, Partition()), np.random.default_rng(seed))
+    assert np.bincount(owners).tolist() == [1, 3, 1, 2, 4, 1, 1, 1]
 
 
 def test_more_clients_than_samples_are_refused():
     with pytest.raises(InputError, match="21 clients need at least 21"):
-        split(labels_of(2, 10), 21, Partition(), seed=0)
+        split(labels_of(2, 10), {"all": 21}, Partition(), seed=0)

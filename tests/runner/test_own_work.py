@@ -46,8 +46,8 @@ def test_a_function_gives_clients_their_datasets_and_is_keyed_by_what_it_returns
     assert run.arrived.groupby("client")["samples"].max().tolist() == [20, 40, 60]
     np.savez(tmp_path / "own.npz", **arrays | {"y_test": 1 - arrays["y_test"]})
     assert key(scenario(**changes)) != before
-    with pytest.raises(simfl.InputError, match="3 clients, and the fleet has 1"):
-        simfl.plan(scenario(**changes, fleet=clients(0.01)), out=tmp_path / "out")
+    with pytest.raises(simfl.InputError, match="3 clients, and the fleet has 4"):
+        simfl.plan(scenario(**changes, fleet=clients(0.01, count=4)), out=tmp_path / "out")
 
 
 def test_an_exported_split_imports_as_the_same_run(simulate, scenario, tmp_path):
