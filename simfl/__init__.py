@@ -32,7 +32,7 @@ def load(
     from simfl.results.reading import load_results
 
     if target is not None and not isinstance(target, int | float):
-        raise InputError(f"target is a number, such as a fraction for an accuracy, not {target!r}.")
+        raise InputError(f"a target is a number, and for an accuracy it is a fraction, not {target!r}.")
     # Absolute, because curves and updates are read on demand, perhaps from another working directory.
     results = load_results(Path(folder).expanduser().absolute(), target, baseline, metric)
     if count := results.runs["status"].isin(["failed", "unfinished"]).sum():

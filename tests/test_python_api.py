@@ -118,7 +118,7 @@ def test_load_warns_of_unfinished_runs():
         ("nowhere", {}, "not a simfl result folder"),
         ("runs.csv", {}, "not a simfl result folder"),
         (".", {"baseline": "fedavgg"}, "Did you mean 'fedavg'"),
-        *((".", {"target": target}, "target is a fraction") for target in (0, 75, float("nan"), "0.7")),
+        *((".", {"target": target}, "accuracy (it )?is a fraction") for target in (0, 75, float("nan"), "0.7")),
     ],
 )
 def test_load_refuses_wrong_input(released, inside, options, message):

@@ -41,8 +41,8 @@ class Experiment:
 
     @property
     def warnings(self) -> list[str]:
-        """About the data and the model. A model that simfl could not train truly is refused here."""
-        return [*self.dataset.warnings, *self.models.specimen().warnings]
+        """About the data, its split and the model. A model that simfl could not train truly is refused here."""
+        return [*self.dataset.warnings, *self.data.warnings, *self.models.specimen().warnings]
 
 
 @dataclass(frozen=True)
@@ -57,10 +57,7 @@ class Conditions:
 
     def slowdown(self) -> float:
         slowdown = self.group.slowdown
-        factor = slowdown.factor or 1.0
-        if slowdown.uniform:
-            low, high = slowdown.uniform
-            factor = stream(self.seed, "slowdown", self.client).uniform(low, high)
+        factor = slowdown.factor or slowdown.draw(stream(self.seed, "slowdown", self.client))
         capacity = self._capacity()
         return factor * capacity.computation if capacity else factor
 

@@ -46,7 +46,7 @@ def check(run: Run, cache: ProcessCache, will_train: bool, progress: Progress) -
         dataset = cache.dataset(DataSpec.of(scenario, run.inputs))
     with document.blame("train"):
         training_problem(dataset, scenario.train)
-    with document.blame("tasks" if scenario.tasks else "partition" if is_given else "fleet"):
+    with document.blame("tasks" if scenario.tasks else "fleet" if scenario.partition.is_even else "partition"):
         experiment = run.experiment(cache)
     if columns := experiment.dataset.columns:  # So that an identifier among them is seen.
         kind, labels = ("Targets", dataset.target_names) if dataset.is_regression else ("Classes", dataset.class_names)
@@ -74,7 +74,7 @@ def check(run: Run, cache: ProcessCache, will_train: bool, progress: Progress) -
     specs = list(experiment.models.specs) or [plain]
     for index, (group, clients, batch_size) in enumerate(run.groups_at_work(experiment)):
         board = Board(group, run.profiles, experiment.models)
-        least_slowdown = group.slowdown.factor or min(group.slowdown.uniform or [1])
+        least_slowdown = group.slowdown.least
         with document.blame("fleet", str(index)):
             if board.step_price(plain, batch_size).seconds * least_slowdown <= INSTANT_S:
                 raise InputError("a job here would take no time. Raise seconds_per_sample or slowdown.")

@@ -52,7 +52,11 @@ class Metric:
     def check_target(self, target: float) -> None:
         if self.is_share and not 0 < target <= 1:
             wanted = "a fraction above 0 and at most 1, like 0.75"
-            other = " For another metric, write {metric: NAME, value: NUMBER}." if self.name == "accuracy" else ""
+            other = (
+                " Name any other metric, as in {metric: mae, value: 5} or --metric mae."
+                if self.name == "accuracy"
+                else ""
+            )
             raise InputError(f"a target for {self.name} is {wanted}, not {target:g}.{other}")
         if not (self.bounds[0] <= target <= self.bounds[1] and math.isfinite(target)):
             raise InputError(f"no model can reach a {self.name} of {target:g}.")

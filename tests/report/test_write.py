@@ -27,9 +27,9 @@ def report(tmp_path_factory):
 
 def test_each_figure_is_a_png_a_pdf_and_a_csv_and_no_label_is_a_path(report):
     figures = ["time_to_target", "time_to_accuracy", "accuracy_by_bytes", "accuracy_by_energy"]
-    figures += ["staleness_by_device", "timeline", "label_split"]
+    figures += ["staleness_by_device", "timeline", "label_split", "final_scores"]
     expected = {f"{name}.{suffix}" for name in figures for suffix in ("png", "pdf", "csv")}
-    expected |= {"runs.csv", "summary.csv", "summary.md", "summary.tex", "devices.csv", "shut_out.csv"}
+    expected |= {"runs.csv", "summary.csv", "summary.md", "summary.tex", "devices.csv", "shut_out.csv", "groups.csv"}
     expected |= {"report.html", "report.json", "trace.json", "simfl.json", "runs"}
     assert {path.name for path in report.iterdir()} == expected
 
@@ -40,7 +40,7 @@ def test_the_page_is_self_contained_and_labels_stay_text(report):
     assert "&lt;script&gt;out of memory" in page
     assert "<td>pi</td><td>fitted</td>" in page
     assert not any(part in page for part in ("<b>", "<script", "http:", "https:", str(report)))
-    assert page.count("src=") == page.count('src="data:image/png') == 7
+    assert page.count("src=") == page.count('src="data:image/png') == 8
 
 
 def test_labels_stay_text_in_markdown_and_latex(report):
