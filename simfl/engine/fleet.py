@@ -23,6 +23,7 @@ from simfl.randomness import stream
 from simfl.scenario.fleet import Bandwidth, DrawnLatency, Group, Traced, at_rank
 from simfl.scenario.schema import Scenario
 from simfl.training.models import ClientModels
+from simfl.training.scoring import Scorer
 
 _STEADY = Constant(1.0)
 
@@ -36,11 +37,12 @@ class Experiment:
     models: ClientModels
     profiles: Mapping[str, Profile]
     traces: TraceLibrary
+    scorer: Scorer
 
     @property
     def warnings(self) -> list[str]:
-        """About the data and the model. A model that simfl could not train truly is refused here."""
-        return [*self.dataset.warnings, *self.models.specimen().warnings]
+        """About the data, its split and the model. A model that simfl could not train truly is refused here."""
+        return [*self.dataset.warnings, *self.data.warnings, *self.models.specimen().warnings]
 
 
 @dataclass(frozen=True)
@@ -55,10 +57,7 @@ class Conditions:
 
     def slowdown(self) -> float:
         slowdown = self.group.slowdown
-        factor = slowdown.factor or 1.0
-        if slowdown.uniform:
-            low, high = slowdown.uniform
-            factor = stream(self.seed, "slowdown", self.client).uniform(low, high)
+        factor = slowdown.factor or slowdown.draw(stream(self.seed, "slowdown", self.client))
         capacity = self._capacity()
         return factor * capacity.computation if capacity else factor
 
@@ -183,6 +182,11 @@ class Fleet:
         if number not in self._clients:
             self._clients[number] = self._make(number)
         return self._clients[number]
+
+    @property
+    def device_names(self) -> list[str]:
+        """That of each group."""
+        return [board.name for board in self._boards]
 
     def energy_j(self, end_s: float) -> tuple[float, float | None]:
         """From 0 to the end of a run, once every job has ended: that of all radios, and of the fleet with them."""

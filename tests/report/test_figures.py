@@ -41,7 +41,7 @@ def test_there_is_no_energy_figure_if_a_jobs_energy_is_unknown(load):
 def test_the_staleness_table_counts_every_upload(load):
     jobs = [job(staleness=1), job(staleness=9, outcome="dropped"), job(staleness=None, outcome="unfinished")]
     table = staleness_by_device(load([run(jobs=jobs), run(seed=1, jobs=jobs[:1])])).table
-    assert table.to_numpy().tolist() == [["a", "pi", 1, "applied", 2], ["a", "pi", 9, "dropped", 1]]
+    assert table.to_numpy().tolist() == [["a", "pi", "pi", 1, "applied", 2], ["a", "pi", "pi", 9, "dropped", 1]]
 
 
 def test_a_job_that_was_cut_short_ends_in_the_phase_it_reached(load):
@@ -78,10 +78,19 @@ def test_twelve_series_stay_inside_each_figure(load, reach_s):
         job(start_s=at, end_s=at + 1, arrival_s=at + 1, compute_s=0.7, weight=0.5, interrupted=0, **logged)
         for at in (0, 1)
     ]
-    whole = {"jobs": jobs, "columns": list(logged), "concurrency": 1, "tasks": 2, "clients": 1}
+    groups = [{"name": f"group-{n}", "device": "pi", "clients": 1, "samples": 5} for n in range(9)]
+    whole = {
+        "groups": groups,
+        "recalls": [0.5] * 30,
+        "jobs": jobs,
+        "columns": list(logged),
+        "concurrency": 1,
+        "tasks": 2,
+        "clients": 1,
+    }
     results = load([run(f"algorithm-{number}", 0, reach_s, {"k": k}, **whole) for number in range(6) for k in (1, 2)])
     charts = all_charts(results)
-    tables = {"runs", "summary", "devices", "shut_out"}
+    tables = {"runs", "summary", "devices", "shut_out", "groups"}
     assert {chart.name for chart in charts} == REPORTS_OWN_NAMES - tables | {"requests", "frozen_layers"}
     for chart in charts:
         with drawn(chart) as figure:

@@ -41,7 +41,7 @@ def test_a_warning_names_the_sweep_points_if_it_spares_others(tmp_path, capsys):
 
 @pytest.mark.parametrize(("target", "is_noted"), [(None, True), (0.75, True), (0.76, False)])
 def test_a_target_that_the_commonest_class_meets_is_noted(tmp_path, capsys, target, is_noted):
-    print_results(load_results(write_folder(tmp_path, [run(commonest_class_share=0.75)], target=0.7), target))
+    print_results(load_results(write_folder(tmp_path, [run(constant_scores={"accuracy": 0.75})], target=0.7), target))
     assert (f"scores 75.0%, which meets the target of {target or 0.7:.1%}" in capsys.readouterr().out) == is_noted
 
 
@@ -52,8 +52,8 @@ def test_a_run_that_stalled_and_diverged_is_counted_once(tmp_path, capsys):
     assert "1 diverged, 1 stalled and diverged" in capsys.readouterr().out
 
 
-def test_the_kernel_path_is_the_last_column(folder):
-    assert list(pd.read_csv(folder / "runs.csv").iloc[:, -1].fillna("")) == ["fused"] * 10 + [""]
+def test_the_kernel_path_is_a_column(folder):
+    assert list(pd.read_csv(folder / "runs.csv")["kernel_path"].fillna("")) == ["fused"] * 10 + [""]
 
 
 def test_latex_gets_ascii_alone(folder):

@@ -43,6 +43,11 @@ def write_folder(folder, runs, kind="run", baseline=None, target=0.7):
             (path / "labels.csv").write_text("client,label,samples\n0,0,5\n0,1,1\n1,1,7\n")
             if kind == "run":
                 pd.DataFrame(curve.items(), columns=["time_s", "accuracy"]).to_csv(path / "curve.csv", index=False)
+            if "recalls" in outcome:
+                rows = [(at, at, *each, 1) for at in curve for each in enumerate(outcome["recalls"])]
+                pd.DataFrame(rows, columns=["time_s", "version", "class", "recall", "precision"]).to_csv(
+                    path / "classes.csv"
+                )
             if "tasks" in outcome:
                 scores = {"time_s": [1, 2, 2], "client": 0, "after_task": [1, 2, 2], "task": [1, 1, 2]}
                 pd.DataFrame(scores | {"accuracy_known": 0.9, "accuracy_unknown": 0.5}).to_csv(path / "tasks.csv")

@@ -3,9 +3,13 @@ import math
 import pandas as pd
 from pytest import approx
 
-from simfl.results.records import crossing_s, quantile_of_counts
+from simfl.results.jobs import quantile_of_counts
+from simfl.results.records import crossing_s
 from simfl.results.summary import count_faster, mean_with_interval, median_time_s, speedup_with_interval
+from simfl.scenario.metrics import METRICS
 from simfl.scenario.schema import SUSTAINED_EVALUATIONS
+
+ACCURACY = METRICS["accuracy"]
 
 
 def curve(*accuracies):
@@ -14,11 +18,14 @@ def curve(*accuracies):
 
 def test_first_and_sustained_crossing():
     falls_back = curve(0.699, 0.7, 0.71, 0.69, 0.7, 0.72, 0.71)
-    assert (crossing_s(falls_back, 0.7), crossing_s(falls_back, 0.7, SUSTAINED_EVALUATIONS)) == (10, 40)
+    assert (crossing_s(falls_back, ACCURACY, 0.7), crossing_s(falls_back, ACCURACY, 0.7, SUSTAINED_EVALUATIONS)) == (
+        10,
+        40,
+    )
 
 
 def test_a_near_miss_is_no_crossing():
-    assert math.isnan(crossing_s(curve(0.5, 0.699), 0.7))
+    assert math.isnan(crossing_s(curve(0.5, 0.699), ACCURACY, 0.7))
 
 
 def test_the_interval_is_students():
