@@ -57,6 +57,12 @@ class Gru(nn.Module):
         channels, _ = _channels_and_steps("gru", input_shape)
         self.gru = nn.GRU(channels, _WIDTH, batch_first=True)
         self.output = nn.Linear(2 * _WIDTH, outputs)
+        # From PyTorch's own start, the states are faint and fade within a few steps, and plain SGD stays at chance.
+        start = dict(self.gru.named_parameters())
+        nn.init.normal_(start["weight_ih_l0"], std=channels**-0.5)
+        nn.init.normal_(start["weight_hh_l0"], std=2 * _WIDTH**-0.5)  # The reset gate halves it.
+        with torch.no_grad():  # The update gate's: units remember for about 1 to 20 steps.
+            start["bias_hh_l0"][_WIDTH : 2 * _WIDTH] = torch.linspace(-1, 3, _WIDTH)
 
     def forward(self, series: Tensor) -> Tensor:
         states, _ = self.gru(series.mT)

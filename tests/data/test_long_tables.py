@@ -154,6 +154,11 @@ def test_a_window_has_the_class_of_its_last_row(load):
     assert list(load({"label": "aaabba"}, whole=True, task=None).y_train) == [0, 1, 0]
 
 
+def test_the_label_as_a_recording_keeps_each_window_to_one_class(load):
+    dataset = load({"label": "aaabbaaa", "time": range(8)}, whole=True, task=None, recording="label")
+    assert rows_of(dataset) == [[0, 1], [5, 6], [3, 4]]
+
+
 def test_recordings_with_dates_are_split_at_one_time_and_others_one_after_another(load):
     takes = {"take": "a" * 10 + "b" * 10}
     dated = load(takes | {"time": [f"2024-01-1{n}" for n in range(10)] * 2}, recording="take")
