@@ -9,7 +9,7 @@ from simfl.errors import InputError
 
 _WIDTH = 32
 _KERNEL = 5
-_MOST_SEGMENTS = 4
+_MOST_SEGMENTS = 8
 
 
 def _channels_and_steps(name: str, input_shape: tuple[int, ...]) -> tuple[int, int]:

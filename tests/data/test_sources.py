@@ -101,7 +101,7 @@ def test_images_are_standardised_per_channel_with_the_training_set():
     dataset = assemble(Parts(Labelled(train, np.zeros(1500)), Labelled(test, np.arange(2))), Data(name="own"))
     expected = (test - train.mean((0, 1, 2))) / train.std((0, 1, 2))
     samples = Samples(dataset, torch.device("cpu"))
-    assert samples.as_inputs(samples.x_test).numpy() == approx(expected.transpose(0, 3, 1, 2), abs=1e-4)
+    assert samples.as_inputs(samples.held_out["test"][0]).numpy() == approx(expected.transpose(0, 3, 1, 2), abs=1e-4)
 
 
 @pytest.mark.parametrize(
