@@ -77,6 +77,7 @@ class ClassJudge(Judge):
     def __init__(self, dataset: Dataset) -> None:
         self._dataset = dataset
         self._count = dataset.num_classes + 1
+        self._is_trained = np.bincount(dataset.y_train, minlength=self._count) > 0
         labels = dataset.y_test if dataset.given_y_test is None else dataset.given_y_test
         self.test_labels = self._numbered(labels)
         self.validation_labels = None if dataset.y_validation is None else self._numbered(dataset.y_validation)
@@ -102,7 +103,9 @@ class ClassJudge(Judge):
 
     def on_own_samples(self, answered: Answered, holders: Indices) -> ScoreTable:
         labels = self.test_labels[answered.samples]
-        return self._table(holders, answered.clients, labels, np.ones(len(labels)), answered.answers == labels)
+        return self._table(
+            holders, answered.clients, labels, np.ones(len(labels)), self._hits(answered.answers, labels)
+        )
 
     def without_own_samples(self, answers: Sequence[Array], data: DataSource, holders: Indices) -> ScoreTable:
         """The test set's recalls, weighted by each client's own mix of classes."""
@@ -120,7 +123,12 @@ class ClassJudge(Judge):
 
     def _tally(self, answers: Array, labels: Array) -> tuple[Array, Array]:
         """How many samples each class has, and how many of them are answered rightly."""
-        return np.bincount(labels, minlength=self._count), np.bincount(labels[answers == labels], minlength=self._count)
+        hits = labels[self._hits(answers, labels)]
+        return np.bincount(labels, minlength=self._count), np.bincount(hits, minlength=self._count)
+
+    def _hits(self, answers: Array, labels: Array) -> Array:
+        """A class that the training set lacks can be answered only by luck, which does not count."""
+        return np.asarray((answers == labels) & self._is_trained[labels])
 
     def _table(self, holders: Indices, clients: Indices, labels: Array, samples: Array, hits: Array) -> ScoreTable:
         cells, places = np.unique(holders[clients] * self._count + labels, return_inverse=True)
