@@ -35,6 +35,8 @@ _TEST_BATCH_VALUES = 200_000  # Input values per batch: small enough for the act
 Split = Literal["test", "validation"]
 Pass = dict[str, Any]
 """What a model made of some samples: its `answers`, its `outputs` if a user's metric needs them, and some `metrics`."""
+_TaskTest = tuple[tuple[int, ...], Indices]
+"""A task's classes, and the samples that it is scored on."""
 
 
 class Scores(NamedTuple):
@@ -74,8 +76,8 @@ class Scorer:
 
     def score_tasks(self, graph: Graph, client: int, model: Weights, tasks: Sequence[Task]) -> Lazy[list[Metrics]]:
         """For each task: `accuracy_known` among its own classes; `accuracy` and `loss` among those of all the tasks."""
-        classes, tests = [task.classes for task in tasks], [task.test for task in tasks]
-        return graph.delegate(_score_tasks, self.models.setup_of(client), model, classes, tests)
+        tests = [(task.classes, task.test) for task in tasks]
+        return graph.delegate(_score_tasks, self.models.setup_of(client), model, tests)
 
     def by_holder(self, passes: Sequence[Pass]) -> Callable[[Indices], ScoreTable]:
         """From an evaluation's passes to a function that scores clients, or groups of them."""
@@ -114,13 +116,14 @@ class Scorer:
         if isinstance(self.data, TaskStreams):
             passes, chosen = [], list[Indices | slice]()
             for (client, tasks), model in zip(enumerate(self.data.streams), cycle(served), strict=False):
-                classes, setup = [task.classes for task in tasks], self.models.setup_of(client)
                 tests = [
                     each.test if split == "test" else np.flatnonzero(np.isin(labels, each.classes)) for each in tasks
                 ]
                 if not all(map(len, tests)):
                     raise InputError("a task has no validation sample. Raise data.validation_share.")
-                passes.append(graph.delegate(_pass_over_tasks, setup, model, split, classes, tests, keeps_outputs))
+                setup = self.models.setup_of(client)
+                scored = [(task.classes, test) for task, test in zip(tasks, tests, strict=True)]
+                passes.append(graph.delegate(_pass_over_tasks, setup, model, split, scored, keeps_outputs))
                 chosen.append(np.concatenate(tests))
             return passes, chosen
         size = max(_LEAST_SLICE_SAMPLES, -(-len(labels) // _TEST_SLICES))
@@ -166,43 +169,34 @@ def _joined(pieces: list[dict[str, Any]]) -> Pass:
 
 
 def _pass_over_tasks(
-    cache: ProcessCache,
-    setup: Setup,
-    tensors: Tensors,
-    split: Split,
-    classes: list[tuple[int, ...]],
-    tests: list[Indices],
-    keeps_outputs: bool,
+    cache: ProcessCache, setup: Setup, tensors: Tensors, split: Split, tasks: list[_TaskTest], keeps_outputs: bool
 ) -> Pass:
     """The accuracy and the loss are means over the tasks, whatever their sizes."""
-    rows, outputs = _over_tasks(cache, setup, tensors, split, classes, tests)
+    rows, outputs = _over_tasks(cache, setup, tensors, split, tasks)
     metrics = {name: fmean(row[name] for row in rows) for name in ("accuracy", "loss")}
     kept = {"outputs": outputs} if keeps_outputs else {}
-    return kept | {"answers": setup.problem.answers(_among(outputs, sum(classes, ()))), "metrics": metrics}
+    return kept | {"answers": setup.problem.answers(_among(outputs, _all_classes(tasks))), "metrics": metrics}
 
 
-def _score_tasks(
-    cache: ProcessCache, setup: Setup, tensors: Tensors, classes: list[tuple[int, ...]], tests: list[Indices]
-) -> list[Metrics]:
-    return _over_tasks(cache, setup, tensors, "test", classes, tests)[0]
+def _score_tasks(cache: ProcessCache, setup: Setup, tensors: Tensors, tasks: list[_TaskTest]) -> list[Metrics]:
+    return _over_tasks(cache, setup, tensors, "test", tasks)[0]
 
 
 def _over_tasks(
-    cache: ProcessCache,
-    setup: Setup,
-    tensors: Tensors,
-    split: Split,
-    classes: list[tuple[int, ...]],
-    tests: list[Indices],
+    cache: ProcessCache, setup: Setup, tensors: Tensors, split: Split, tasks: list[_TaskTest]
 ) -> tuple[list[Metrics], Tensor]:
     rows, outputs = [], []
-    for own, test in zip(classes, tests, strict=True):
+    for classes, test in tasks:
         scores, labels = _outputs(cache, setup, tensors, split, test, 0)
-        among = {"accuracy_known": _among(scores, own), "accuracy": _among(scores, sum(classes, ()))}
+        among = {"accuracy_known": _among(scores, classes), "accuracy": _among(scores, _all_classes(tasks))}
         row = {name: int((setup.problem.answers(each) == labels).sum()) / len(labels) for name, each in among.items()}
         rows.append(row | {"loss": float(setup.problem.loss(among["accuracy"], labels))})
         outputs.append(scores)
     return rows, torch.cat(outputs)
+
+
+def _all_classes(tasks: list[_TaskTest]) -> tuple[int, ...]:
+    return tuple(each for classes, _ in tasks for each in classes)
 
 
 def _outputs(
