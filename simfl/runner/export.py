@@ -43,6 +43,7 @@ def model_keys(run: Run, experiment: Experiment) -> dict[str, Any]:
         "vocabulary_size": dataset.vocabulary_size,
         "tokens": dataset.vocabulary and (run.scenario.data.tokens or "words"),
         "targets": dataset.target_names,
+        "horizon": run.scenario.data.horizon,
     }
     for name, moment in zip(("mean", "deviation"), input_moments(dataset, spec.takes_pixels), strict=False):
         keys[name] = np.broadcast_to(np.ravel(moment), dataset.input_shape[:1]).tolist()
