@@ -3,7 +3,7 @@
 import hashlib
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from simfl.errors import InputError
+from simfl.errors import InputError, unknown_name
+from simfl.scenario.settings import SettingError, plain_key
 
 UNSEEN = -100
 """The label of a test sample whose class the training set lacks. No answer equals it, and PyTorch's losses skip it."""
@@ -113,11 +114,6 @@ class Dataset:
     def _source_y_test(self) -> NDArray[np.int64]:
         return self.y_test if self.given_y_test is None else self.given_y_test
 
-    @property
-    def commonest_class_share(self) -> float:
-        """The test accuracy of always answering the test set's commonest class."""
-        return int(np.bincount(self.y_test[self.y_test != UNSEEN]).max()) / len(self.y_test)
-
     @cached_property
     def channel_moments(self) -> tuple[NDArray[np.float32], NDArray[np.float32]] | None:
         """Each channel's mean and deviation over the training images or series, if these are still to be scaled."""
@@ -169,6 +165,25 @@ def numbered(written: NDArray[Any], known: int | None = None) -> tuple[tuple[str
     places = {name: place for place, name in enumerate(names)}
     by_item = {each: places.get(name, len(names)) for each, name in plain.items()}
     return tuple(names), np.fromiter(map(by_item.__getitem__, items), np.int64, len(items))
+
+
+def find_class(written: str, places: Mapping[str, int], key: str) -> int:
+    """The place of the class that a scenario names under `key`."""
+    if written in places:
+        return places[written]
+    alike = [name for name in places if _plain_class(name) == _plain_class(written)]
+    if len(alike) > 1:
+        raise SettingError(key, f"{written!r} could mean {' or '.join(map(repr, alike))}. Write one of them in quotes.")
+    if not alike:
+        raise SettingError(key, unknown_name("training class", written, places))
+    return places[alike[0]]
+
+
+def _plain_class(name: str) -> str | float:
+    """Tables fold the case of their labels, and YAML drops the zeros of 07 and 1.50."""
+    if re.fullmatch(r"[-+]?\d{1,15}(\.\d+)?", name):
+        return float(name)
+    return plain_key(unicodedata.normalize("NFC", name).casefold())
 
 
 def _in_natural_order(name: str) -> tuple[list[Any], str]:

@@ -1,7 +1,5 @@
 """Which groups may hold which samples, as `partition.exclusive` says."""
 
-import re
-import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
@@ -9,9 +7,10 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from simfl.errors import some_of, unknown_name
+from simfl.data.dataset import find_class
+from simfl.errors import some_of
 from simfl.scenario.partition import Partition, by_group, find_group
-from simfl.scenario.settings import SettingError, plain_key
+from simfl.scenario.settings import SettingError
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -50,7 +49,7 @@ def _holders(classes: list[str], groups: list[str], partition: Partition) -> NDA
     may_hold, places = np.zeros((len(classes), len(groups)), bool), {name: at for at, name in enumerate(classes)}
     exclusive = partition.exclusive or {}
     for key, (group, listed) in zip(exclusive, by_group(exclusive, groups, "exclusive").items(), strict=True):
-        own = [_find_class(str(written), places, f"exclusive.{key}") for written in listed]
+        own = [find_class(str(written), places, f"exclusive.{key}") for written in listed]
         may_hold[own, groups.index(group)] = True
     is_restricted = np.isin(groups, [find_group(each, groups, "only") for each in partition.only or []])
     if (lacking := np.flatnonzero(is_restricted & ~may_hold.any(axis=0))).size:
@@ -61,21 +60,3 @@ def _holders(classes: list[str], groups: list[str], partition: Partition) -> NDA
         raise SettingError("only", f"no group would hold these classes: {homeless}. List them, or leave a group out.")
     may_hold[unlisted] = ~is_restricted
     return may_hold
-
-
-def _find_class(written: str, places: Mapping[str, int], key: str) -> int:
-    if written in places:
-        return places[written]
-    alike = [name for name in places if _plain_class(name) == _plain_class(written)]
-    if len(alike) > 1:
-        raise SettingError(key, f"{written!r} could mean {' or '.join(map(repr, alike))}. Write one of them in quotes.")
-    if not alike:
-        raise SettingError(key, unknown_name("training class", written, places))
-    return places[alike[0]]
-
-
-def _plain_class(name: str) -> str | float:
-    """Tables fold the case of their labels, and YAML drops the zeros of 07 and 1.50."""
-    if re.fullmatch(r"[-+]?\d{1,15}(\.\d+)?", name):
-        return float(name)
-    return plain_key(unicodedata.normalize("NFC", name).casefold())

@@ -9,10 +9,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy, huber_loss, l1_loss, mse_loss
 
-from simfl.data.dataset import UNSEEN, Dataset
-from simfl.errors import unknown_name
+from simfl.data.dataset import UNSEEN, Dataset, find_class
 from simfl.scenario.schema import Train
-from simfl.scenario.settings import SettingError, find_key
+from simfl.scenario.settings import SettingError
 
 NO_ANSWER = -1
 """The class of a sample whose scores hold NaN."""
@@ -139,12 +138,9 @@ def _class_weights(dataset: Dataset, train: Train) -> tuple[float, ...]:
     if train.class_weights == "balanced":
         counts = np.bincount(dataset.y_train, minlength=dataset.num_classes)
         return tuple((np.sign(counts) * counts.sum() / (np.count_nonzero(counts) * np.maximum(counts, 1))).tolist())
-    weights = dict.fromkeys(dataset.class_names or map(str, range(dataset.num_classes)), 1.0)
-    for written, weight in train.class_weights.items():
-        if (name := find_key(written, weights)) not in weights:
-            raise SettingError("class_weights", unknown_name("class", written, weights))
-        weights[name] = weight
-    return tuple(weights.values())
+    places = {name: at for at, name in enumerate(dataset.class_names or map(str, range(dataset.num_classes)))}
+    weights = {find_class(str(name), places, "class_weights"): weight for name, weight in train.class_weights.items()}
+    return tuple(weights.get(place, 1.0) for place in places.values())
 
 
 def _last_operation(outputs: Tensor) -> str:

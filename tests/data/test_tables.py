@@ -98,7 +98,6 @@ def test_what_only_the_test_file_has_leaves_the_training_set_as_it_is(load):
     assert (dataset.num_classes, dataset.class_names, dataset.columns) == (2, alone.class_names, alone.columns)
     assert (dataset.x_train.tolist(), list(dataset.y_train)) == (alone.x_train.tolist(), [0, 1])
     assert unscaled(dataset, dataset.x_test[1]) == [0, 0]
-    assert dataset.commonest_class_share == 1 / 4
     assert says(dataset, "2 of the 4 test samples .* 'apache', 'worm'.* cannot pass 50.0%")
     assert says(dataset, "In 1 of the test rows, k .* 'icmp'")
 

@@ -176,7 +176,7 @@ def test_editing_a_metric_makes_a_new_run_and_a_function_may_be_given_as_it_is(s
         ({"metrics": [{"name": np.outer, "better": "lower"}]}, "must return one number"),
         ({"metrics": [{"name": np.dot, "better": "lower", "label": "recall_1"}]}, "a column recall_1 of its own"),
         ({"metrics": [{"name": np.dot, "better": "lower", "label": "loss"}]}, "a column loss of its own"),
-        ({"train": {"class_weights": {2: 3}}}, "unknown class '2'"),
+        ({"train": {"class_weights": {2: 3}}}, "unknown training class '2'"),
         ({"train": {"class_weights": {1: -3}}}, "a weight of 0 or more"),
         ({"train": {"loss": "huber"}}, "this is for regression"),
     ],
