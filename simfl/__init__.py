@@ -50,7 +50,7 @@ def load_data(data: str | PathLike[str] | Mapping[str, Any]) -> "Dataset":
     dataset = load_dataset(Document.of(settings).validate(Data))
     for message in dataset.warnings:
         warnings.warn(message, stacklevel=2)
-    return dataset
+    return dataset.in_own_units()
 
 
 def build_model(name: str, input_shape: Sequence[int], classes: int, *, vocabulary: int | None = None) -> "nn.Module":

@@ -4,7 +4,7 @@ import hashlib
 import re
 import unicodedata
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -47,7 +47,9 @@ class Dataset:
     columns: tuple[str, ...] = ()
     """Those of a table that became the inputs."""
     scaling: tuple[NDArray[Any], NDArray[Any]] | None = None
-    """The mean and deviation that have been taken out of a table's columns."""
+    """The mean and deviation of a table's columns."""
+    is_standardised: bool = False
+    """Whether those have been taken out."""
     fills: dict[str, float] = field(default_factory=dict)
     """What stands for a missing value in each of a table's columns of numbers."""
     warnings: tuple[str, ...] = ()
@@ -115,8 +117,11 @@ class Dataset:
         return self.y_test if self.given_y_test is None else self.given_y_test
 
     @cached_property
-    def channel_moments(self) -> tuple[NDArray[np.float32], NDArray[np.float32]] | None:
-        """Each channel's mean and deviation over the training images or series, if these are still to be scaled."""
+    def channel_moments(self) -> tuple[NDArray[Any], NDArray[Any]] | None:
+        """Each channel's or column's mean and deviation over the training set, if these are still to be taken out."""
+        if self.scaling and not self.is_standardised:
+            mean, deviation = (self._by_channel(each) for each in self.scaling)
+            return mean, deviation
         if self.x_train.ndim < 3 or self.scaling:
             return None
         images = self.x_train[:, :, None] if self.is_series else self.x_train
@@ -130,8 +135,20 @@ class Dataset:
         count = self.x_train.size / len(origin)
         deviation = np.sqrt(np.maximum(squares / count - (total / count) ** 2, 0))
         deviation[deviation == 0] = 1
-        mean, shape = origin.ravel() + total / count, (-1, 1) if self.is_series else (-1, 1, 1)
-        return mean.reshape(shape).astype(np.float32), deviation.reshape(shape).astype(np.float32)
+        mean = origin.ravel() + total / count
+        return self._by_channel(mean).astype(np.float32), self._by_channel(deviation).astype(np.float32)
+
+    def in_own_units(self) -> "Dataset":
+        """With a table's scaling undone, so that all kinds of data are as a user has them."""
+        if not (self.scaling and self.is_standardised):
+            return self
+        mean, deviation = map(self._by_channel, self.scaling)
+        inputs = {name: getattr(self, name) for name in ("x_train", "x_test", "x_validation")}
+        unscaled = {name: each * deviation + mean for name, each in inputs.items() if each is not None}
+        return replace(self, is_standardised=False, **unscaled)
+
+    def _by_channel(self, values: NDArray[Any]) -> NDArray[Any]:
+        return values.reshape(-1, *[1] * (self.x_train.ndim - 2))
 
     @cached_property
     def brightest(self) -> float:

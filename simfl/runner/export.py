@@ -80,15 +80,16 @@ class InOwnUnits(nn.Module):
         self.network = network
         by_channel = (-1, *[1] * (len(inputs["input_shape"]) - 1))
         self._is_scaled, self._is_regression = "mean" in inputs, "target_mean" in inputs
+        self._shape = tuple(inputs["input_shape"])
         self._takes_tokens = "vocabulary_size" in inputs
         for name in ("mean", "deviation", "target_mean", "target_deviation"):
             if name in inputs:
-                values = torch.tensor(
-                    inputs[name], dtype=torch.float64
-                )  # In 32 bits, a large mean would be too coarse.
+                values = torch.tensor(inputs[name], dtype=torch.float64)  # In 32 bits, a large mean is too coarse.
                 self.register_buffer(name, values if name.startswith("target") else values.view(by_channel))
 
     def forward(self, inputs: Tensor) -> Tensor:
+        if (1, *inputs.shape[1:]) == self._shape:  # A single channel may come without its axis, as it may in a file.
+            inputs = inputs.unsqueeze(1)
         if self._is_scaled:
             inputs = (inputs - self.get_buffer("mean")) / self.get_buffer("deviation")
         outputs: Tensor = self.network(inputs.long() if self._takes_tokens else inputs.float())

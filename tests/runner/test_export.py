@@ -94,3 +94,25 @@ def test_other_folders_are_refused_with_the_cause(tmp_path):
     for folder, message in [(study, "whole study"), (min(study.glob("runs/*")), "older simfl"), (tmp_path, "finished")]:
         with pytest.raises(simfl.InputError, match=message):
             simfl.load_model(folder)
+
+
+@pytest.mark.parametrize("windows", [{}, {"kind": "series", "window": 3, "stride": 1, "horizon": 1}])
+def test_it_takes_a_table_as_load_data_gives_it(simulate, tmp_path, windows):
+    table = pd.DataFrame(np.random.default_rng(0).normal([101325, 900], [0.1, 50], (60, 2)), columns=["x", "label"])
+    table.to_csv(tmp_path / "own.csv", index=False)
+    settings = {"path": f"{tmp_path}/own.csv", "task": "regression", "validation_share": 0.2} | windows
+    run, data = simulate(data=settings, model="mlp"), simfl.load_data(settings)
+    for inputs, labels, name in [
+        (data.x_test, data.y_test, "mae"),
+        (data.x_validation, data.y_validation, "validation_mae"),
+    ]:
+        errors = simfl.load_model(run.path)(torch.from_numpy(inputs)).detach().numpy() - labels
+        assert abs(errors).mean() == approx(run.curve[name].iloc[-1], rel=1e-4)
+    mean, deviation = data.channel_moments
+    assert ((data.x_train - mean) / deviation).std() == approx(1, abs=0.05)
+
+
+def test_grey_images_need_no_axis_for_their_channel(simulate):
+    images = np.random.default_rng(0).integers(256, size=(60, 6, 6), dtype=np.uint8)
+    run = simulate(data={"x_train": images, "y_train": LABELS, "x_test": images, "y_test": LABELS}, model="resnet8")
+    assert loss_of(simfl.load_model(run.path), images, LABELS) == approx(run.curve["loss"].iloc[-1], rel=1e-4)

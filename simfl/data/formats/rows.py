@@ -109,6 +109,7 @@ class Inputs:
             dataset,
             columns=tuple(self.columns),
             scaling=self.scaling,
+            is_standardised=bool(self.scaling),
             fills=self.fills,
             target_names=tuple(rows.roles.targets),
             is_test_held_out=len(rows.files) == 1,
