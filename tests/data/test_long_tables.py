@@ -136,7 +136,6 @@ def test_what_is_left_out_or_doubtful_is_told(load):
     assert says(dataset, "1 of 31 rows are left out")
     assert says(dataset, "these clients: 'b'")
     assert says(dataset, "No training window has the class 'q'")
-    assert says(dataset, "x only ever rises")
     assert says(load({"client": "aabb", "time": [0, 1, 0, 5]}, whole=True), "is 1 in one series and 5 in another")
 
 
@@ -194,3 +193,36 @@ def test_no_row_is_in_two_sets_however_the_windows_overlap(load, seed):
     assert sum(map(len, used)) == len(set.union(*used))
     assert rows_of(dataset, "test") == rows_of(load(columns, **settings), "test")
     assert dataset.scaling[0][0] == approx(np.unique(rows_of(dataset)).mean())
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "is_doubted"),
+    [
+        ("t", np.arange(300) // 10, True),
+        ("t", -np.arange(300), True),
+        ("t", np.arange(300) % 100, True),
+        ("Timestamp", np.arange(300) * 7 % 11, True),
+        ("t", np.sin(np.arange(300) / 9), False),
+    ],
+    ids=["whole-seconds", "newest-first", "restarting", "shuffled", "a-reading"],
+)
+def test_a_time_among_the_inputs_is_told(load, name, values, is_doubted):
+    assert says(load({name: values}), f"{name.lower()} looks like a time") == is_doubted
+
+
+@pytest.mark.parametrize("header", ["", "Unnamed: 0"])
+@pytest.mark.parametrize(
+    ("index", "windows"),
+    [
+        (["2024-03-05", "2024-03-03", "2024-03-02", "2024-03-01"], [[3, 2], [2, 1]]),
+        ([0.5, 0.3, 0.2, 0.1], [[3, 2], [2, 1]]),
+        ([1700000005, 1700000003, 1700000002, 1700000001], [[3, 2], [2, 1]]),
+        ([5, 3, 2, 1], [[0, 1], [1, 2], [2, 3]]),
+    ],
+)
+def test_an_index_that_pandas_saved_is_the_time_unless_it_numbers_the_rows(tmp_path, header, index, windows):
+    (path := tmp_path / "saved.csv").write_text(
+        f"{header},x,label\n" + "".join(f"{each},{n},{n}\n" for n, each in enumerate(index))
+    )
+    data = Data(path=path, test_path=path, kind="series", task="regression", window=2, stride=1)
+    assert rows_of(load_dataset(data)) == windows

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from simfl import limits
 from simfl.data.dataset import as_texts
-from simfl.data.formats.roles import Roles, label_columns
+from simfl.data.formats.roles import Roles, label_columns, with_index_as_time
 from simfl.errors import InputError
 from simfl.reading.delimited import Row, Table, column_name, refuse_thousands, require_table
 from simfl.reading.text import read_text
@@ -65,6 +65,7 @@ def read_cells(path: Path, data: Data, is_test: bool) -> Cells:
     hint = f" Name the column {'to predict' if data.is_regression else 'of classes'} as data.label."
     labels = label_columns(data)
     table = require_table(read_text(path, limits.DATA_FILE_BYTES), path, labels, hint)
+    table = with_index_as_time(table, data)
     roles = Roles.of(table, data, is_test)
     lines: list[int] = []
     numbers = []
@@ -149,7 +150,10 @@ class _Block:
         if name in self.roles.targets:
             return row.error(f"{message} Leave out any unit and marks for thousands. For classes, leave data.task out.")
         keys = "data.time, data.recording" if self.roles.is_long else "data.text"
-        return row.error(f"{message} A column that is no number goes under data.categories, {keys} or data.ignore.")
+        message += f" A column that is no number goes under data.categories, {keys} or data.ignore."
+        if self.roles.is_long:
+            message += " Join a date and a time of day in one column, and give each sensor a column of its own."
+        return row.error(message)
 
 
 def missing_cell(column: str, cell: str, can_be_filled: bool) -> str:

@@ -1,5 +1,6 @@
 """A CSV table with a row for each step in time, whose samples are windows of rows."""
 
+import re
 from dataclasses import replace
 from typing import Any
 
@@ -18,7 +19,9 @@ from simfl.data.windows import covered, cut, split_in_time
 from simfl.errors import InputError, naming, some_of
 from simfl.scenario.data import Data
 
-_LEAST_RISING_STEPS = 20  # Fewer may all rise by chance.
+_LEAST_CHANGES = 20  # Fewer may all go one way by chance.
+_NEARLY_ALL = 0.95  # A clock may be set back, or start again for each subject.
+_TIME_NAME = re.compile(r"(time_?stamp|date_?time|date|time|ts)(_\w+)?")
 
 
 def load_long_table(data: Data, window: int) -> Dataset:
@@ -105,11 +108,14 @@ def _lost_classes(rows: Rows, dataset: Dataset) -> list[str]:
 def _like_a_time(rows: Rows, steps: Steps) -> list[str]:
     """From a time among the inputs, a model would learn when each class was recorded."""
     features = [name for name in rows.roles.features if name not in rows.roles.targets]
-    if rows.roles.time or np.count_nonzero(~steps.is_first) < _LEAST_RISING_STEPS:
+    if rows.roles.time or not features:
         return []
-    values = rows.files[0].numbers_of(features)[steps.rows]
-    only_rises = (values[1:] > values[:-1])[~steps.is_first[1:]].all(axis=0)
+    changes = np.diff(rows.files[0].numbers_of(features)[steps.rows], axis=0)[~steps.is_first[1:]]
+    rises, falls = (changes > 0).sum(axis=0), (changes < 0).sum(axis=0)
+    goes_one_way = np.maximum(rises, falls) >= np.maximum(_LEAST_CHANGES, _NEARLY_ALL * (rises + falls))
     return [
-        f"The column {name} only ever rises, and is an input. If it is the time, name it as data.time."
-        for name in np.array(features)[only_rises]
+        f"The column {name} looks like a time, and is an input. If it is one, name it as data.time, or list it under "
+        "data.ignore to keep the file's order."
+        for name, is_steady in zip(features, goes_one_way, strict=True)
+        if is_steady or _TIME_NAME.fullmatch(name)
     ]

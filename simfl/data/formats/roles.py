@@ -1,11 +1,15 @@
 """Which column of a table is what."""
 
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, replace
 from typing import Self
 
 from simfl.errors import unknown_name
 from simfl.reading.delimited import Table, column_name
 from simfl.scenario.data import Data
+
+_SAVED_INDEX = ("", "unnamed:_0")  # As pandas saves it, and as it then saves it again.
+_ROW_NUMBER = re.compile(r"\d{0,8}")
 
 
 @dataclass(frozen=True)
@@ -44,7 +48,7 @@ class Roles:
         if {*labels} & {*categories} or {*([] if is_forecast else labels), *categories} & {*ignored}:
             raise table.error("a column has two roles among label, categories and ignore. Give it one.")
         table.require_distinct([name for name in table.names if name])
-        kept = [name for name in table.names if name not in ("", "unnamed:_0", *ignored)]  # pandas' saved row index.
+        kept = [name for name in table.names if name not in (*_SAVED_INDEX, *ignored)]
         free = [name for name in kept if name not in (*labels, client, *categories, *recording)]
         own_text = text if not data.window and text in (kept if data.text else free) else None
         own_time = time if data.window and (data.time or time in free) else None
@@ -97,6 +101,17 @@ class Roles:
     @property
     def of_words(self) -> list[str]:
         return [*self.of_names_and_time, *filter(None, [self.text, self.optional_client])]
+
+
+def with_index_as_time(table: Table, data: Data) -> Table:
+    """pandas saves a series with its times in a first column that has no name."""
+    if not data.window or data.time or "time" in table.names:
+        return table
+    _, first_row = next(table.records(is_data=True), (0, []))
+    for place, (name, cell) in enumerate(zip(table.names[:2], first_row, strict=False)):
+        if name in _SAVED_INDEX and not _ROW_NUMBER.fullmatch(cell.strip()):
+            return replace(table, names=[*table.names[:place], "time", *table.names[place + 1 :]])
+    return table
 
 
 def label_columns(data: Data) -> list[str]:

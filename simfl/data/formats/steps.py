@@ -109,6 +109,7 @@ def _doubts(
         warnings.append(
             f"{cells.path.name}: no window spans a gap in time, which is a step of more than {rule}. Gaps: {count:,}, "
             f"as before line {cells.lines[order[is_gap.argmax() + 1]]}. To allow longer steps, set data.max_gap."
+            + ("" if unit else " If the times stand for dates, as 202401 may, set data.time_format.")
         )
     if len(usual) and usual.max() > _GAP * usual.min():
         warnings.append(
