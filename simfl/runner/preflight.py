@@ -98,7 +98,7 @@ def _check_metrics(run: Run, experiment: Experiment) -> None:
             if own.label in METRICS or names.count(own.label) > 1:
                 raise InputError(f"simfl has a column {own.label} of its own. Give this another 'label'.")
             outputs = stream(0, "metric check").standard_normal((len(dataset.y_test), dataset.outputs), np.float32)
-            own.score(dataset.y_test, scorer.judge.in_own_units(outputs))
+            own.score(scorer.judge.test_labels, scorer.judge.in_own_units(outputs))
     if metric := run.scenario.target_metric:
         with run.document.blame("target"):
             find_metric(metric.name, names)

@@ -136,11 +136,10 @@ class Scorer:
         return [whole[model] for model in served], [slice(None)] * len(served)
 
     def _judged(self, split: Split, samples: Indices | slice, made: Pass) -> Metrics:
-        metrics = self.judge.metrics(made["answers"].cpu().numpy(), self._splits[split][samples])
+        labels = self._splits[split][samples]
+        metrics = self.judge.metrics(made["answers"].cpu().numpy(), labels)
         for own in self.own_metrics:
-            labels = self.dataset.y_test if split == "test" else self.dataset.y_validation
-            assert labels is not None
-            metrics[own.label] = own.score(labels[samples], self.judge.in_own_units(made["outputs"].cpu().numpy()))
+            metrics[own.label] = own.score(labels, self.judge.in_own_units(made["outputs"].cpu().numpy()))
         return metrics | dict(made["metrics"])
 
     def _mean_of_models(self, splits: dict[Split, list[Metrics]]) -> Metrics:
@@ -174,8 +173,10 @@ def _pass_over_tasks(
     """The accuracy and the loss are means over the tasks, whatever their sizes."""
     rows, outputs = _over_tasks(cache, setup, tensors, split, tasks)
     metrics = {name: fmean(row[name] for row in rows) for name in ("accuracy", "loss")}
-    kept = {"outputs": outputs} if keeps_outputs else {}
-    return kept | {"answers": setup.problem.answers(_among(outputs, _all_classes(tasks))), "metrics": metrics}
+    outputs = _among(outputs, _all_classes(tasks))
+    # A user's metric is called only on finite outputs.
+    kept = {"outputs": outputs.clamp(min=torch.finfo(outputs.dtype).min)} if keeps_outputs else {}
+    return kept | {"answers": setup.problem.answers(outputs), "metrics": metrics}
 
 
 def _score_tasks(cache: ProcessCache, setup: Setup, tensors: Tensors, tasks: list[_TaskTest]) -> list[Metrics]:

@@ -199,3 +199,17 @@ def test_class_weights_multiply_each_samples_loss(simulate, skewed, weights, acc
     errors = torch.tensor(outputs_of(first, data["x_train"])).softmax(1).numpy() - np.eye(5)[labels]
     expected = first["1.bias"].numpy() - 0.1 * (by_class[labels, None] * errors).mean(0)
     assert trained["1.bias"].numpy() == approx(expected, abs=1e-6)
+
+
+@pytest.mark.filterwarnings("ignore:.*training set lacks")
+@pytest.mark.parametrize("has_tasks", [False, True])
+def test_a_users_metric_sees_what_the_shipped_ones_see(simulate, skewed, has_tasks):
+    data = dict(np.load(skewed))
+    keys = {"tasks": {"count": 1, "private_classes": 1, "shared_classes": 1, "rounds": 2}} if has_tasks else {}
+    data["y_test"][:3] = data["y_test"][:3] if has_tasks else 6
+
+    def share_right(labels, scores):
+        return (scores[np.arange(len(labels)), labels] == scores.max(axis=1))[labels != 6].sum() / len(labels)
+
+    run = simulate(data=data, metrics=[{"name": share_right, "better": "higher"}], stop={"versions": 2}, **keys)
+    assert list(run.curve["share_right"]) == approx(list(run.curve["accuracy"]))
