@@ -77,7 +77,7 @@ def _lost_classes_note(results: Results) -> str:
     if not losses:
         return ""
     counts = Counter(name for lost in losses for name in lost)
-    names = [f"{name} (in {count})" if len(losses) > 1 else name for name, count in counts.most_common()]
+    names = [f"{name} (in {count} of them)" if count < len(losses) else name for name, count in counts.most_common()]
     note = (
         f"{len(losses)} of {len(results.runs)} runs lost a class: {some_of(names)}. "
         "The final model's recall of such a class is under a fifth of its mean over all classes."

@@ -98,7 +98,10 @@ def with_group_titles(results: Results, names: str) -> str:
 
 
 def _group_notes(results: Results, means: pd.DataFrame) -> Iterator[str]:
-    yield "Each group's share of the training samples and of the applied weight, and its updates, as means over seeds."
+    shares = "of the training samples and " * ("data_share" in means)
+    yield f"Each group's share {shares}of the applied weight, and its updates, as means over seeds."
+    if any(record.jobs and "groups" not in record.outcome for record in results.records.values()):
+        yield "Runs of an older simfl go by kind of device, so groups of one board are merged there."
     owned = {record.outcome.get("has_own_test_samples") for record in results.records.values()} - {None}
     if results.is_plan:
         yield STAND_IN_NOTE

@@ -119,3 +119,9 @@ def test_a_released_folder_reports_without_the_new_scores(study, tmp_path):
         simfl.load(released, metric="macro_f1", target=0.5)
     output_of("report", released, study.folder, "-o", tmp_path / "both")
     assert pd.read_csv(tmp_path / "both/runs.csv")["final_macro_f1"].count() == len(study.runs)
+
+
+def test_the_final_scores_show_a_chosen_metric_that_is_no_share(study, tmp_path):
+    output_of("report", study.folder, "-o", tmp_path, "--metric", "loss")
+    expected = study.runs.groupby(study.setting_keys, sort=False)["final_loss"].mean()
+    assert list(pd.read_csv(tmp_path / "final_scores.csv")["final_loss"]) == approx(list(expected))

@@ -41,8 +41,8 @@ def final_scores(results: Results) -> Chart | None:
     if not keys or metric.name not in results.metrics:
         return None
     metrics = [metric]
-    if _WORST.name in results.metrics:  # The two share an axis.
-        metrics = [metric if metric.is_share and metric != _WORST else METRICS["accuracy"], _WORST]
+    if _WORST.name in results.metrics and metric.is_share:  # The two share an axis.
+        metrics = [metric if metric != _WORST else METRICS["accuracy"], _WORST]
     columns = [f"final_{each.name}{end}" for each in metrics for end in _ENDS]
     table = results.summary[[*results.setting_keys, "seeds", *columns]]
     if table[columns].isna().all(axis=None):
