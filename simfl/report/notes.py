@@ -61,10 +61,7 @@ def warnings(results: Results, with_inputs: bool = True) -> list[str]:
         metric = results.metrics.get(run["metric"])
         if metric and (sentence := too_easy(metric, target, outcome.get("constant_scores", {}))):
             paths_by_sentence[sentence].add(path)
-    if note := _lost_classes_note(results):
-        paths_by_sentence[note] = {
-            path for path, record in results.records.items() if record.classes and record.classes.lost
-        }
+    paths_by_sentence |= _lost_class_notes(results)
     found = [f"Warning{_concerned(results, paths)}: {sentence}" for sentence, paths in paths_by_sentence.items()]
     if note := divergence_note(results):
         advice = "Their test loss exploded, or uploads were not finite, so their scores mean little."
@@ -72,35 +69,31 @@ def warnings(results: Results, with_inputs: bool = True) -> list[str]:
     return found
 
 
-def _lost_classes_note(results: Results) -> str:
-    losses = [record.classes.lost for record in results.records.values() if record.classes and record.classes.lost]
-    if not losses:
-        return ""
-    counts = Counter(name for lost in losses for name in lost)
-    names = [f"{name} (in {count} of them)" if count < len(losses) else name for name, count in counts.most_common()]
-    note = (
-        f"{len(losses)} of {len(results.runs)} runs lost a class: {some_of(names)}. "
-        "The final model's recall of such a class is under a fifth of its mean over all classes."
-    )
-    classes_by_group: defaultdict[str, list[str]] = defaultdict(list)
-    for name in sorted(counts):
-        if len(holders := {lost[name] for lost in losses if name in lost}) == 1 and (group := holders.pop()):
-            classes_by_group[group].append(name)
-    for group, classes in classes_by_group.items():
-        note += f" The group {group} holds all or nearly all of {some_of(classes)}."
-    return note
+def _lost_class_notes(results: Results) -> Iterator[tuple[str, set[str]]]:
+    """Each with the paths of its runs. A group's own classes are told apart from those that are merely hard."""
+    losses: defaultdict[str, list[tuple[str, str]]] = defaultdict(list)
+    for path, record in results.records.items():
+        for name, group in record.classes.lost.items() if record.classes else ():
+            losses[group].append((path, name))
+    for group in sorted(losses, key=lambda group: not group):
+        paths, counts = {path for path, _ in losses[group]}, Counter(name for _, name in losses[group])
+        names = [f"{name} (in {count} of them)" if count < len(paths) else name for name, count in counts.most_common()]
+        note = (
+            f"{len(paths)} of {len(results.runs)} runs lost a class: {some_of(names)}. "
+            "The final model's recall of such a class is under a fifth of its mean over all classes."
+        )
+        holder = f" The group {group} holds all or nearly all of {some_of(sorted(counts))}." if group else ""
+        yield note + holder, paths
 
 
 def _concerned(results: Results, paths: set[str]) -> str:
     """A label stands for all its settings, unless the warning spares some of them."""
     runs = [run for run, record in results.each_run() if record.jobs or run["path"] in paths]
-    spared = {run["algorithm"] for run in runs if run["path"] not in paths}
-    names = dict.fromkeys(
-        setting_name(run, results.swept_keys if run["algorithm"] in spared else [])
-        for run in runs
-        if run["path"] in paths
-    )
-    return f" ({_listed(names)})" if spared else ""
+    if all(run["path"] in paths for run in runs):
+        return ""
+    settings = {setting_name(run, results.swept_keys): run["algorithm"] for run in runs if run["path"] in paths}
+    spared = {run["algorithm"] for run in runs if setting_name(run, results.swept_keys) not in settings}
+    return f" ({_listed(dict.fromkeys(name if label in spared else label for name, label in settings.items()))})"
 
 
 def _listed(names: Collection[str]) -> str:

@@ -68,6 +68,16 @@ def test_the_terminal_names_a_lost_class_and_who_holds_it(study, tmp_path):
     assert "The group field holds all or nearly all of =run." in printed
 
 
+def test_a_class_of_no_one_group_is_lost_in_a_warning_of_its_own(study, tmp_path):
+    folder = shutil.copytree(study.folder, tmp_path / "copy")
+    for path in study.runs.query("algorithm == 'fedavg' and seed == 0")["path"]:
+        classes = pd.read_csv(file := folder / path / "classes.csv")
+        classes.assign(recall=classes["recall"].mask(classes["name"] == "walk", 0)).to_csv(file, index=False)
+    printed = output_of("report", folder)
+    assert "Warning (fedavg): 2 of 8 runs lost a class: walk." in printed
+    assert re.search(r"Warning \(fedasync[^)]*\): \d of 8 runs lost a class: =run\.", printed)
+
+
 def test_class_names_stay_text(study):
     assert list(study.classes["name"].unique()) == list(NAMES)
     assert ",'=run\n" in (study.folder / study.runs["path"][0] / "classes.csv").read_text()

@@ -143,6 +143,7 @@ def _draw_recalls(results: Results, table: pd.DataFrame, note: str) -> Figure:
         else:  # Ticks are slow to draw.
             axes.set_yticks([])
         axes.set(xlim=(0, table["time_s"].max() / unit.size or 1), facecolor="0.72")
+        axes.locator_params(axis="x", prune="upper")  # A last tick would run into the next panel's first.
     return figure
 
 
