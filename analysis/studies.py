@@ -7,7 +7,7 @@ from pathlib import Path
 import simfl
 
 KEPT = {
-    "staleness": ["summary.csv", "summary.md", "time_to_target.*", "time_to_accuracy.png", "staleness_by_device.png"],
+    "staleness": ["summary.csv", "summary.md", "time_to_target.png", "final_scores.png", "class_recall.png"],
     "stragglers": ["summary.csv", "summary.md", "time_split.csv", "time_to_accuracy.png"],
     "fedasmu": ["summary.csv", "time_to_accuracy.csv", "time_to_accuracy.png", "requests.png"],
 }
