@@ -17,6 +17,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.text import Text
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 
@@ -88,7 +89,11 @@ def drawn(chart: Chart) -> Iterator[Figure]:
     look: Any = {key: rcParamsDefault[key] for key in rcParamsDefault if key != "backend"} | _LOOK
     with rc_context(look), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        yield chart.draw()
+        figure = chart.draw()
+        if hasattr(Text, "set_fontfeatures"):  # From matplotlib 3.11, one ligature makes a PDF embed its font twice.
+            for text in figure.findobj(Text):
+                text.set_fontfeatures(["-liga"])
+        yield figure
 
 
 def save(chart: Chart, folder: Path) -> bytes:
