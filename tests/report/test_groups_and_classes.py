@@ -16,14 +16,13 @@ NAMES = np.array(["=run", "NA", "walk"])
 KEY = "server.max_staleness"
 
 
-@pytest.fixture(scope="module")
-def study(tmp_path_factory):
+def two_groups():
     """Two groups of one board. The one on a slow link alone holds a class, and a bound of 2 shuts it out."""
-    folder, random = tmp_path_factory.mktemp("study"), np.random.default_rng(0)
+    random = np.random.default_rng(0)
     labels, owners = np.tile([1, 2, 1, 2, 0], 30), np.tile([0, 0, 1, 1, 2], 30)
     inputs = 3 * np.eye(4)[labels] + 2 + random.normal(size=(150, 4))
     board = {"device": {"seconds_per_sample": 0.025}}
-    scenario = {
+    return {
         "data": {"x_train": inputs[:100], "y_train": NAMES[labels[:100]], "client_train": owners[:100]}
         | {"x_test": inputs[100:], "y_test": NAMES[labels[100:]]},
         "partition": "natural",
@@ -36,7 +35,11 @@ def study(tmp_path_factory):
         "target": 0.5,
         "stop": {"time": "30.5 s"},
     }
-    return simfl.run(scenario, folder, jobs=1)
+
+
+@pytest.fixture(scope="module")
+def study(tmp_path_factory):
+    return simfl.run(two_groups(), tmp_path_factory.mktemp("study"), jobs=1)
 
 
 def test_a_group_that_is_shut_out_is_found_though_its_board_is_not(study):
@@ -68,14 +71,12 @@ def test_the_terminal_names_a_lost_class_and_who_holds_it(study, tmp_path):
     assert "The group field holds all or nearly all of =run." in printed
 
 
-def test_a_class_of_no_one_group_is_lost_in_a_warning_of_its_own(study, tmp_path):
-    folder = shutil.copytree(study.folder, tmp_path / "copy")
-    for path in study.runs.query("algorithm == 'fedavg' and seed == 0")["path"]:
-        classes = pd.read_csv(file := folder / path / "classes.csv")
-        classes.assign(recall=classes["recall"].mask(classes["name"] == "walk", 0)).to_csv(file, index=False)
-    printed = output_of("report", folder)
-    assert "Warning (fedavg): 2 of 8 runs lost a class: walk." in printed
-    assert re.search(r"Warning \(fedasync[^)]*\): \d of 8 runs lost a class: =run\.", printed)
+def test_a_class_of_no_one_group_is_lost_in_a_warning_of_its_own(tmp_path):
+    algorithms = [{"name": "fedavg", "train": {"class_weights": {"walk": 0}}}, "fedasync"]
+    simfl.run(two_groups() | {"algorithms": algorithms, "seeds": [0]}, tmp_path, jobs=1)
+    printed = output_of("report", tmp_path)
+    assert "Warning (fedavg): 2 of 4 runs lost a class: walk." in printed
+    assert re.search(r"Warning \(fedasync[^)]*\): \d of 4 runs lost a class: =run\.", printed)
 
 
 def test_class_names_stay_text(study):
