@@ -18,15 +18,36 @@ if TYPE_CHECKING:
     from simfl.data.dataset import Dataset
     from simfl.results.reading import Results
     from simfl.runner.api import plan, run
+    from simfl.runner.following import Evaluation
 
 __version__ = "0.2.0"
-__all__ = ["InputError", "Results", "RunError", "build_model", "load", "load_data", "load_model", "plan", "run"]
+__all__ = [
+    "Evaluation",
+    "InputError",
+    "Results",
+    "RunError",
+    "build_model",
+    "load",
+    "load_data",
+    "load_model",
+    "plan",
+    "run",
+]
 
-_HOMES = {"Results": "simfl.results.reading", "plan": "simfl.runner.api", "run": "simfl.runner.api"}
+_HOMES = {
+    "Evaluation": "simfl.runner.following",
+    "Results": "simfl.results.reading",
+    "plan": "simfl.runner.api",
+    "run": "simfl.runner.api",
+}
 
 
 def load(
-    folder: str | PathLike[str], *, target: float | None = None, baseline: str | None = None, metric: str | None = None
+    folder: str | PathLike[str],
+    *,
+    target: float | None = None,
+    baseline: str | Mapping[str, Any] | None = None,
+    metric: str | None = None,
 ) -> "Results":
     """Read the tables of a result folder. `metric`, `target` and `baseline` take the place of the scenario's."""
     from simfl.results.reading import load_results

@@ -12,7 +12,7 @@ from simfl.errors import InputError, unknown_name
 REPORTS_OWN_NAMES = {
     *("runs", "summary", "devices", "shut_out", "time_to_target", "time_to_accuracy", "accuracy_by_bytes"),
     *("accuracy_by_energy", "forgetting", "accuracy_matrix", "staleness_by_device", "timeline", "time_split"),
-    *("label_split", "groups", "final_scores", "class_recall", "group_shares"),
+    *("label_split", "groups", "final_scores", "class_recall", "group_shares", "speedup", "bottlenecks"),
 }
 
 
@@ -29,7 +29,7 @@ class _Declaration(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
     name: _Name
-    """The chart's files are NAME.png, NAME.pdf and NAME.csv."""
+    """The chart's files are NAME.png, NAME.pdf and NAME.csv, in figures/."""
     caption: str
     """The plain text below the chart in report.html."""
 

@@ -3,6 +3,8 @@
 import gc
 import io
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -31,6 +33,8 @@ Assignments = Annotated[
 CheckpointEvery = Annotated[float, typer.Option(metavar="SECONDS", help="Host time between checkpoints.")]
 MemoryBudget = Annotated[str, typer.Option(metavar="SIZE", help="Weights beyond this spill to disk.")]
 TrainingAccelerator = Annotated[Literal["cpu", "cuda"] | None, typer.Option(help="Where to train.", show_default="cpu")]
+Cores = Annotated[int | None, typer.Option("--jobs", "-j", help="Cores to use.", show_default="all")]
+Cluster = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Send the runs to a Dask scheduler.")]
 ProfileOut = Annotated[Path | None, typer.Option("--out", "-o", help="The profile.", show_default="NAME.yaml")]
 Force = Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")]
 
@@ -48,47 +52,65 @@ def _options(
     pass
 
 
-@app.command(
-    "plan", help="Play out the timelines without training. It takes the flags of run, but works here, on one core."
-)
+@app.command("plan", help="Play out the timelines without training. It takes the flags of run, but always works here.")
 @app.command("run", help="Do every run that the result folder lacks, then write the report.")
 def run_or_plan(
     context: typer.Context,
     scenario: ScenarioName,
     out: Out = None,
-    jobs: Annotated[int | None, typer.Option("--jobs", "-j", help="Cores to use.", show_default="all")] = None,
+    jobs: Cores = None,
     assignments: Assignments = None,
     checkpoint_every: CheckpointEvery = DEFAULT_CHECKPOINT_EVERY_S,
     memory_budget: MemoryBudget = DEFAULT_MEMORY_BUDGET,
     accelerator: TrainingAccelerator = None,
-    cluster: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Send the runs to a Dask scheduler.")] = None,
+    cluster: Cluster = None,
+    tensorboard: Annotated[
+        bool, typer.Option("--tensorboard", help="Write TensorBoard's files as runs go on.")
+    ] = False,
+    sensitivity: Annotated[
+        bool, typer.Option("--sensitivity", help="In a plan, find what twice the compute or bandwidth would gain.")
+    ] = False,
 ) -> None:
     from simfl.scenario.opening import default_folder
 
     kind: Literal["run", "plan"] = "plan" if context.command.name == "plan" else "run"
-    options = Options(cores=jobs, checkpoint_every_s=checkpoint_every, memory_budget=memory_budget, cluster=cluster)
-    document = _open(scenario, [*(assignments or []), *([f"accelerator={accelerator}"] if accelerator else [])])
+    options = Options(jobs, checkpoint_every, memory_budget, cluster, tensorboard=tensorboard, sensitivity=sensitivity)
+    document = _open(scenario, assignments, accelerator)
     folder = out.expanduser() if out else default_folder(scenario, "-plan" if kind == "plan" else "")
+    with _long_work():
+        from simfl.console.printing import print_results, showing_progress
+        from simfl.runner.study import conduct
 
-    gc.disable()  # These imports make a million objects and no garbage; collecting only costs time.
-    from simfl.console.printing import print_results, showing_progress
-    from simfl.runner.study import conduct
-    from simfl.training.host import keep_freed_memory
-
-    gc.freeze()
-    gc.enable()
-    keep_freed_memory()
-
-    try:
         with showing_progress() as progress:
             results = conduct(kind, document, folder, options, progress)
-    except KeyboardInterrupt:
-        print("Interrupted. Repeat the command to go on from the last checkpoint.", file=sys.stderr)
-        raise
     print_results(results)
     print(f"Results are in {folder}")
     if unwell := int((results.runs["status"] != "done").sum()):
         raise RunError(f"{unwell} of {len(results.runs)} runs failed or stalled. See runs.csv, and each error.txt.")
+
+
+@app.command()
+def tune(
+    scenario: ScenarioName,
+    out: Annotated[
+        Path | None, typer.Option("--out", "-o", help="The folder for the trials.", show_default="results/NAME-tune")
+    ] = None,
+    jobs: Cores = None,
+    assignments: Assignments = None,
+    checkpoint_every: CheckpointEvery = DEFAULT_CHECKPOINT_EVERY_S,
+    memory_budget: MemoryBudget = DEFAULT_MEMORY_BUDGET,
+    accelerator: TrainingAccelerator = None,
+    cluster: Cluster = None,
+) -> None:
+    """Tune every algorithm with the same number of trials, on validation data, and write a scenario to run."""
+    from simfl.scenario.opening import default_folder
+
+    options = Options(jobs, checkpoint_every, memory_budget, cluster)
+    document = _open(scenario, assignments, accelerator)
+    with _long_work():
+        from simfl.console.tuning import tune_scenario
+
+        tune_scenario(document, out.expanduser() if out else default_folder(scenario, "-tune"), options)
 
 
 @app.command()
@@ -98,27 +120,37 @@ def report(
     metric: Annotated[
         str | None, typer.Option(metavar="NAME", help="What the target and the figures go by, like macro_f1.")
     ] = None,
-    baseline: Annotated[str | None, typer.Option(metavar="LABEL", help="What to measure speed-ups against.")] = None,
+    baseline: Annotated[
+        str | None,
+        typer.Option(metavar="SETTING", help="What to measure speed-ups against: a label, a variant or KEY=VALUE."),
+    ] = None,
+    show: Annotated[
+        list[str] | None,
+        typer.Option(metavar="SETTING", help="What the figures show, like 'fedasync, max_staleness=8'. Repeatable."),
+    ] = None,
+    smooth: Annotated[int, typer.Option(min=1, metavar="N", help="Draw curves as means of N evaluations.")] = 1,
     out: Annotated[
         Path | None, typer.Option("--out", "-o", help="Where a comparison goes.", show_default="results/comparison")
     ] = None,
 ) -> None:
     """Write the tables and figures again, without training."""
     from simfl.console.printing import print_results
+    from simfl.report.view import Display
     from simfl.report.write import write_comparison, write_report
     from simfl.results.folder import INDEX_FILE, is_result_folder, locked
     from simfl.results.older import mend_index
 
+    display = Display(show or (), smooth)
     if len(folders) > 1 or out:
         out = out.expanduser() if out else Path("results", "comparison")
-        results = write_comparison(folders, out, target, baseline, metric)
+        results = write_comparison(folders, out, target, baseline, metric, display)
     else:
         if not is_result_folder(out := folders[0]):
             raise InputError(f"{out} is not a simfl result folder: it has no {INDEX_FILE}.")
         with locked(out, lambda: print(f"Waiting for another command to finish with {out}", file=sys.stderr)):
             if note := mend_index(out):
                 print(note, file=sys.stderr)
-            results = write_report(out, target, baseline, metric)
+            results = write_report(out, target, baseline, metric, display)
     print_results(results)
     print(f"The report is in {out}")
 
@@ -275,10 +307,28 @@ def list_names(
     print_catalogue(section)
 
 
-def _open(scenario: str, assignments: list[str] | None) -> "Document":
+def _open(scenario: str, assignments: list[str] | None, accelerator: str | None = None) -> "Document":
     from simfl.scenario.opening import open_scenario, parse_assignment
 
-    return open_scenario(scenario, dict(map(parse_assignment, assignments or [])))
+    overrides = dict(map(parse_assignment, assignments or []))
+    return open_scenario(scenario, overrides | ({"accelerator": accelerator} if accelerator else {}))
+
+
+@contextmanager
+def _long_work() -> Iterator[None]:
+    gc.disable()  # These imports make a million objects and no garbage; collecting only costs time.
+    import simfl.console.printing
+    import simfl.runner.study  # noqa: F401
+    from simfl.training.host import keep_freed_memory
+
+    gc.freeze()
+    gc.enable()
+    keep_freed_memory()
+    try:
+        yield
+    except KeyboardInterrupt:
+        print("Interrupted. Repeat the command to go on from the last checkpoint.", file=sys.stderr)
+        raise
 
 
 def main() -> None:

@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TextIO, TypeVar
 
 from simfl import limits
 from simfl.errors import InputError
@@ -82,6 +82,14 @@ def replacing(path: Path) -> Iterator[Path]:
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+@contextmanager
+def growing(path: Path) -> Iterator[TextIO]:
+    """A text file whose lines others can read as soon as they are written."""
+    with path.open("w", buffering=1, encoding="utf-8", newline="") as file:
+        yield file
+        os.fsync(file.fileno())
 
 
 def write_bytes(path: Path, content: bytes) -> None:

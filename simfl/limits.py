@@ -18,6 +18,8 @@ WINDOW_BYTES = 4 * 10**9
 CLASSES = 100_000
 CLIENTS = 10**7
 RUNS = 100_000
+TRIALS = 1000
+"""Of `simfl tune`, for each algorithm."""
 STEPS = 10**7
 """The steps that a routine asks for at once."""
 

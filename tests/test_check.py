@@ -5,11 +5,11 @@ import shutil
 import pytest
 
 from simfl.checking.check import Check
-from simfl.checking.writing import format_like, scenario_text
 from simfl.console.scenarios import check_scenario
 from simfl.errors import InputError
 from simfl.reading.yaml import parse_yaml
 from simfl.runner.expand import expand
+from simfl.runner.writing import format_like, scenario_text
 from simfl.scenario.document import Document
 from simfl.scenario.opening import open_scenario
 from simfl.scenario.units import RATE, TIME

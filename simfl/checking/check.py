@@ -54,7 +54,7 @@ class Check:
         for key, value in edits.items():
             if not self._survive_sweep({key: value}):
                 message = f"it would replace the corrected {key}. Choose the point that made the log with --set."
-                raise self._document.error(("sweep",), message)
+                raise self._document.error(self._run.changes[0].source[:1], message)
         remarks = list(_notes_on_correction(scenario, plan.comparisons))
         for (group, phase), before in self.comparisons.items():
             if phase == "train" and plan.overhead_s(group) == self._plan.overhead_s(group):
@@ -69,7 +69,7 @@ class Check:
         return Corrected(edited(self._document, edits), edits, plan.comparisons, remarks)
 
     def _survive_sweep(self, edits: Edits) -> bool:
-        point = {key: self._run.point[key] for key in sorted(self._run.point, key=len)}
+        point = {change.key: change.value for change in self._run.changes}
         try:
             swept = edited(edited(self._document, edits), point)
         except InputError:  # The key exists only in what the sweep sets.

@@ -1,6 +1,7 @@
 """What the terminal shows: numbers, tables and summaries, and a study's progress."""
 
 import math
+import textwrap
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -14,13 +15,16 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
+from simfl.report.answer import answer
 from simfl.report.cells import MISSING, Sheet
 from simfl.report.sheets import summary_sheets, trust_sheet
+from simfl.report.view import View
 from simfl.results.reading import Results
 from simfl.runner.progress import Progress, Standing
-from simfl.scenario.metrics import main_metric
+from simfl.scenario.metrics import Metric, main_metric
 
 _PIPE_WIDTH = 200
+_LINE_WIDTH = 110
 _LIVE_INTERVAL_S = 0.2
 _PLAIN_INTERVAL_S = 5.0
 _WAITING_INTERVAL_S = 15.0
@@ -48,13 +52,15 @@ def print_table(title: str, headers: Sequence[str], rows: Iterable[Sequence[obje
 
 
 def print_results(results: Results) -> None:
-    for sheet in summary_sheets(results):
+    for sheet in summary_sheets(view := View(results)):
         if sheet.is_worth_printing:
             _print_sheet(sheet)
             print(*sheet.notes, *sheet.warnings, sep="\n", end="\n\n")
     if (trust := trust_sheet(results)).rows:
         _print_sheet(trust)
-        print(*trust.notes, sep="\n")
+        print(*trust.notes, sep="\n", end="\n\n")
+    for paragraph in ["The answer", *answer(view)]:  # Last, since that is what a terminal leaves in sight.
+        print(textwrap.fill(paragraph, min(_console().width, _LINE_WIDTH), break_on_hyphens=False), end="\n\n")
 
 
 def _print_sheet(sheet: Sheet) -> None:
@@ -80,8 +86,8 @@ def _parts(sheet: Sheet, keys: int) -> Iterator[list[int]]:
     yield part
 
 
-def _main_score(scores: Mapping[str, Any]) -> str:
-    metric = main_metric(scores)
+def _main_score(scores: Mapping[str, Any], metric: Metric | None = None) -> str:
+    metric = metric if metric and metric.name in scores else main_metric(scores)
     return "" if scores.get(metric.name) is None else f", {metric.title} {metric.text(scores[metric.name])}"
 
 
@@ -100,8 +106,10 @@ class _Display(Progress):
         self._to_do = self._ended = 0
         self._latest: dict[str, Standing] = {}
         self._began_s = self._shown_s = time.monotonic()
-        self._free = 0.0
-        """The runs, and the share of one, that were copied or replayed."""
+        self._trained = self._to_train = 0
+        self._may_be_more = False
+        self._replayed = 0.0
+        """What had been done when the last replay ended, in runs."""
 
     def begin(self, runs_to_do: int, runs_in_all: int) -> None:
         self._to_do = runs_to_do
@@ -109,15 +117,18 @@ class _Display(Progress):
         if runs_to_do < runs_in_all:
             self.note(f"{runs_in_all - runs_to_do} of {runs_in_all} runs are already done")
 
+    def expect(self, runs_to_train: int, may_be_more: bool) -> None:
+        self._to_train, self._may_be_more = runs_to_train, may_be_more
+
     def advance(self, standing: Standing) -> None:
         self._latest[standing.title] = standing
         now_s = time.monotonic()
         if standing.is_replaying:  # It costs next to no time, and would flatter the estimate.
-            self._began_s, self._free = now_s, self._runs_done()
+            self._began_s, self._replayed = now_s, self._trained + self._under_way()
         elif now_s - self._shown_s >= self._interval_s:
             self._shown_s = now_s
-            line = f"{standing.title}: {duration(standing.time_s)} simulated{_main_score(standing.scores)}"
-            self._show_line(line + self._time_left(now_s))
+            line = f"{standing.title}: {duration(standing.time_s)} simulated"
+            self._show_line(line + _main_score(standing.scores, standing.metric) + self._time_left(now_s))
 
     def wait_for(self, run_count: int) -> None:
         if (now_s := time.monotonic()) - self._shown_s >= (self._interval_s if self._live else _WAITING_INTERVAL_S):
@@ -127,7 +138,7 @@ class _Display(Progress):
     def end_run(self, title: str, outcome: dict[str, Any], is_copy: bool = False) -> None:
         was_watched = self._latest.pop(title, None) is not None
         self._ended += 1
-        self._free += is_copy
+        self._trained += not is_copy
         if is_copy:
             result = "the same as a finished run"
         elif outcome["status"] == "done":
@@ -136,7 +147,7 @@ class _Display(Progress):
             result = f"{outcome['status']}: {outcome['cause']}"
         result += ", diverged" if outcome.get("diverged") else ""
         super().end_run(title, outcome, is_copy)
-        if not was_watched and not is_copy and self._ended < self._to_do:
+        if not was_watched and not is_copy and self._to_train:
             result += self._time_left(time.monotonic())
         self.note(f"[{self._ended}/{self._to_do}] {title}: {result}")
         if self._live:
@@ -145,20 +156,22 @@ class _Display(Progress):
     def note(self, message: str) -> None:
         self._console.print(Text(message), soft_wrap=True)
 
-    def _runs_done(self) -> float:
-        return self._ended + sum(min(1.0, standing.fraction) for standing in self._latest.values())
+    def _under_way(self) -> float:
+        return sum(min(1.0, standing.fraction) for standing in self._latest.values())
 
     def _time_left(self, now_s: float) -> str:
-        done = self._runs_done()
-        if done <= self._free:
+        """Copies and replays take next to no time, so they count neither as done nor as still to do."""
+        done = self._trained + self._under_way() - self._replayed
+        if done <= 0:
             return ""
-        left_s = (now_s - self._began_s) * (self._to_do - done) / (done - self._free)
-        return f", about {duration(max(1, left_s))} left"
+        left_s = (now_s - self._began_s) * (self._to_train - self._under_way()) / done
+        return f", {'at least' if self._may_be_more else 'about'} {duration(max(1, left_s))} left"
 
     def _show_line(self, line: str) -> None:
         if self._live:
             row = Table.grid(padding=(0, 1))
-            row.add_row(ProgressBar(total=self._to_do, completed=self._runs_done(), width=12), Text(line))
+            done, total = self._trained + self._under_way(), self._trained + self._to_train
+            row.add_row(ProgressBar(total=total, completed=done, width=12), Text(line))
             self._live.update(row, refresh=True)
         else:
             self.note(line)

@@ -7,7 +7,6 @@ from statistics import fmean
 
 from simfl.checking.check import Check
 from simfl.checking.planner import Comparison, Comparisons
-from simfl.checking.writing import scenario_text
 from simfl.console.printing import duration, print_table
 from simfl.data.client_data import split_settings
 from simfl.data.partition_file import format_split
@@ -23,6 +22,7 @@ from simfl.registry.json_schema import scenario_schema
 from simfl.registry.resolving import installed
 from simfl.report.escaping import one_line
 from simfl.runner.expand import runs_on_the_fleet
+from simfl.runner.writing import scenario_text
 from simfl.scenario.document import Document
 from simfl.scenario.fleet import Bandwidth, DrawnLatency
 from simfl.scenario.opening import shipped_code, shipped_scenarios

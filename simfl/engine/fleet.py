@@ -2,7 +2,7 @@
 
 import math
 from bisect import bisect_right
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import accumulate
@@ -15,7 +15,7 @@ from simfl.data.dataset import Dataset
 from simfl.devices.profiles import Profile
 from simfl.devices.traces.fedscale import Capacity
 from simfl.devices.traces.formats import TraceLibrary
-from simfl.devices.traces.rates import Constant, Looped, MarkovRate, OnOff, Rate, Signal, Streams, Trace
+from simfl.devices.traces.rates import Constant, Looped, MarkovRate, OnOff, Rate, Scaled, Signal, Streams, Trace
 from simfl.engine.board import Board, GroupMeter, RadioMeter
 from simfl.engine.network import Direction, Routes, Window
 from simfl.engine.roster import Roster
@@ -28,6 +28,20 @@ from simfl.training.scoring import Scorer
 _STEADY = Constant(1.0)
 
 
+@dataclass(frozen=True)
+class Boost:
+    """A what-if in which one resource is so many times as fast as the scenario says."""
+
+    resource: str = ""
+    """compute, up, down, overhead, latency, ingress, egress or networks.NAME."""
+    group: str | None = None
+    """None is every group."""
+    factor: float = 1.0
+
+    def of(self, resource: str, group: str | None = None) -> float:
+        return self.factor if resource == self.resource and self.group in (None, group) else 1.0
+
+
 @dataclass(frozen=True, kw_only=True)
 class Experiment:
     """What a scenario's names stand for. No timeline changes any of it, so several can share it."""
@@ -38,6 +52,7 @@ class Experiment:
     profiles: Mapping[str, Profile]
     traces: TraceLibrary
     scorer: Scorer
+    boost: Boost = field(default_factory=Boost)
 
     @property
     def warnings(self) -> list[str]:
@@ -54,19 +69,21 @@ class Conditions:
     seed: int
     client: int
     horizon_s: float
+    boost_of: Callable[[str], float] = lambda resource: 1.0
 
     def slowdown(self) -> float:
         slowdown = self.group.slowdown
         factor = slowdown.factor or slowdown.draw(stream(self.seed, "slowdown", self.client))
         capacity = self._capacity()
-        return factor * capacity.computation if capacity else factor
+        return (factor * capacity.computation if capacity else factor) / self.boost_of("compute")
 
     def direction(self, routes: Routes, is_upload: bool) -> Direction:
-        link, latency_s = self.group.link, self.latency_s()
-        settings = link.up if is_upload else link.down
+        link, latency_s = self.group.link, self.latency_s() / self.boost_of("latency")
+        name, settings = ("up", link.up) if is_upload else ("down", link.down)
+        rate, factor = self.bandwidth(settings, name), self.boost_of(name)
         is_switched_off = link.preset is not None and settings is None  # `up: null` leaves only the latency.
         return Direction(
-            rate=self.bandwidth(settings, "up" if is_upload else "down"),
+            rate=rate if factor == 1 else Scaled(rate, factor),
             latency_s=latency_s,
             window=Window(2 * latency_s) if link.slow_start and latency_s and not is_switched_off else None,
             route=routes.of(link.network, is_upload),
@@ -164,8 +181,11 @@ class Fleet:
         self._group_names = scenario.group_names
         self._horizon_s = scenario.stop.time_s or math.inf
         self._traces = experiment.traces
-        self._routes = Routes(env, scenario)
+        self._routes = Routes(env, scenario, experiment.boost.of)
+        self._boost = experiment.boost
         self._boards = [Board(group, profiles, models, scenario.clock == "uncertain") for group in groups]
+        for board in self._boards:
+            board.overhead_s /= experiment.boost.of("overhead")
         self._meters = [
             GroupMeter(group.count, board.idle_w, group.link.radio)
             for group, board in zip(groups, self._boards, strict=True)
@@ -197,7 +217,8 @@ class Fleet:
     def _make(self, number: int) -> Client:
         index = bisect_right(self._group_ends, number)
         group = self._groups[index]
-        conditions = Conditions(group, self._traces, self._seed, number, self._horizon_s)
+        boost_of = partial(self._boost.of, group=self._group_names[index])
+        conditions = Conditions(group, self._traces, self._seed, number, self._horizon_s, boost_of)
         return Client(
             number=number,
             group=self._group_names[index],

@@ -47,10 +47,16 @@ class Routes:
     Links are divided together only if a transfer can cross two of them, since that costs more.
     """
 
-    def __init__(self, env: Environment, scenario: Scenario) -> None:
+    def __init__(self, env: Environment, scenario: Scenario, boost_of: Callable[[str], float]) -> None:
         declared = scenario.networks or {}
-        networks = {name: declared[name].bytes_per_s or math.inf for name in scenario.networks_in_use}
-        server = {False: scenario.server.egress_bytes_per_s, True: scenario.server.ingress_bytes_per_s}
+        networks = {
+            name: (declared[name].bytes_per_s or math.inf) * boost_of(f"networks.{name}")
+            for name in scenario.networks_in_use
+        }
+        server = {
+            False: (scenario.server.egress_bytes_per_s or 0) * boost_of("egress"),
+            True: (scenario.server.ingress_bytes_per_s or 0) * boost_of("ingress"),
+        }
         self._routes: dict[tuple[str | None, bool], Route] = {}
         if networks and any(server.values()):
             joint = JointLinks(env, [*networks.values(), math.inf], [rate or math.inf for rate in server.values()])

@@ -3,8 +3,9 @@
 # ruff: noqa: NPY002
 
 import random
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any
 
 import numpy as np
 import torch
@@ -21,11 +22,37 @@ def seed_globals(seed: int, on_gpu: bool = False) -> None:
 @contextmanager
 def seeded_globals(seed: int) -> Iterator[None]:
     """Seed them for a block, and then put them back as they were."""
-    states = torch.get_rng_state(), np.random.get_state(), random.getstate()
+    states = _states()
     seed_globals(seed)
     try:
         yield
     finally:
-        torch.set_rng_state(states[0])
-        np.random.set_state(states[1])
-        random.setstate(states[2])
+        _restore(states)
+
+
+def own_globals() -> Callable[[], AbstractContextManager[None]]:
+    """Blocks that go on drawing from the generators as they are now, and leave them to others in between."""
+    own = _states()
+
+    @contextmanager
+    def block() -> Iterator[None]:
+        nonlocal own
+        others = _states()
+        _restore(own)
+        try:
+            yield
+        finally:
+            own = _states()
+            _restore(others)
+
+    return block
+
+
+def _states() -> tuple[Any, Any, Any]:
+    return torch.get_rng_state(), np.random.get_state(), random.getstate()
+
+
+def _restore(states: tuple[Any, Any, Any]) -> None:
+    torch.set_rng_state(states[0])
+    np.random.set_state(states[1])
+    random.setstate(states[2])

@@ -12,7 +12,7 @@ from simfl.devices.links import shipped_links
 from simfl.devices.profiles import shipped_profiles
 from simfl.models.zoo import MODELS
 from simfl.registry import ADDED_PARTS, ALGORITHMS
-from simfl.scenario.schema import Scenario, Train
+from simfl.scenario.schema import OWN_CHANGES, Scenario, Train
 from simfl.scenario.settings import Settings
 
 _Choices = Mapping[str, Sequence[type[Settings]]]
@@ -44,6 +44,7 @@ def scenario_schema() -> dict[str, Any]:
 
     common = {key: choice(choices, {}) for key, choices in added.items()}
     sections = {"train": {"$ref": "#/$defs/Train"}, "server": {"$ref": "#/$defs/Server"}}
+    sections[OWN_CHANGES] = {"type": "object"}
     known["AlgorithmEntry"] = choice(presets, common | sections | {"label": {"type": ["string", "number"]}})
     examples = {"Data": [*DATASETS], "Model": [*MODELS], "Device": [*shipped_profiles()], "Link": [*shipped_links()]}
     for model, names in examples.items():

@@ -55,8 +55,8 @@ def tailor(shared: Scenario, document: Document, keys: KeyPath, resolved: Resolv
 
 
 def _alone(scenario: Scenario, resolved: Resolved) -> Scenario:
-    own = {"algorithms": [resolved.entry], "train": resolved.train, "sweep": {}, "baseline": None}
-    return scenario.model_copy(update=own)
+    of_the_study: dict[str, Any] = {"sweep": {}, "variants": None, "baseline": None, "tune": None}
+    return scenario.model_copy(update={"algorithms": [resolved.entry], "train": resolved.train} | of_the_study)
 
 
 def _plain(scenario: Scenario) -> dict[str, Any]:
@@ -93,6 +93,8 @@ def _checked(changes: object) -> dict[str, Any]:
     for key in plain:
         path = plain_path(tuple(key.split(".")))
         is_setting = len(path) > 2 and path[1] == "0" and path[2] not in ("name", "label", "server")
-        if path[0] in ("sweep", "seeds", "baseline") or (path[0] == "algorithms" and not is_setting):
+        if path[0] in ("sweep", "variants", "tune", "seeds", "baseline") or (
+            path[0] == "algorithms" and not is_setting
+        ):
             raise InputError(f"scenario_changes cannot set {key}. The algorithm's own settings are algorithms.0.KEY.")
     return plain

@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 from simfl.report.escaping import one_line
 from simfl.results.reading import Results
@@ -25,6 +25,10 @@ class Sheet:
     is_worth_printing: bool = True
     """Whether the terminal shows it too."""
     warnings: list[str] = field(default_factory=list)
+
+    def with_row_key(self, is_worth_printing: bool) -> Self:
+        """For a sheet that has several rows for each setting, which its next column tells apart."""
+        return replace(self, key_count=self.key_count + 1, is_worth_printing=is_worth_printing)
 
 
 def sheet_of(results: Results, title: str, columns: Columns, notes: list[str], rows: Sequence[Row] = ()) -> Sheet:

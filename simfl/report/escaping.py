@@ -1,12 +1,14 @@
 """Labels are free text. These keep them text in each format."""
 
 import re
+import textwrap
 import unicodedata
 
 import pandas as pd
 
 from simfl.reading.delimited import spreadsheet
 
+_LONGEST_WORD = 12
 _MARKDOWN = {"&": "&amp;", "<": "&lt;", ">": "&gt;"} | {mark: f"\\{mark}" for mark in "\\`*_[]|$~"}
 
 
@@ -61,6 +63,13 @@ def markdown(text: str) -> str:
 
 def latex(text: str) -> str:
     return re.sub(r"-(?=-)", "-{}", "".join(map(_latex_character, unicodedata.normalize("NFC", one_line(text)))))
+
+
+def breakable_latex(text: str) -> str:
+    """For a narrow column, in which a long word must be able to break."""
+    words = unicodedata.normalize("NFC", one_line(text)).split(" ")
+    pieces = (textwrap.wrap(word, _LONGEST_WORD // 2) if len(word) > _LONGEST_WORD else [word] for word in words)
+    return " ".join(r"\allowbreak{}".join(map(latex, each)) for each in pieces)
 
 
 def csv_text(table: pd.DataFrame) -> str:

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
 
 from simfl.errors import some_of
+from simfl.report.view import View
 from simfl.results.reading import Results
 from simfl.results.settings import setting_name
 from simfl.scenario.metrics import too_easy
@@ -17,6 +18,18 @@ def divergence_note(results: Results) -> str:
         return ""
     names = _listed(dict.fromkeys(setting_name(run, results.swept_keys) for run in diverged))
     return f"{len(diverged)} of {len(results.runs)} runs diverged: {names}."
+
+
+def baseline_in_words(view: View) -> str:
+    """What the speed-ups are measured against."""
+    rivals = list(dict.fromkeys(filter(None, map(view.rival, view.settings))))
+    if len(rivals) == 1:
+        return rivals[0].in_words
+    choice, methods = view.results.baseline_choice, {rival.method for rival in rivals}
+    point = ", ".join(view.keys.phrase(key, value) for key, value in choice.items() if key != "algorithm")
+    method = min(methods) if len(methods) == 1 else "the same method"
+    rest = [key for key in view.results.swept_keys if key not in choice]
+    return f"{method}{f' ({point})' * bool(point)}{' with otherwise the same settings' * bool(rest)}"
 
 
 def early_stop_note(results: Results) -> str:

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from simfl.report.view import View
 from simfl.results.folder import UPDATES_FILE
 from simfl.results.jobs import read_jobs
-from simfl.results.reading import Results
 
 MOST_RUNS = 4
 _MOST_JOBS = 2000
@@ -21,22 +21,24 @@ TRACE_FILE = "trace.json"
 @dataclass(frozen=True, eq=False)
 class Sample:
     name: str
+    """As tables write it."""
+    title: str
     path: str
     jobs: pd.DataFrame
     """The first ones to start, in that order."""
     total_jobs: int
 
 
-def sample_runs(results: Results) -> list[Sample]:
-    """The first run of each of the first algorithms."""
-    has_jobs = results.runs[[bool(results.records[path].jobs) for path in results.runs["path"]]]
-    samples = []
-    for run in has_jobs.drop_duplicates("algorithm").head(MOST_RUNS).to_dict("records"):
+def sample_runs(view: View) -> list[Sample]:
+    """The first run of each of the first settings that the figures feature."""
+    results, samples = view.results, []
+    firsts = [(each, run) for each in view.featured for run in each.runs[:1] if results.records[run["path"]].jobs]
+    for setting, run in firsts[:MOST_RUNS]:
         # A part's column of this name means something else.
         is_a_parts = "overhead_s" in (outcome := results.records[run["path"]].outcome).get("columns", [])
         jobs = read_jobs(results.folder / run["path"] / UPDATES_FILE, outcome, *([] if is_a_parts else ["overhead_s"]))
         first = jobs.sort_values("start_s", kind="stable").head(_MOST_JOBS)
-        samples.append(Sample(results.run_name(run), run["path"], first, len(jobs)))
+        samples.append(Sample(view.run_name(run), view.run_title(setting), run["path"], first, len(jobs)))
     return [sample for sample in samples if sample.total_jobs]
 
 

@@ -1,16 +1,18 @@
-"""The sheets on the final models: every metric of each setting, and how each group of clients fared."""
+"""The sheets on the final models: every metric of each setting, how each group fared, and what the target cost."""
 
 import math
 import re
+from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 
 import pandas as pd
 
-from simfl.report.cells import MISSING, Columns, Row, Sheet, count, percent, sheet_of
+from simfl.report.cells import MISSING, Columns, Row, Sheet, count, number, percent, sheet_of
+from simfl.report.units import ENERGY, SIZE, unit_for
 from simfl.results.jobs import group_title
 from simfl.results.reading import Results
+from simfl.results.settings import setting_name
 from simfl.scenario.metrics import VALIDATION, Metric, metric_named
 
 _MOST_GROUP_ROWS_PRINTED = 24
@@ -29,12 +31,12 @@ def goal_of(results: Results, row: Row) -> str:
     return f"{metric.title} {'≤' if metric.better == 'lower' else '≥'} {target:g}"
 
 
-def score_cell(metric: Metric, row: Row, with_interval: bool = True) -> str:
+def score_cell(metric: Metric, row: Row) -> str:
     mean, low, high = (row.get(f"final_{metric.name}{end}", math.nan) for end in ("", "_low", "_high"))
     if math.isnan(mean):
         return MISSING
     interval = f" [{metric.text(low)}, {metric.text(high)}]".replace("%", "")
-    return metric.text(mean) + (interval if with_interval and not math.isnan(low) else "")
+    return metric.text(mean) + ("" if math.isnan(low) else interval)
 
 
 def scores_sheet(results: Results) -> Sheet | None:
@@ -84,7 +86,30 @@ def groups_sheet(results: Results) -> Sheet | None:
     for metric in (metric_named(name, {}) for name in _GROUP_METRICS if name in means):
         columns[metric.title] = partial(_group_score, metric)
     sheet = sheet_of(results, "Groups", columns, [*_group_notes(results, means)], means.to_dict("records"))
-    return replace(sheet, key_count=sheet.key_count + 1, is_worth_printing=len(means) <= _MOST_GROUP_ROWS_PRINTED)
+    return sheet.with_row_key(is_worth_printing=len(means) <= _MOST_GROUP_ROWS_PRINTED)
+
+
+def costs_sheet(results: Results) -> Sheet | None:
+    """Each setting that reached the target in every seed, and then each of its groups."""
+    totals = results.summary.dropna(subset="bytes_to_target")
+    if totals.empty:
+        return None
+    groups, rows = defaultdict(list), []
+    for group in group_means(results).to_dict("records"):
+        groups[setting_name(group, results.swept_keys)].append(group)
+    for total in totals.to_dict("records"):
+        own = groups[setting_name(total, results.swept_keys)]
+        rows += [total | {"title": "all"}, *(own if len(own) > 1 else [])]
+    size, energy = unit_for(totals["bytes_to_target"], SIZE), unit_for(totals["energy_to_target_j"], ENERGY)
+    columns: Columns = {
+        "group": lambda row: row["title"],
+        f"down ({size.name})": lambda row: number(row["bytes_down_to_target"] / size.size),
+        f"up ({size.name})": lambda row: number(row["bytes_up_to_target"] / size.size),
+        f"energy ({energy.name})": lambda row: number(row["energy_to_target_j"] / energy.size),
+    }
+    notes = ["Means over seeds. Jobs under way count in part. The energy is the boards' in their jobs, without radios."]
+    sheet = sheet_of(results, "Costs up to the target", columns, notes, rows)
+    return sheet.with_row_key(is_worth_printing=len(rows) <= _MOST_GROUP_ROWS_PRINTED)
 
 
 def with_group_titles(results: Results, names: str) -> str:

@@ -8,11 +8,13 @@ from functools import partial
 
 import pandas as pd
 
+from simfl.report.bottlenecks import sensitivity_sheet
 from simfl.report.cells import MISSING, Columns, Row, Sheet, count, number, percent, sheet_of
 from simfl.report.escaping import one_line
 from simfl.report.notes import clock_notes, early_stop_note, warnings
-from simfl.report.scores import goal_of, groups_sheet, score_cell, scores_sheet, with_group_titles
+from simfl.report.scores import costs_sheet, goal_of, groups_sheet, score_cell, scores_sheet, with_group_titles
 from simfl.report.units import ENERGY, TIME, Unit, unit_for
+from simfl.report.view import View
 from simfl.results.reading import Results
 from simfl.results.records import MEASURES
 from simfl.results.settings import setting_name
@@ -20,19 +22,15 @@ from simfl.results.settings import setting_name
 _TRUST_HEADERS = ["device", "evidence", "software", "loading", "batch", "step (s)", "80% interval (s)", "span"]
 
 
-def summary_sheets(results: Results, for_paper: bool = False) -> list[Sheet]:
+def summary_sheets(view: View) -> list[Sheet]:
     """The first has the warnings, and the last is the one on staleness."""
+    results = view.results
     first = _plan_sheet(results) if results.is_plan else _time_sheet(results)
     tasks = [_tasks_sheet(results)] if MEASURES[0] in results.summary else []
-    shown = warnings(results, with_inputs=not for_paper)
-    notes = [
-        one_line(f"{label} has its own {' and '.join(keys)}, whatever the swept value in its rows.")
-        for label, keys in results.overridden.items()
-    ]
     return [
-        replace(first, notes=first.notes + notes, warnings=[*map(one_line, shown)]),
+        replace(first, warnings=[*map(one_line, warnings(results))]),
         *tasks,
-        *filter(None, [scores_sheet(results), groups_sheet(results)]),
+        *filter(None, [sensitivity_sheet(view), costs_sheet(results), scores_sheet(results), groups_sheet(results)]),
         _staleness_sheet(results),
     ]
 
@@ -51,6 +49,10 @@ def _time_sheet(results: Results) -> Sheet:
     summary = results.summary
     unit = unit_for(results.runs["time_to_target_s"], TIME)
     goals = {goal_of(results, row) for row in summary.to_dict("records")} - {MISSING}
+
+    def is_baseline(row: Row) -> bool:
+        return bool(row["baseline_setting"] == setting_name(row, results.swept_keys))
+
     columns: Columns = {"seeds": lambda row: str(row["seeds"])}
     notes = ["Means over seeds, with 95% intervals in brackets." if summary["seeds"].max() > 1 else "One seed."]
     if goals:
@@ -61,14 +63,15 @@ def _time_sheet(results: Results) -> Sheet:
             f"sustained ({unit.name})": lambda row: _time(row, "sustained_time_to_target", unit),
         }
         if (summary["sustained"] < summary["seeds"]).any():
-            notes.append("A mean time needs every seed; otherwise the median counts the others as infinitely late.")
+            notes.append("A mean time needs every seed to have got there. summary.csv has the medians.")
         if note := early_stop_note(results):
             notes.append(note)
-        if summary["algorithm"].nunique() > 1:
-            columns["speed-up"] = lambda row: _speedup(row) if row["algorithm"] != results.baseline else "baseline"
-            columns["faster in"] = lambda row: _wins(row) if row["algorithm"] != results.baseline else MISSING
-            notes.append(f"Speed-ups are against {results.baseline}, paired by seed.")
-    columns[f"final {results.metric.title}"] = partial(score_cell, results.metric, with_interval=False)
+        if rivals := {row["baseline_setting"] for row in summary.to_dict("records") if not is_baseline(row)}:
+            columns["speed-up"] = lambda row: "baseline" if is_baseline(row) else _speedup(row)
+            columns["faster in"] = lambda row: MISSING if is_baseline(row) else _wins(row)
+            against = min(rivals) if len(rivals) == 1 and all(rivals) else results.baseline
+            notes.append(f"Speed-ups are against {against}, paired by seed.")
+    columns[f"final {results.metric.title}"] = partial(score_cell, results.metric)
     energy_column, energy_note = _fleet_energy(results)
     columns |= energy_column | {"trouble": _troubles(results)}
     notes += energy_note
@@ -150,9 +153,7 @@ def _staleness_sheet(results: Results) -> Sheet:
 
 
 def _time(row: Row, stem: str, unit: Unit) -> str:
-    mean, low, high, median = (row[f"{stem}{part}_s"] / unit.size for part in ("", "_low", "_high", "_median"))
-    if math.isnan(mean):
-        return f"median {number(median)}" if math.isfinite(median) else MISSING
+    mean, low, high = (row[f"{stem}{part}_s"] / unit.size for part in ("", "_low", "_high"))
     return number(mean) + ("" if math.isnan(low) else f" [{number(low)}, {number(high)}]")
 
 

@@ -18,6 +18,12 @@ SIZE = [Unit(f"{prefix}B", 1000**power, 2 * 1000**power) for power, prefix in en
 ENERGY = [Unit(f"{prefix}J", 1000**power, 2 * 1000**power) for power, prefix in enumerate(["", "k", "M", "G"])]
 
 
+def amount(value: float, units: list[Unit]) -> str:
+    """One value with its unit, to three digits or as a whole number."""
+    unit = unit_for([abs(value)], units)
+    return f"{value / unit.size:{'.0f' if abs(value) >= 100 * unit.size else '.3g'}} {unit.name}"
+
+
 def unit_for(values: Iterable[float], units: list[Unit]) -> Unit:
     largest = max(filter(math.isfinite, values), default=0) or 1
     return next((unit for unit in reversed(units) if largest >= unit.used_from), units[0])

@@ -10,10 +10,15 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined, select_autoes
 
 from simfl.errors import InputError
 from simfl.files import check_folder_destination, write_json, write_text
-from simfl.report.escaping import csv_text, latex, markdown
+from simfl.report.answer import answer
+from simfl.report.escaping import breakable_latex, csv_text, latex, markdown
+from simfl.report.overview import overview
+from simfl.report.paper import paper_table
 from simfl.report.samples import TRACE_FILE, sample_runs, trace_note, trace_text
 from simfl.report.sheets import summary_sheets, trust_sheet
+from simfl.report.view import Display, View
 from simfl.results.folder import SCENARIO_FILE, is_result_folder, locked
+from simfl.results.gains import WHOLE_FLEET
 from simfl.results.reading import Results, compare_results, load_results
 from simfl.results.settings import setting_name
 
@@ -22,15 +27,25 @@ if TYPE_CHECKING:
 
 MANIFEST_FILE = "report.json"
 """The files that the last report wrote. No others are ever deleted."""
-_DOCUMENTS = ["summary.md", "summary.tex", "report.html"]
+_DOCUMENTS = ["summary.md", "summary.tex", "report.html", "tables/details.tex"]
+_SUBFOLDERS = ("figures", "tables")
+_AT_THE_TOP = {
+    *("time_to_target", "time_to_accuracy", "accuracy_by_bytes", "accuracy_by_energy", "accuracy_matrix", "forgetting"),
+    *("staleness_by_device", "timeline", "time_split", "frozen_layers", "requests", "label_split"),
+}
+"""The figures of simfl 0.1, whose paths scripts rely on. All others lie in figures/."""
 
 
 def write_report(
-    folder: Path, target: float | None = None, baseline: str | None = None, metric: str | None = None
+    folder: Path,
+    target: float | None = None,
+    baseline: str | None = None,
+    metric: str | None = None,
+    display: Display | None = None,
 ) -> Results:
     """The caller holds the folder's lock."""
     results = load_results(folder, target, baseline, metric)
-    _write(results)
+    _write(View(results, display))
     return results
 
 
@@ -40,33 +55,39 @@ def write_comparison(
     target: float | None = None,
     baseline: str | None = None,
     metric: str | None = None,
+    display: Display | None = None,
 ) -> Results:
     """Report on several folders as one, into `out`. They are only read; this takes the lock of `out`."""
     check_folder_destination(out)
     if is_result_folder(out) or ((out / SCENARIO_FILE).exists() and is_result_folder(out / "../..")):
         raise InputError(f"{out} holds results, and a comparison would replace their files. Use another -o.")
     results = compare_results(folders, out, target, baseline, metric)
+    view = View(results, display)
     with locked(out):
-        _write(results, is_guest=True)
+        _write(view, is_guest=True)
     return results
 
 
-def _write(results: Results, is_guest: bool = False) -> None:
+def _write(view: View, is_guest: bool = False) -> None:
     # Imported late: matplotlib takes half a second, which a wrong scenario need not wait for.
     from simfl.report.figures import all_charts
     from simfl.report.figures.chart import save
 
-    folder, samples, charts = results.folder, sample_runs(results), all_charts(results)
+    results, folder, samples = view.results, view.results.folder, sample_runs(view)
+    charts = {chart.name if chart.name in _AT_THE_TOP else f"figures/{chart.name}": chart for chart in all_charts(view)}
     tables = {"runs": results.runs, "summary": results.summary, "devices": results.devices}
-    tables |= {"shut_out": results.shut_out, "groups": results.groups} | {chart.name: chart.table for chart in charts}
-    texts = {f"{name}.csv": csv_text(table) for name, table in tables.items()}
+    tables |= {"shut_out": results.shut_out, "groups": results.groups}
+    if len(gains := results.sensitivity):
+        tables["sensitivity"] = gains[gains["group"] != WHOLE_FLEET]
+    tables |= {stem: chart.table for stem, chart in charts.items()}
+    texts = {f"{stem}.csv": csv_text(table) for stem, table in tables.items()}
     texts |= {TRACE_FILE: trace_text(samples)} if samples else {}
-    images = [f"{chart.name}.{suffix}" for chart in charts for suffix in ("png", "pdf")]
+    images = [f"{stem}.{suffix}" for stem in charts for suffix in ("png", "pdf")]
     _claim(folder, [*texts, *images, *_DOCUMENTS], is_guest)
     for name, text in texts.items():
         write_text(folder / name, text)
-    pictures = [(chart, save(chart, folder)) for chart in charts]
-    for name, text in _documents(results, pictures, trace_note(samples)).items():
+    pictures = [(stem, chart, b64encode(save(chart, folder / stem)).decode()) for stem, chart in charts.items()]
+    for name, text in _documents(view, pictures, trace_note(samples)).items():
         write_text(folder / name, text)
 
 
@@ -76,16 +97,21 @@ def _claim(folder: Path, names: list[str], is_guest: bool) -> None:
         earlier = set(json.loads((folder / MANIFEST_FILE).read_bytes())["simfl_files"]) | {MANIFEST_FILE}
     except (OSError, ValueError, KeyError, TypeError):
         earlier = set()
-    present = {path.name for path in folder.iterdir() if path.is_file()}
+    places = [folder, *(folder / name for name in _SUBFOLDERS)]
+    for place in places:
+        check_folder_destination(place)
+    present = {path.relative_to(folder).as_posix() for place in places for path in place.glob("*") if path.is_file()}
     if is_guest and (clashes := sorted(present.intersection([*names, MANIFEST_FILE]) - earlier)):
         raise InputError(f"{folder} holds a {clashes[0]} that no comparison wrote. Use another -o.")
     for name in (present & earlier).difference([*names, MANIFEST_FILE]):
         (folder / name).unlink()
+    for place in {(folder / name).parent for name in names}:
+        place.mkdir(exist_ok=True)
     write_json(folder / MANIFEST_FILE, {"simfl_files": names})
 
 
-def _documents(results: Results, pictures: Sequence[tuple["Chart", bytes]], trace: str) -> dict[str, str]:
-    """The text of each document, from the templates beside this file. `pictures` pairs each chart with its PNG."""
+def _documents(view: View, pictures: Sequence[tuple[str, "Chart", str]], trace: str) -> dict[str, str]:
+    """The text of each document, from the templates beside this file. A picture is a chart's path, it and its PNG."""
     environment = Environment(
         loader=FileSystemLoader(Path(__file__).parent),
         autoescape=select_autoescape(["html.jinja"]),
@@ -94,17 +120,19 @@ def _documents(results: Results, pictures: Sequence[tuple["Chart", bytes]], trac
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    environment.filters |= {"markdown": markdown, "latex": latex}
+    environment.filters |= {"markdown": markdown, "latex": latex, "breakable_latex": breakable_latex}
     values = {
-        "results": results,
-        "sheets": summary_sheets(results),
-        "paper_sheets": summary_sheets(results, for_paper=True),
-        "pictures": [(chart, b64encode(png).decode()) for chart, png in pictures],
+        "results": (results := view.results),
+        "overview": overview(view),
+        "answer": answer(view),
+        "table": paper_table(view),
+        "sheets": summary_sheets(view),
+        "pictures": pictures,
         "troubles": [*_trouble_rows(results)],
         "trust": trust_sheet(results),
         "trace_note": trace,
     }
-    return {name: environment.get_template(f"{name}.jinja").render(values) for name in _DOCUMENTS}
+    return {name: environment.get_template(f"{Path(name).name}.jinja").render(values) for name in _DOCUMENTS}
 
 
 def _trouble_rows(results: Results) -> Iterator[list[object]]:

@@ -12,12 +12,12 @@ from pathlib import Path
 from typing import Any, Literal, Self
 
 from filelock import FileLock, Timeout
-from pydantic import TypeAdapter
+from pydantic import TypeAdapter, ValidationError
 
 from simfl.charts import PartChart
 from simfl.errors import InputError
 from simfl.files import check_folder_destination, write_json
-from simfl.scenario.metrics import Better
+from simfl.scenario.metrics import VALIDATION, Better
 
 FORMAT_VERSION = 2
 
@@ -35,6 +35,7 @@ TASKS_FILE = "tasks.csv"
 INPUTS_FILE = "inputs.json"
 CHARTS_FILE = "charts.json"
 ADAPTER_FOLDER = "adapter"
+GAINS_FILE = "gains.json"
 HOST_FILE = "host.json"
 OUTCOME_FILE = "run.json"
 """Written last, so a run folder without it is unfinished."""
@@ -81,14 +82,12 @@ class RunEntry:
     algorithm: str
     """The label."""
     point: dict[str, Any]
-    """The value of each swept key."""
+    """Its variant, and the value of each swept key that reaches it."""
     seed: int
     target: float | None
     path: str
     evidence: dict[str, str]
     """What the step times of each of its boards rest on."""
-    overridden: list[str] = field(default_factory=list)
-    """The swept keys of `server` that its algorithm sets for itself."""
     metric: str | None = None
     """That of the target. None is the usual one: the accuracy, or a regression's MAE."""
     own_metrics: dict[str, Better] = field(default_factory=dict)
@@ -100,9 +99,11 @@ class Index:
 
     kind: Kind
     runs: list[RunEntry]
-    baseline: str | None = None
-    """The label that speed-ups are measured against."""
+    baseline: str | dict[str, str] | None = None
+    """What speed-ups are measured against: a label, or the values of some columns."""
     numerics_revision: int = 1
+    variants: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """The dotted keys that each changes."""
 
     def write(self, folder: Path) -> None:
         write_json(folder / INDEX_FILE, {"format_version": FORMAT_VERSION} | _sealed(asdict(self)))
@@ -196,7 +197,8 @@ def read_outcome(run_folder: Path) -> dict[str, Any] | None:
                 raise DamagedRun(run_folder, f"{name} is missing")
         elif name in checksums and _file_checksum(path) != checksums[name]:
             raise DamagedRun(run_folder, f"{name} was cut or changed")
-    read_charts(run_folder)  # It carries its own checksum.
+    read_charts(run_folder)  # These two carry their own checksums.
+    read_gains(run_folder)
     return outcome
 
 
@@ -224,14 +226,15 @@ def numerics_revision(run_folder: Path) -> int:
     return 1
 
 
-def why_diverged(run_folder: Path, outcome: dict[str, Any]) -> str:
+def why_diverged(run_folder: Path, outcome: dict[str, Any], on_validation: bool = False) -> str:
     """The signs of divergence in words, or "" if there are none. docs/reports.md gives the rule."""
-    losses = [float(loss or math.nan) for loss in _column(run_folder / CURVE_FILE, "loss")]
+    name, column = ("validation loss", f"{VALIDATION}loss") if on_validation else ("test loss", "loss")
+    losses = [float(loss or math.nan) for loss in _column(run_folder / CURVE_FILE, column)]
     signs = []
     if any(map(math.isnan, losses)):
-        signs.append("the test loss became NaN")
+        signs.append(f"the {name} became NaN")
     elif losses and max(losses) > EXPLOSION_FACTOR * max(losses[0], _LEAST_FIRST_LOSS) and losses[-1] >= losses[0]:
-        signs.append(f"the test loss rose from {losses[0]:.3g} to {max(losses):.3g}")
+        signs.append(f"the {name} rose from {losses[0]:.3g} to {max(losses):.3g}")
     failures = _column(run_folder / UPDATES_FILE, "failure") if outcome.get("failed") else []
     if count := failures.count("non-finite upload"):
         signs.append(f"{count} of the uploads were not finite")
@@ -252,13 +255,29 @@ def write_charts(run_folder: Path, charts: Sequence[PartChart]) -> None:
 
 
 def read_charts(run_folder: Path) -> list[PartChart]:
-    path = run_folder / CHARTS_FILE
-    if not path.exists():
-        return []
+    try:
+        return TypeAdapter(list[PartChart]).validate_python(_read_sealed(run_folder, CHARTS_FILE).get("charts", []))
+    except ValidationError:
+        raise DamagedRun(run_folder, f"{CHARTS_FILE} was cut or changed") from None
+
+
+def write_gains(run_folder: Path, gains: list[dict[str, Any]]) -> None:
+    write_json(run_folder / GAINS_FILE, _sealed({"gains": gains}))
+
+
+def read_gains(run_folder: Path) -> list[dict[str, Any]]:
+    """What a plan would gain from each resource being twice as fast, if that has been worked out."""
+    return list(_read_sealed(run_folder, GAINS_FILE).get("gains", []))
+
+
+def _read_sealed(run_folder: Path, name: str) -> dict[str, Any]:
+    """A file that a run may lack."""
+    if not (path := run_folder / name).exists():
+        return {}
     with suppress(ValueError):
         if isinstance(content := json.loads(path.read_bytes()), dict) and _is_intact(content):
-            return TypeAdapter(list[PartChart]).validate_python(content["charts"])
-    raise DamagedRun(run_folder, f"{CHARTS_FILE} was cut or changed")
+            return content
+    raise DamagedRun(run_folder, f"{name} was cut or changed")
 
 
 def _file_checksum(path: Path) -> str:

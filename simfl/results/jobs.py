@@ -141,17 +141,6 @@ def staleness_columns(runs: Iterable[JobStatistics]) -> dict[str, float]:
     }
 
 
-def spent_by(jobs: pd.DataFrame, times_s: "pd.Series[float]") -> dict[str, Any]:
-    """The bytes and energy of the jobs that had ended by each time. Energy is NaN unless every job's is known."""
-    jobs = jobs.sort_values("end_s", kind="stable")
-    ended = np.searchsorted(jobs["end_s"].to_numpy(), times_s.to_numpy(), side="right")
-    size_bytes, energy_j = jobs["bytes_down"] + jobs["bytes_up"], jobs["energy_j"]
-    return {
-        "bytes": np.cumsum([0, *size_bytes.tolist()])[ended],
-        "energy_j": math.nan if energy_j.hasnans else np.cumsum([0.0, *energy_j.tolist()])[ended],
-    }
-
-
 def quantile_of_counts(counts: "pd.Series[Any]", share: float) -> float:
     """The least value of the index that has at least `share` of the counts at or below it."""
     running = counts.sort_index().cumsum()

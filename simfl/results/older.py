@@ -124,7 +124,12 @@ def _index_from_tables(folder: Path) -> Index | None:
             return None
         labels = {written: entry.algorithm for written, entry in zip(runs["algorithm"], entries, strict=True)}
         first = folder / entries[0].path
-        return Index(_kind(first), entries, labels[summary["baseline"][0]], files.numerics_revision(first))
+        return Index(
+            _kind(first),
+            entries,
+            labels.get(baseline := summary["baseline"][0], baseline),
+            files.numerics_revision(first),
+        )
     except (OSError, ValueError, KeyError):
         return None
 

@@ -11,15 +11,19 @@ from typing import Any
 
 import pandas as pd
 
-from simfl.errors import InputError, unknown_name
+from simfl.errors import InputError
 from simfl.results.classes import read_classes
+from simfl.results.costs import COSTS, total_costs
 from simfl.results.folder import CLASSES_FILE, CLIENTS_FILE, CURVE_FILE, TASKS_FILE, UPDATES_FILE, Index, RunEntry
+from simfl.results.gains import gains_table
 from simfl.results.jobs import job_columns
-from simfl.results.records import RunRecord, crossing_s, read_records
-from simfl.results.settings import NOT_SWEPT, cell, setting_name
+from simfl.results.records import RunRecord, crossing_s, metric_of, read_records
+from simfl.results.settings import NOT_SWEPT, Choice, cell, choice_name, choose
 from simfl.results.summary import ENDING, TOTALS, summarise
-from simfl.scenario.metrics import Metric, main_metric, metric_named
-from simfl.scenario.schema import SUSTAINED_EVALUATIONS
+from simfl.scenario.metrics import Metric, metric_named
+from simfl.scenario.schema import SUSTAINED_EVALUATIONS, VARIANT
+
+Baseline = str | Mapping[str, Any]
 
 _STEP_TIMES = ["step_s", "step_low_s", "step_high_s"]
 _CLOCK = ["device", "software", "loading", "batch_size", *_STEP_TIMES, "caveats", "drawn_factor"]
@@ -36,15 +40,20 @@ class Results:
     devices: pd.DataFrame
     """Each profiled board of the fleets, and the evidence for its step times."""
     is_plan: bool
-    baseline: str
+    baseline_choice: Choice
     records: dict[str, RunRecord] = field(repr=False)
     """By the `path` of runs.csv."""
     metrics: dict[str, Metric] = field(repr=False)
     """Those that have a column final_NAME, by name."""
     metric: Metric = field(repr=False)
     """That of the first run's target, which the figures show."""
-    overridden: dict[str, list[str]] = field(default_factory=dict, repr=False)
-    """By label, the swept keys that do not reach an algorithm because it sets them itself."""
+    variants: dict[str, dict[str, Any]] = field(repr=False)
+    """The dotted keys that each changes."""
+
+    @property
+    def baseline(self) -> str:
+        """What speed-ups are measured against: a label, or text such as "variant=today"."""
+        return choice_name(self.baseline_choice)
 
     @property
     def setting_keys(self) -> list[str]:
@@ -78,11 +87,19 @@ class Results:
 
     @cached_property
     def groups(self) -> pd.DataFrame:
-        """Each group of each run: its shares of the data and of the weight, its jobs, and its final scores."""
+        """Each group of each run: its shares of the data and of the weight, its jobs, final scores and costs."""
         keys = [*self.setting_keys, "seed"]
-        runs = [({key: run[key] for key in keys}, record.jobs) for run, record in self.each_run() if record.jobs]
-        rows = [run | group for run, jobs in runs for group in jobs.groups]
+        rows = [
+            {key: run[key] for key in keys} | group | record.costs.get(group["group"], dict.fromkeys(COSTS, math.nan))
+            for run, record in self.each_run()
+            for group in (record.jobs.groups if record.jobs else ())
+        ]
         return pd.DataFrame(rows) if rows else pd.DataFrame(columns=[*keys, "group", "device"])
+
+    @cached_property
+    def sensitivity(self) -> pd.DataFrame:
+        """What each setting of a plan would gain if a resource were twice as fast. Empty unless that was asked for."""
+        return gains_table(self.each_run(), self.setting_keys)
 
     @property
     def shut_out(self) -> pd.DataFrame:
@@ -104,10 +121,6 @@ class Results:
         """Each row of `runs`, with what its files hold."""
         return [(run, self.records[run["path"]]) for run in self.runs.to_dict("records")]
 
-    def run_name(self, run: Mapping[Any, Any]) -> str:
-        """What figures call a row of `runs`."""
-        return f"{setting_name(run, self.swept_keys)}, seed {run['seed']}"
-
     def _stack(self, file_name: str, read: Callable[[Path], pd.DataFrame] = pd.read_csv) -> pd.DataFrame:
         tables = [
             read(path).assign(**{key: run[key] for key in [*self.setting_keys, "seed"]})
@@ -120,12 +133,13 @@ class Results:
 
 
 def load_results(
-    folder: Path, target: float | None = None, baseline: str | None = None, metric: str | None = None
+    folder: Path, target: float | None = None, baseline: Baseline | None = None, metric: str | None = None
 ) -> Results:
     """Read a folder. `metric`, `target` and `baseline` take the place of the scenario's."""
     index = Index.read(folder)
     entries = [_aimed_at(entry, metric, target) for entry in index.runs]
-    return _tabulate(folder, entries, index.kind == "plan", index.baseline if baseline is None else baseline)
+    baseline = index.baseline if baseline is None else baseline
+    return _tabulate(folder, entries, index.kind == "plan", baseline, index.variants)
 
 
 def _aimed_at(entry: RunEntry, metric: str | None, target: float | None) -> RunEntry:
@@ -137,21 +151,17 @@ def _aimed_at(entry: RunEntry, metric: str | None, target: float | None) -> RunE
     )
 
 
-def _metric_of(entry: RunEntry, record: RunRecord) -> Metric:
-    metric = metric_named(entry.metric, entry.own_metrics) if entry.metric else main_metric(record.final_scores)
-    if entry.target is not None:
-        metric.check_target(entry.target)
-    return metric
-
-
-def _tabulate(folder: Path, entries: Sequence[RunEntry], is_plan: bool, baseline: str | None) -> Results:
+def _tabulate(
+    folder: Path,
+    entries: Sequence[RunEntry],
+    is_plan: bool,
+    baseline: Baseline | None,
+    variants: dict[str, dict[str, Any]],
+) -> Results:
     """The tables of some runs, whose paths are relative to `folder`."""
-    labels = list(dict.fromkeys(entry.algorithm for entry in entries))
-    baseline = labels[0] if baseline is None else baseline
-    if baseline not in labels:
-        raise InputError(unknown_name("baseline", baseline, labels))
-    swept_keys = list(dict.fromkeys(key for entry in entries for key in entry.point))
-    records = read_records(folder, {entry.path: entry.metric for entry in entries})
+    swept_keys = sorted(dict.fromkeys(key for entry in entries for key in entry.point), key=lambda key: key != VARIANT)
+    choice = _baseline_choice(entries, baseline)
+    records = read_records(folder, entries)
     first_with: dict[object, str] = {}
     rows = []
     for entry in entries:
@@ -166,8 +176,7 @@ def _tabulate(folder: Path, entries: Sequence[RunEntry], is_plan: bool, baseline
     metrics = {
         name: metric_named(name, entry.own_metrics) for entry in entries for name in records[entry.path].final_scores
     }
-    summary = summarise(runs, records, swept_keys, baseline, metrics.values())
-    overridden = {entry.algorithm: entry.overridden for entry in entries if entry.overridden}
+    summary = summarise(runs, records, swept_keys, choice, metrics.values())
     first = next((entry for entry in entries if records[entry.path].final_scores), entries[0])
     return Results(
         folder=folder,
@@ -176,19 +185,28 @@ def _tabulate(folder: Path, entries: Sequence[RunEntry], is_plan: bool, baseline
         swept_keys=swept_keys,
         devices=devices,
         is_plan=is_plan,
-        baseline=baseline,
+        baseline_choice=choice,
         records=records,
         metrics=metrics,
-        metric=_metric_of(first, records[first.path]),
-        overridden=overridden,
+        metric=metric_of(first, records[first.path].final_scores),
+        variants=variants,
     )
+
+
+def _baseline_choice(entries: Sequence[RunEntry], written: Baseline | None) -> Choice:
+    """By default it is the first algorithm, or the first variant of the only algorithm."""
+    settings = [{"algorithm": each.algorithm} | {key: cell(each.point[key]) for key in each.point} for each in entries]
+    if written is not None:
+        return choose(written, settings, "baseline")
+    key = VARIANT if VARIANT in settings[0] and len({entry.algorithm for entry in entries}) == 1 else "algorithm"
+    return {key: settings[0][key]}
 
 
 def _run_row(entry: RunEntry, record: RunRecord, swept_keys: list[str], identical_to: str) -> dict[str, Any]:
     outcome, curve, target = record.outcome, record.curve, entry.target
     first_s = sustained_s = math.nan
     if curve is not None and target is not None:
-        metric = _metric_of(entry, record)
+        metric = metric_of(entry, record.final_scores)
         first_s, sustained_s = (crossing_s(curve, metric, target, count) for count in (1, SUSTAINED_EVALUATIONS))
     return {
         "algorithm": entry.algorithm,
@@ -215,15 +233,16 @@ def _last_columns(entry: RunEntry, record: RunRecord) -> dict[str, Any]:
         "offline_time_share": record.jobs.offline_time_share if record.jobs else math.nan,
         "diverged": bool(record.divergence),
         "kernel_path": record.outcome.get("kernel_path") or "",
-        "metric": entry.metric or (_metric_of(entry, record).name if record.final_scores else ""),
+        "metric": entry.metric or (metric_of(entry, record.final_scores).name if record.final_scores else ""),
         "shut_out_groups": "; ".join(record.jobs.shut_out_groups if record.jobs else []),
         **{f"final_{name}": score for name, score in record.final_scores.items() if name != "accuracy"},
         **({"worst_class": classes.worst, "lost_classes": "; ".join(classes.lost)} if classes else {}),
+        **total_costs(record.costs.values()),
     }
 
 
 def compare_results(
-    folders: Sequence[Path], out: Path, target: float | None, baseline: str | None, metric: str | None = None
+    folders: Sequence[Path], out: Path, target: float | None, baseline: Baseline | None, metric: str | None = None
 ) -> Results:
     """Paths become relative to `out`. A label that folders share becomes "FOLDER: LABEL"."""
     indexes = {folder.resolve(): Index.read(folder) for folder in folders}
@@ -234,13 +253,17 @@ def compare_results(
     parent = os.path.commonpath([folder.parent for folder in indexes])
     uses = Counter(label for index in indexes.values() for label in {entry.algorithm for entry in index.runs})
     baseline = next(iter(indexes.values())).baseline if baseline is None else baseline
-    entries = []
+    entries, first_labels = [], dict[str, str]()
     for folder, index in indexes.items():
         name = folder.relative_to(parent).as_posix()
         for entry in index.runs:
             label = f"{name}: {entry.algorithm}" if uses[entry.algorithm] > 1 else entry.algorithm
-            if entry.algorithm == baseline:  # A shared label means the first folder's.
-                baseline = label
+            first_labels.setdefault(entry.algorithm, label)
             path = Path(os.path.relpath(folder / entry.path, out.resolve())).as_posix()
             entries.append(replace(_aimed_at(entry, metric, target), algorithm=label, path=path))
-    return _tabulate(out, entries, all(index.kind == "plan" for index in indexes.values()), baseline)
+    if isinstance(baseline, str):  # A shared label means the first folder's.
+        baseline = first_labels.get(baseline, baseline)
+    elif baseline and (own := baseline.get("algorithm")) in first_labels:
+        baseline = {**baseline, "algorithm": first_labels[own]}
+    variants = {name: keys for index in indexes.values() for name, keys in index.variants.items()}
+    return _tabulate(out, entries, all(index.kind == "plan" for index in indexes.values()), baseline, variants)

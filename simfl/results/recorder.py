@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from simfl.data.client_data import DataSource
 from simfl.data.dataset import Dataset
 from simfl.engine.events import JOB_COLUMNS, Evaluation, JobRecord, Observer, TaskScore
-from simfl.files import replacing, write_text
+from simfl.files import growing, replacing, write_text
 from simfl.reading.delimited import spreadsheet
 from simfl.results import folder as files
 from simfl.scenario.metrics import BY_CLASS, main_metric
@@ -103,15 +103,23 @@ class Recorder(Observer):
 
 @contextmanager
 def recording(run_folder: Path, columns: Columns, client_count: int, tables: Collection[str]) -> Iterator[Recorder]:
-    """Write updates.csv and the other `tables`. They get their names only if the block ends without an error."""
+    """Write updates.csv and the other `tables`.
+
+    curve.csv grows row by row, for whoever follows the run. The others appear only if the block ends without an error.
+    """
     with ExitStack() as stack:
         writers = {}
         for name in [*tables, files.UPDATES_FILE]:
-            scratch = stack.enter_context(replacing(run_folder / name))
-            file = stack.enter_context(scratch.open("w", encoding="utf-8", newline=""))
+            file = stack.enter_context((growing if name == files.CURVE_FILE else _appearing_whole)(run_folder / name))
             writers[name] = csv.DictWriter(file, columns.by_table()[name], lineterminator="\n", extrasaction="ignore")
             writers[name].writeheader()
         yield Recorder(writers, columns, client_count)
+
+
+@contextmanager
+def _appearing_whole(path: Path) -> Iterator[TextIO]:
+    with replacing(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
+        yield file
 
 
 def record_fleet(

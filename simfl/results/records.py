@@ -1,7 +1,7 @@
 """One run's files, read once and boiled down to its measures, so that a large study fits in memory."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
@@ -13,9 +13,10 @@ from simfl.errors import InputError, describe
 from simfl.files import content_digest
 from simfl.results import folder as files
 from simfl.results.classes import FinalClasses, class_metrics, read_classes
-from simfl.results.jobs import JobStatistics, read_jobs, spent_by
+from simfl.results.costs import costs_by_group, spent_by
+from simfl.results.jobs import JobStatistics, read_jobs
 from simfl.results.older import check_totals, undeclared_charts
-from simfl.scenario.metrics import Metric, find_metric
+from simfl.scenario.metrics import Metric, find_metric, main_metric, metric_named
 
 MODES = ("known", "unknown")
 MEASURES = [f"{measure}_{mode}" for measure in ("final_mean", "forgetting") for mode in MODES]
@@ -40,6 +41,14 @@ def crossing_s(curve: pd.DataFrame, metric: Metric, target: float, in_a_row: int
     return float(curve["time_s"].shift(in_a_row - 1)[has_held].min())
 
 
+def metric_of(entry: files.RunEntry, names: Collection[str]) -> Metric:
+    """What a run that has these metrics aims at."""
+    metric = metric_named(entry.metric, entry.own_metrics) if entry.metric else main_metric(names)
+    if entry.target is not None:
+        metric.check_target(entry.target)
+    return metric
+
+
 @dataclass(frozen=True, eq=False)
 class RunRecord:
     outcome: dict[str, Any]
@@ -58,10 +67,14 @@ class RunRecord:
     final_scores: dict[str, float] = field(default_factory=dict)
     """Each metric of the curve at the last evaluation."""
     classes: FinalClasses | None = None
+    costs: dict[str, dict[str, float]] = field(default_factory=dict)
+    """By group, what had been spent when the target was first met. Empty if it never was."""
+    gains: list[dict[str, Any]] = field(default_factory=list)
+    """Of a plan's sensitivity."""
 
     @classmethod
-    def read(cls, run_folder: Path, metric: str | None = None) -> Self:
-        """If the run has a curve, `metric` is among its columns, even if it is one by class."""
+    def read(cls, run_folder: Path, entry: files.RunEntry) -> Self:
+        """If the run has a curve, the entry's metric is among its columns, even if it is one by class."""
         outcome = files.read_outcome(run_folder) or {"status": "unfinished"}
         if outcome["status"] in ("failed", "unfinished"):
             return cls(outcome)
@@ -71,10 +84,14 @@ class RunRecord:
             jobs, curve, final_scores = read_jobs(run_folder / files.UPDATES_FILE, outcome), None, {}
             classes = read_classes(run_folder) if (run_folder / files.CLASSES_FILE).exists() else None
             if (run_folder / files.CURVE_FILE).exists():
-                curve = _read_curve(run_folder, classes, metric)
+                curve = _read_curve(run_folder, classes, entry.metric)
                 final_scores = {name: float(curve[name].iloc[-1]) for name in curve.columns if name != "time_s"}
-                curve = curve.assign(**spent_by(jobs, curve["time_s"]))
-            statistics = JobStatistics.of(jobs, outcome)
+                spent = spent_by(jobs, curve["time_s"].to_numpy())
+                curve = curve.assign(bytes=spent["bytes_down"] + spent["bytes_up"], energy_j=spent["energy_j"])
+            statistics, costs = JobStatistics.of(jobs, outcome), {}
+            if curve is not None and entry.target is not None:
+                reached_s = crossing_s(curve, metric_of(entry, final_scores), entry.target)
+                costs = costs_by_group(jobs, [group["group"] for group in statistics.groups], reached_s)
             tasks_file = run_folder / files.TASKS_FILE
             continual = continual_measures(pd.read_csv(tasks_file), outcome) if "tasks" in outcome else {}
             divergence = files.why_diverged(run_folder, outcome)
@@ -93,6 +110,8 @@ class RunRecord:
             charts=files.read_charts(run_folder) or undeclared_charts(outcome),
             final_scores=final_scores,
             classes=None if classes is None else FinalClasses.of(classes, run_folder, outcome),
+            costs=costs,
+            gains=files.read_gains(run_folder),
         )
 
 
@@ -110,16 +129,13 @@ def _read_curve(run_folder: Path, classes: pd.DataFrame | None, metric: str | No
     return curve.assign(**{metric: classes.loc[classes["name"] == name, column].to_numpy()})
 
 
-def read_records(folder: Path, metrics: Mapping[str, str | None]) -> dict[str, RunRecord]:
-    """By their paths from `folder`, for each of which `metrics` names any that is needed.
-
-    All damaged runs are refused at once, so that one repair is enough.
-    """
+def read_records(folder: Path, entries: Sequence[files.RunEntry]) -> dict[str, RunRecord]:
+    """By their paths from `folder`. All damaged runs are refused at once, so that one repair is enough."""
     records, damaged = {}, []
-    for path, metric in metrics.items():
+    for entry in entries:
         try:
             # Resolved, because the paths of a comparison climb out of a folder that may not exist yet.
-            records[path] = RunRecord.read((folder / path).resolve(), metric)
+            records[entry.path] = RunRecord.read((folder / entry.path).resolve(), entry)
         except files.DamagedRun as damage:
             damaged.append(damage)
     if not damaged:

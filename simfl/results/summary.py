@@ -9,10 +9,11 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
+from simfl.results.costs import COSTS
 from simfl.results.folder import OUTCOMES
 from simfl.results.jobs import staleness_columns
 from simfl.results.records import MEASURES, RunRecord
-from simfl.results.settings import NOT_SWEPT, setting_name
+from simfl.results.settings import NOT_SWEPT, Choice, choice_name, is_chosen, setting_name
 from simfl.scenario.metrics import Metric
 
 _ENERGIES = ["energy_j", "radio_energy_j", "fleet_energy_j"]
@@ -25,17 +26,19 @@ _Runs = list[dict[Any, Any]]
 
 
 def summarise(
-    runs: pd.DataFrame, records: Mapping[str, RunRecord], keys: list[str], baseline: str, metrics: Collection[Metric]
+    runs: pd.DataFrame, records: Mapping[str, RunRecord], keys: list[str], baseline: Choice, metrics: Collection[Metric]
 ) -> pd.DataFrame:
     runs = runs.assign(was_evaluated=[records[path].curve is not None for path in runs["path"]])
     settings: list[_Runs] = [rows.to_dict("records") for _, rows in runs.groupby(["algorithm", *keys], sort=False)]
-    baselines = [setting for setting in settings if setting[0]["algorithm"] == baseline]
+    baselines = [setting for setting in settings if is_chosen(setting[0], baseline)]
+    free_keys = [key for key in ["algorithm", *keys] if key not in baseline]
     continual = [name for name in MEASURES if name in runs]
     first_with: dict[frozenset[str], str] = {}
     rows = []
     for setting in settings:
         name = setting_name(setting[0], keys)
         twin = first_with.setdefault(frozenset(run["identical_to"] or run["path"] for run in setting), name)
+        rival = _rival(setting, baselines, free_keys)
         rows.append(
             {key: setting[0][key] for key in ["algorithm", *keys, "target"]}
             | {"seeds": len(setting), "reached": _count_known(setting, "time_to_target_s")}
@@ -44,8 +47,8 @@ def summarise(
             | _with_interval(setting, "final_accuracy")
             | {key: math.fsum(_numbers(setting, key)) / len(setting) for key in _MEANS}
             | _count_columns(setting)
-            | {"baseline": baseline}
-            | _paired_columns(setting, _rival(setting, baselines, keys))
+            | {"baseline": choice_name(baseline)}
+            | _paired_columns(setting, rival)
             | _job_columns([records[run["path"]] for run in setting])
             | {"identical_to": "" if twin == name else twin}
             | {"approximate": any(run["approximate"] for run in setting)}
@@ -53,6 +56,8 @@ def summarise(
             | {"offline_time_share": math.fsum(_numbers(setting, "offline_time_share")) / len(setting)}
             | {"diverged_runs": sum(run["diverged"] for run in setting)}
             | _score_columns(setting, [records[run["path"]] for run in setting], metrics)
+            | {key: math.fsum(_numbers(setting, key)) / len(setting) for key in COSTS}
+            | {"baseline_setting": setting_name(rival[0], keys) if rival else ""}
         )
     return pd.DataFrame(rows)
 
@@ -106,17 +111,25 @@ def _is_timed(runs: _Runs) -> bool:
 
 
 def _rival(runs: _Runs, baselines: list[_Runs], keys: list[str]) -> _Runs:
-    """The baseline's only setting, or else the one at these runs' sweep point. It must have the same target."""
+    """The baseline's only setting, or else the one that agrees with these runs in `keys`. It must have their target.
+
+    Where the baseline has a sweep of its own, its fastest setting counts, so that no speed-up is flattered.
+    """
     run = runs[0]
-    if len(baselines) > 1:
-        baselines = [
-            setting
-            for setting in baselines
-            if all(run[key] == setting[0][key] or NOT_SWEPT in (run[key], setting[0][key]) for key in keys)
-        ]
-    if len(baselines) != 1 or baselines[0][0]["target"] != run["target"]:
+    for key in keys if len(baselines) > 1 else ():
+        same = [each for each in baselines if each[0][key] == run[key]]
+        baselines = same or [each for each in baselines if NOT_SWEPT in (run[key], each[0][key])]
+    if not baselines:
         return []
-    return baselines[0] if _metric_name(runs) in ("", _metric_name(baselines[0])) else []
+    rival = min(baselines, key=lambda each: lateness(_numbers(each, "time_to_target_s")))
+    has_same_target = rival[0]["target"] == run["target"] or (pd.isna(rival[0]["target"]) and pd.isna(run["target"]))
+    return rival if has_same_target and _metric_name(runs) in ("", _metric_name(rival)) else []
+
+
+def lateness(times_s: Sequence[float]) -> tuple[float, float]:
+    """Puts settings in order: by the share of their seeds that never reached the target, then by the others' mean."""
+    reached_s = [each for each in times_s if not math.isnan(each)]
+    return 1 - len(reached_s) / len(times_s), math.fsum(reached_s) / max(len(reached_s), 1)
 
 
 def _paired_columns(runs: _Runs, rival: _Runs) -> dict[str, float]:

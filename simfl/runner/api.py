@@ -16,6 +16,7 @@ from simfl.models.seeding import seeded_globals
 from simfl.parts import Preset
 from simfl.results.folder import Kind
 from simfl.results.reading import Results
+from simfl.runner.following import Listener
 from simfl.runner.options import DEFAULT_CHECKPOINT_EVERY_S, DEFAULT_MEMORY_BUDGET, Options
 from simfl.runner.progress import Progress
 from simfl.runner.study import conduct
@@ -36,6 +37,8 @@ def run(
     checkpoint_every_s: float = DEFAULT_CHECKPOINT_EVERY_S,
     memory_budget: str = DEFAULT_MEMORY_BUDGET,
     cluster: str | None = None,
+    tensorboard: bool = False,
+    on_evaluation: Listener | None = None,
 ) -> Results:
     """Do what `simfl run` does, and return the tables.
 
@@ -43,8 +46,10 @@ def run(
     values. In either, a model, data or a part may be an object in place of a name. Wrong input raises
     `InputError`. If a run fails, `RunError` is raised after the others have ended and the report is written.
     """
-    options = Options(jobs, checkpoint_every_s, memory_budget, cluster)
-    return _conduct("run", scenario, out or default_folder(scenario), overrides or {}, options)
+    options = Options(jobs, checkpoint_every_s, memory_budget, cluster, tensorboard)
+    if not (on_evaluation is None or callable(on_evaluation)):
+        raise InputError(f"on_evaluation must be a function of one argument, not {type(on_evaluation).__name__}.")
+    return _conduct("run", scenario, out or default_folder(scenario), overrides or {}, options, on_evaluation)
 
 
 def plan(
@@ -56,17 +61,25 @@ def plan(
     checkpoint_every_s: float = DEFAULT_CHECKPOINT_EVERY_S,
     memory_budget: str = DEFAULT_MEMORY_BUDGET,
     cluster: str | None = None,
+    tensorboard: bool = False,
+    on_evaluation: Listener | None = None,
+    sensitivity: bool = False,
 ) -> Results:
     """Do what `simfl plan` does: play out the timelines without training. It takes all the arguments of `run`."""
-    options = Options(jobs, checkpoint_every_s, memory_budget, cluster)
+    options = Options(jobs, checkpoint_every_s, memory_budget, cluster, sensitivity=sensitivity)
     return _conduct("plan", scenario, out or default_folder(scenario, "-plan"), overrides or {}, options)
 
 
 def _conduct(
-    kind: Kind, scenario: ScenarioSource, out: str | PathLike[str], overrides: Mapping[str, Any], options: Options
+    kind: Kind,
+    scenario: ScenarioSource,
+    out: str | PathLike[str],
+    overrides: Mapping[str, Any],
+    options: Options,
+    on_evaluation: Listener | None = None,
 ) -> Results:
     check_folder_destination(folder := Path(out).expanduser())
-    results = conduct(kind, open_with_objects(scenario, overrides, folder), folder, options, _Warner())
+    results = conduct(kind, open_with_objects(scenario, overrides, folder), folder, options, _Warner(), on_evaluation)
     failed = results.runs[results.runs["status"] == "failed"]
     if len(failed):
         causes = (f"{results.folder / run['path']}: {run['cause']}" for _, run in failed.iterrows())

@@ -135,7 +135,8 @@ class Executor:
         tables = _score_tables(run)
         graph = JournalledGraph(self.pool, values, self.options.checkpoint_every_s, cautious)
         with isolated(run.algorithm, run.seed), _recording(run, experiment, folder, tables) as recorder:
-            relay = Relay(recorder, self.progress, Standing(run.title), run.scenario.stop, lambda: graph.is_replaying)
+            standing = Standing(run.title, run.scenario.target_metric)
+            relay = Relay(recorder, self.progress, standing, run.scenario.stop, lambda: graph.is_replaying)
             timeline = Timeline(run.scenario, run.algorithm, experiment, graph, relay)
             ending = timeline.run()
             graph.finish()
@@ -181,7 +182,7 @@ def isolated(algorithm: Algorithm, seed: int) -> Iterator[None]:
 
 def begin_folder(run: Run, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    for name in (files.OUTCOME_FILE, files.CHARTS_FILE, _ERROR_FILE):
+    for name in (files.OUTCOME_FILE, files.CHARTS_FILE, files.GAINS_FILE, _ERROR_FILE):
         (folder / name).unlink(missing_ok=True)
     settings = format_yaml(run.scenario.model_dump(mode="json"))
     write_text(folder / files.SCENARIO_FILE, f"{files.REVISION_COMMENT}{identity.NUMERICS_REVISION}\n{settings}")

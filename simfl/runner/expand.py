@@ -1,15 +1,14 @@
-"""From a scenario to its runs: every algorithm, sweep point and seed, checked before any work."""
+"""From a scenario to its runs: every algorithm, variant, sweep point and seed, checked before any work."""
 
 import itertools
 import json
-import math
 import re
-from collections.abc import Callable, Collection, Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
-from simfl import limits
 from simfl.algorithms import Quorum
 from simfl.data.client_data import divide
 from simfl.devices.profiles import Profile, load_profile
@@ -18,15 +17,17 @@ from simfl.engine.fleet import Experiment
 from simfl.errors import InputError
 from simfl.files import Inputs
 from simfl.parts.base import Algorithm, Freezer, ServerRule
+from simfl.reading.yaml import KeyPath
 from simfl.registry.resolving import resolve
 from simfl.registry.tailoring import Tailored, tailor
 from simfl.results.folder import RunEntry
+from simfl.results.settings import Choice, cell, choose
 from simfl.runner.identity import Identity, Lookups
 from simfl.scenario.document import Document
 from simfl.scenario.fleet import Group
-from simfl.scenario.opening import override
+from simfl.scenario.points import Change, Point, points
 from simfl.scenario.schema import Scenario
-from simfl.scenario.settings import plain_key, respelt, with_keys
+from simfl.scenario.settings import find_key, plain_key
 from simfl.training.cache import ProcessCache
 from simfl.training.models import ClientModels
 from simfl.training.own_metrics import MetricFunction
@@ -43,8 +44,10 @@ class Run:
     profiles: dict[str, Profile]
     traces: TraceLibrary
     point: dict[str, Any]
+    """Its variant, and the value of each swept key that reaches its algorithm."""
+    changes: list[Change]
+    """All that sets it apart from the scenario as it is written."""
     identity: Identity
-    baseline: str | None
     inputs: Inputs
     document: Document
     """Where the settings came from, for error messages."""
@@ -89,7 +92,6 @@ class Run:
         name = re.sub(r"[^a-z0-9]+", "-", short_name(self.scenario.algorithms[0].name).lower())
         path = f"{kind}s/{name[:40]}-seed{self.seed}-{self.identity.folder}"
         evidence: dict[str, str] = {profile.name: profile.evidence for profile in self.profiles.values()}
-        overridden = [key for key in self.point if _is_among(key, self.own_server_keys)]
         target = self.scenario.target
         return RunEntry(
             algorithm=self.label,
@@ -98,49 +100,95 @@ class Run:
             target=target.value if target else None,
             path=path,
             evidence=evidence,
-            overridden=overridden,
             metric=target.metric if target else None,
             own_metrics=self.scenario.own_metrics,
         )
 
 
 def expand(document: Document) -> list[Run]:
-    """The runs, ordered by algorithm, then sweep point, then seed."""
-    inputs, traces, load = Inputs(), TraceLibrary(), cache(load_profile)
-    close_sources()
-    lookups, runs = Lookups(inputs), []
-    for point, variant in _points(document):
-        shared = lookups.write_out(variant.validate(Scenario).with_defaults(), variant)
-        shared_profiles = _load_fleet(shared, variant, traces, load)
-        algorithms = []
-        for index, entry in enumerate(shared.algorithms):
-            keys = ("algorithms", str(index))
-            resolved = resolve(entry, shared.train, variant, keys)
-            algorithms.append(tailor(shared, variant, keys, resolved, lookups.write_out))
-        _check_sweep_matters(point, algorithms, document)
-        for index, own in enumerate(algorithms):
-            with variant.blame("algorithms", str(index)):
-                _check_parts_fit(own.scenario, own.resolved.algorithm)
-            profiles = _load_fleet(own.scenario, own.document, traces, load) if own.has_own_fleet else shared_profiles
-            code = lookups.code_key(own.scenario, own.resolved)
-            for seed in shared.seeds:
-                single = own.scenario.model_copy(update={"seeds": [seed]})
-                run = Run(
-                    scenario=single,
-                    algorithm=own.resolved.algorithm,
-                    profiles=profiles,
-                    traces=traces,
-                    point=point,
-                    identity=Identity.of(single, point, profiles, inputs, code),
-                    baseline=shared.baseline,
-                    inputs=inputs,
-                    document=replace(own.document, objects={}),
-                    own_server_keys=own.own_server_keys,
-                    has_own_fleet=own.has_own_fleet,
-                    warnings=[*own.resolved.warnings, *_clock_warnings(single)],
-                )
-                runs.append((index, run))
-    return [run for _, run in sorted(runs, key=lambda pair: pair[0])]
+    """The runs, ordered by algorithm, then variant, then sweep point, then seed."""
+    return Expander().runs(document)
+
+
+class Expander:
+    """Reads each file once, however many scenarios it expands."""
+
+    def __init__(self) -> None:
+        close_sources()
+        self._inputs, self._traces, self._load = Inputs(), TraceLibrary(), cache(load_profile)
+        self._lookups = Lookups(self._inputs)
+
+    def runs(self, document: Document) -> list[Run]:
+        settings: dict[tuple[int, str], list[Run]] = {}
+        reaches: defaultdict[KeyPath, bool] = defaultdict(bool)
+        for point in points(document):
+            shared = self._lookups.write_out(point.document.validate(Scenario).with_defaults(), point.document)
+            profiles = self._load_fleet(shared, point.document)
+            for index in point.algorithms:
+                keys = ("algorithms", str(index))
+                resolved = resolve(shared.algorithms[index], shared.train, point.document, keys)
+                own = tailor(shared, point.document, keys, resolved, self._lookups.write_out)
+                with point.document.blame(*keys):
+                    _check_parts_fit(own.scenario, own.resolved.algorithm)
+                idle = [each for each in point.changes if _is_overruled(each, point.changes, own)]
+                for change in point.changes:
+                    reaches[change.source] |= change not in idle or change.source[0] == "algorithms"
+                not_swept = {change.key for change in idle if change.source[0] == "sweep"}
+                values = {key: value for key, value in point.values.items() if key not in not_swept}
+                if (setting := (index, json.dumps(values))) not in settings:
+                    own_profiles = self._load_fleet(own.scenario, own.document) if own.has_own_fleet else profiles
+                    warnings = [*_section_warnings(point, document)]
+                    settings[setting] = self._seeds(own, replace(point, values=values), own_profiles, warnings)
+        for source in (source for source, has_reached in reaches.items() if not has_reached):
+            key = plain_key(source[-1]).removeprefix("train.")
+            verb = "Sweep" if source[0] == "sweep" else "Set"
+            raise document.error(source, f"every algorithm sets its own {key}. {verb} algorithms.LABEL.{key} instead.")
+        runs = [run for setting in sorted(settings, key=lambda setting: setting[0]) for run in settings[setting]]
+        baseline_of(document, runs)
+        return runs
+
+    def _seeds(self, own: Tailored, point: Point, profiles: dict[str, Profile], warnings: list[str]) -> list[Run]:
+        code = self._lookups.code_key(own.scenario, own.resolved)
+        singles = (own.scenario.model_copy(update={"seeds": [seed]}) for seed in own.scenario.seeds)
+        return [
+            Run(
+                scenario=single,
+                algorithm=own.resolved.algorithm,
+                profiles=profiles,
+                traces=self._traces,
+                point=point.values,
+                changes=point.changes,
+                identity=Identity.of(single, point.values, profiles, self._inputs, code),
+                inputs=self._inputs,
+                document=replace(own.document, objects={}),
+                own_server_keys=own.own_server_keys,
+                has_own_fleet=own.has_own_fleet,
+                warnings=[*own.resolved.warnings, *_clock_warnings(single), *warnings],
+            )
+            for single in singles
+        ]
+
+    def _load_fleet(self, scenario: Scenario, document: Document) -> dict[str, Profile]:
+        """Read the fleet's traces into the library, and return its profiles."""
+        profiles = {}
+        for index, group in enumerate(scenario.fleet):
+            self._traces.load(group, document, "fleet", str(index))
+            if name := group.device.name:
+                with document.blame("fleet", str(index), "device"):
+                    profiles[name] = profile = self._load(name)
+                    profile.prices(group.device.software)  # Now, so that a software that it lacks is blamed here.
+                    if any(other.name == profile.name and other != profile for other in profiles.values()):
+                        raise InputError(f"two profiles are named {profile.name!r}. Change 'name' in your file.")
+        return profiles
+
+
+def baseline_of(document: Document, runs: Sequence[Run]) -> Choice | None:
+    """The settings that the scenario measures speed-ups against, if it names any."""
+    if (written := document.content.get("baseline")) in (None, {}):
+        return None
+    with document.blame("baseline"):
+        settings = [{"algorithm": run.label} | {key: cell(value) for key, value in run.point.items()} for run in runs]
+        return choose(written, settings, "algorithm label")
 
 
 def runs_on_the_fleet(document: Document) -> list[Run]:
@@ -150,38 +198,27 @@ def runs_on_the_fleet(document: Document) -> list[Run]:
     raise document.error(("algorithms",), "none of these runs on the scenario's own fleet. Add one, such as fedavg.")
 
 
-def _load_fleet(
-    scenario: Scenario, document: Document, traces: TraceLibrary, load: Callable[[str], Profile]
-) -> dict[str, Profile]:
-    """Read the fleet's traces into the library, and return its profiles."""
-    profiles = {}
-    for index, group in enumerate(scenario.fleet):
-        traces.load(group, document, "fleet", str(index))
-        if name := group.device.name:
-            with document.blame("fleet", str(index), "device"):
-                profiles[name] = profile = load(name)
-                profile.prices(group.device.software)  # Now, so that a software that it lacks is blamed here.
-                if any(other.name == profile.name and other != profile for other in profiles.values()):
-                    raise InputError(f"two profiles are named {profile.name!r}. Change 'name' in your file.")
-    return profiles
+def _is_overruled(change: Change, changes: list[Change], own: Tailored) -> bool:
+    """Whether the algorithm has a value of its own in the place that the change would reach."""
+    section, setting = (*change.path, "")[:2]
+    is_own = (
+        setting in own.resolved.own_train_keys if section == "train" else f"{section}.{setting}" in own.own_server_keys
+    )
+    return is_own or any(later.replaces(change) for later in changes[changes.index(change) + 1 :])
 
 
-def _check_sweep_matters(point: dict[str, Any], algorithms: list[Tailored], document: Document) -> None:
-    for swept in point:
-        section, _, setting = plain_key(swept).partition(".")
-        if section == "train" and all(setting in own.resolved.own_train_keys for own in algorithms):
-            key = setting
-        elif all(_is_among(swept, own.own_server_keys) for own in algorithms):
-            key = f"server.{setting}"
-        else:
+def _section_warnings(point: Point, document: Document) -> Iterator[str]:
+    """Whoever nests a variant's keys may expect them to be merged."""
+    for change in point.changes:
+        written: Any = document.content.get(change.path[0])
+        if change.source[0] == "sweep" or change.path not in [("train",), ("server",), ("stop",)]:
             continue
-        message = f"every algorithm sets its own {key}. Sweep algorithms.LABEL.{key} instead."
-        raise document.error(("sweep", swept), message)
-
-
-def _is_among(swept: str, server_keys: Collection[str]) -> bool:
-    """Whether it is one of these dotted keys, or lies inside one."""
-    return ".".join(plain_key(swept).split(".")[:2]) in server_keys
+        are_mappings = isinstance(written, dict) and isinstance(change.value, dict) and change.value
+        if are_mappings and (lost := [key for key in written if find_key(key, change.value) not in change.value]):
+            yield (
+                f"{'.'.join(change.source)} replaces the whole section, and so drops its {', '.join(lost)}. "
+                f"To keep the rest, write dotted keys, like {change.key}.{next(iter(change.value))}."
+            )
 
 
 def _clock_warnings(scenario: Scenario) -> Iterator[str]:
@@ -204,31 +241,3 @@ def _check_parts_fit(scenario: Scenario, algorithm: Algorithm) -> None:
         raise InputError("this rule has no global model whose old versions injected_staleness could hand out.")
     if is_injected and isinstance(rule, Quorum):
         raise InputError("this rule bounds staleness itself, which injected_staleness would break.")
-
-
-def _points(document: Document) -> Iterator[tuple[dict[str, Any], Document]]:
-    sweep = document.content.get("sweep")
-    sweep = sweep if isinstance(sweep, dict) else {}
-    lists = [*sweep.values(), document.content.get("algorithms"), document.content.get("seeds")]
-    with document.blame("sweep" if sweep else "seeds"):
-        limits.check("too many runs", math.prod(len(each) for each in lists if isinstance(each, list)), limits.RUNS)
-    with document.blame("sweep"):
-        with_keys(sweep, map(plain_key, sweep))
-    plain_keys = set(map(plain_key, sweep))
-    for key, values in sweep.items():
-        section, _, setting = plain_key(key).rpartition(".")
-        if section.rpartition(".")[2] == "train" and setting == "steps" and f"{section}.epochs" in plain_keys:
-            raise document.error(("sweep", key), "a job's length is in epochs or in steps. Sweep only one of them.")
-        if plain_key(key).partition(".")[0] in ("sweep", "seeds", "baseline") or plain_key(key) == "algorithms":
-            raise document.error(("sweep", key), f"{key} cannot be swept. List the values under that key itself.")
-        if plain_key(key).partition(".")[0] == "target":
-            raise document.error(("sweep", key), "a target needs no sweep: use `simfl report --target` afterwards.")
-        if not isinstance(values, list) or not values:
-            raise document.error(("sweep", key), "give a list of values, like [2, 4, 8].")
-        if len({json.dumps(respelt(value), sort_keys=True, default=str) for value in values}) < len(values):
-            raise document.error(("sweep", key), "a value is listed twice.")
-    for values in itertools.product(*sweep.values()):
-        point, variant = dict(zip(sweep, values, strict=True)), document
-        for key in sorted(point, key=len):  # A whole section first, and then the keys inside it.
-            variant = override(variant, key, point[key], f"{document.origin(('sweep', key))} (sweep)")
-        yield point, variant

@@ -20,6 +20,10 @@ class Options:
 
     cluster: str | None = None
     """The address of a Dask scheduler."""
+    tensorboard: bool = False
+    """Whether runs also write event files."""
+    sensitivity: bool = False
+    """Whether plans also work out what faster resources would gain."""
 
     @property
     def memory_budget_bytes(self) -> float:

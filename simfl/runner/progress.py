@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from simfl.engine.events import Evaluation, JobRecord, Observer, TaskScore
+from simfl.scenario.metrics import Metric
 from simfl.scenario.schema import Stop
 
 
@@ -15,6 +16,8 @@ class Standing:
     """How far one run has come."""
 
     title: str
+    metric: Metric | None = None
+    """That of its target."""
     time_s: float = 0.0
     scores: dict[str, float] = field(default_factory=dict)
     fraction: float = 0.0
@@ -27,6 +30,9 @@ class Progress:
 
     def begin(self, runs_to_do: int, runs_in_all: int) -> None:
         pass
+
+    def expect(self, runs_to_train: int, may_be_more: bool) -> None:
+        """So many of the runs that have not ended are known to be no copies."""
 
     def advance(self, standing: Standing) -> None:
         pass
@@ -58,6 +64,34 @@ class Progress:
     @cached_property
     def _mentions(self) -> Counter[str]:
         return Counter()
+
+
+class Forwarding(Progress):
+    """Passes everything on to another, for those that add to it."""
+
+    def __init__(self, progress: Progress) -> None:
+        self._progress = progress
+
+    def begin(self, runs_to_do: int, runs_in_all: int) -> None:
+        self._progress.begin(runs_to_do, runs_in_all)
+
+    def expect(self, runs_to_train: int, may_be_more: bool) -> None:
+        self._progress.expect(runs_to_train, may_be_more)
+
+    def advance(self, standing: Standing) -> None:
+        self._progress.advance(standing)
+
+    def wait_for(self, run_count: int) -> None:
+        self._progress.wait_for(run_count)
+
+    def end_run(self, title: str, outcome: dict[str, Any], is_copy: bool = False) -> None:
+        self._progress.end_run(title, outcome, is_copy)
+
+    def note(self, message: str) -> None:
+        self._progress.note(message)
+
+    def warn(self, message: str) -> None:
+        self._progress.warn(message)
 
 
 @dataclass

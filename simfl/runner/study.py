@@ -1,17 +1,12 @@
 """A study: all the runs of a scenario into one result folder, but for those that the folder already holds."""
 
-import math
-import shutil
-from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
-from typing import Any
 
 from loky import cpu_count
 
-from simfl.errors import explaining_full_disk
-from simfl.files import write_json
+from simfl.errors import InputError, explaining_full_disk
 from simfl.kernels import why_unavailable
 from simfl.report.write import write_report
 from simfl.results import folder as files
@@ -19,46 +14,82 @@ from simfl.results.older import keep_reportable
 from simfl.results.reading import Results
 from simfl.runner import identity, preflight
 from simfl.runner.cluster import open_cluster
-from simfl.runner.execute import Executor, Host, begin_folder, complete_folder
-from simfl.runner.expand import Run, expand
+from simfl.runner.execute import Executor, Host
+from simfl.runner.expand import Run, baseline_of, expand
+from simfl.runner.following import Curve, Following, Listener, raising_listeners_errors
 from simfl.runner.options import Options
 from simfl.runner.progress import Progress
+from simfl.runner.reuse import Backlog, FinishedRuns
+from simfl.runner.sensitivity import record_gains
+from simfl.runner.tensorboard import EventFiles
 from simfl.scenario.document import Document
 from simfl.training.cache import ProcessCache
 from simfl.training.host import repeatable_torch
 from simfl.training.pool import open_pool
 from simfl.training.store import discard_checkpoint
 
-_NOT_COPIED = (files.OUTCOME_FILE, files.HOST_FILE, files.CHECKPOINT_FOLDER, "*.yaml", ".*")
 
-
-def conduct(kind: files.Kind, document: Document, folder: Path, options: Options, progress: Progress) -> Results:
+def conduct(
+    kind: files.Kind,
+    document: Document,
+    folder: Path,
+    options: Options,
+    progress: Progress,
+    on_evaluation: Listener | None = None,
+) -> Results:
     """Do the runs that the folder lacks, and write its report."""
     cache = ProcessCache()
-    with repeatable_torch(), explaining_full_disk(folder):
+    if kind == "run" and options.sensitivity:
+        raise InputError("--sensitivity goes with `simfl plan`.")
+    events = EventFiles(folder) if options.tensorboard and kind == "run" else None
+    with repeatable_torch(), explaining_full_disk(folder), raising_listeners_errors():
         runs = {folder / run.entry(kind).path: run for run in expand(document)}
+        index = _index(kind, document, list(runs.values()))
         files.check_can_write(folder, kind)
-        missing = _runs_to_do(runs, progress)
-        for run in {run.identity.family: run for run in missing.values()}.values():
-            preflight.check(run, cache, kind == "run" and not options.cluster, progress)
-        with (
-            _open_host(kind, missing, options, cache, progress) as host,
-            files.locked(folder, lambda: progress.note(f"Waiting for another command to finish with {folder}")),
-        ):
+        missing = runs_to_do(runs, progress)
+        check_runs(missing.values(), cache, kind == "run" and not options.cluster, progress)
+        listeners = [each for each in (events, on_evaluation) if each]
+        progress = Following(progress, missing, listeners) if listeners and kind == "run" else progress
+        with open_host(kind, missing, options, cache, progress) as host, holding(folder, progress):
             files.check_can_write(folder, kind)
             _set_older_runs_aside(folder, progress)
-            entries, baseline = [run.entry(kind) for run in runs.values()], next(iter(runs.values())).baseline
-            files.Index(kind, entries, baseline, identity.NUMERICS_REVISION).write(folder)
-            missing = _runs_to_do(missing, progress)  # The command that held the lock may have done some.
+            index.write(folder)
+            missing = runs_to_do(missing, progress)  # The command that held the lock may have done some.
             for path in runs.keys() - missing.keys():
                 discard_checkpoint(path / files.CHECKPOINT_FOLDER)  # A kill may have come just before this step.
+                if events:
+                    events.write_whole(Curve(runs[path], path))
             progress.begin(len(missing), len(runs))
-            _carry_out(missing, host, _FinishedRuns(folder / f"{kind}s"), progress)
+            carry_out(missing, host, FinishedRuns(folder / f"{kind}s"), progress)
+            if options.sensitivity:
+                with open_pool(options.cores or cpu_count(), cache) as pool:
+                    record_gains(runs, cache, pool, progress)
             return write_report(folder)
 
 
+def _index(kind: files.Kind, document: Document, runs: list[Run]) -> files.Index:
+    baseline = baseline_of(document, runs)
+    variants = {name: keys or {} for name, keys in (document.content.get("variants") or {}).items()}
+    return files.Index(
+        kind=kind,
+        runs=[run.entry(kind) for run in runs],
+        baseline=baseline["algorithm"] if baseline and baseline.keys() == {"algorithm"} else baseline,
+        numerics_revision=identity.NUMERICS_REVISION,
+        variants=variants,
+    )
+
+
+def holding(folder: Path, progress: Progress) -> AbstractContextManager[None]:
+    return files.locked(folder, lambda: progress.note(f"Waiting for another command to finish with {folder}"))
+
+
+def check_runs(runs: Iterable[Run], cache: ProcessCache, will_train: bool, progress: Progress) -> None:
+    for run in {run.identity.family: run for run in runs}.values():
+        preflight.check(run, cache, will_train, progress)
+
+
 @contextmanager
-def _open_host(
+def open_host(
     kind: files.Kind, runs: dict[Path, Run], options: Options, cache: ProcessCache, progress: Progress
 ) -> Iterator[Host]:
     if kind == "plan" or not runs:
@@ -75,19 +106,22 @@ def _open_host(
             yield Executor(cache, progress, pool, options).carry_out
 
 
-def _carry_out(missing: dict[Path, Run], host: Host, finished: "_FinishedRuns", progress: Progress) -> None:
-    while True:
-        for path, run in list(missing.items()):
-            if outcome := finished.copy(run, path):
-                progress.end_run(missing.pop(path).title, outcome, is_copy=True)
-        if not missing:
-            return
-        for path, outcome in host(finished.next_wave(missing)):
-            finished.add(path, outcome)
-            progress.end_run(missing.pop(path).title, outcome)
+def carry_out(missing: dict[Path, Run], host: Host, finished: FinishedRuns, progress: Progress) -> None:
+    for path in missing:
+        (path / files.CURVE_FILE).unlink(missing_ok=True)  # Whoever follows the run must not read a damaged one.
+    backlog = Backlog(missing, finished)
+    while backlog.runs:
+        for run, outcome in backlog.copy_twins():
+            progress.end_run(run.title, outcome, is_copy=True)
+        wave = backlog.next_wave()
+        progress.expect(*backlog.to_train)
+        for path, outcome in host(wave):
+            backlog.end(path, outcome)
+            progress.expect(*backlog.to_train)
+            progress.end_run(wave[path].title, outcome)
 
 
-def _runs_to_do(runs: dict[Path, Run], progress: Progress) -> dict[Path, Run]:
+def runs_to_do(runs: dict[Path, Run], progress: Progress) -> dict[Path, Run]:
     """Failed runs are tried again, because the cause may have been the host's."""
     return {path: run for path, run in runs.items() if not _is_finished(run, path, progress)}
 
@@ -124,60 +158,3 @@ def _set_older_runs_aside(folder: Path, progress: Progress) -> None:
     if reportable := keep_reportable(folder, older):
         message += " To see the finished ones: " + "; ".join(f"simfl report {each}" for each in reportable)
     progress.warn(message)
-
-
-class _FinishedRuns:
-    """The finished runs of a folder, also of earlier scenarios. Runs that cannot differ are done once, and copied."""
-
-    def __init__(self, runs_folder: Path) -> None:
-        self._finished: defaultdict[str, list[tuple[Path, dict[str, Any]]]] = defaultdict(list)
-        self._tried: set[str] = set()
-        for path in sorted(runs_folder.glob("*")):
-            with suppress(files.DamagedRun):
-                if outcome := files.read_outcome_alone(path):
-                    self.add(path, outcome)
-
-    def add(self, path: Path, outcome: dict[str, Any]) -> None:
-        if outcome["status"] != "failed" and "checksums" in outcome:
-            self._finished[outcome["family"]].append((path, outcome))
-
-    def copy(self, run: Run, path: Path) -> dict[str, Any] | None:
-        """Fill a run's folder from an identical run, if one has finished, and return the outcome."""
-        for source, outcome in self._finished[run.identity.family]:
-            is_identical = outcome["work"] == run.identity.work or _is_idle(run, outcome["idle_limits"])
-            if is_identical and source != path and _is_whole(source, outcome):
-                begin_folder(run, path)
-                shutil.copytree(source, path, ignore=shutil.ignore_patterns(*_NOT_COPIED), dirs_exist_ok=True)
-                write_json(path / files.HOST_FILE, {"copied_from": source.name})
-                return complete_folder(run, path, outcome)
-        return None
-
-    def next_wave(self, missing: dict[Path, Run]) -> dict[Path, Run]:
-        """Those to do now. A family's loosest bound goes first, and shows which of the others would be idle."""
-        chosen: dict[str, Path] = {}
-        for path, run in sorted(missing.items(), key=lambda item: _tightness(item[1])):
-            family = run.identity.family
-            chosen.setdefault(run.identity.work if family in self._tried else family, path)
-        self._tried |= {run.identity.family for run in missing.values()}
-        paths = set(chosen.values())
-        return {path: run for path, run in missing.items() if path in paths}
-
-
-def _is_whole(path: Path, outcome: dict[str, Any]) -> bool:
-    """Whether the run is undamaged, and still has all its models."""
-    try:
-        return files.read_outcome(path) is not None and all((path / name).exists() for name in outcome["checksums"])
-    except files.DamagedRun:
-        return False
-
-
-def _is_idle(run: Run, idle_limits: dict[str, int] | None) -> bool:
-    server = run.scenario.server
-    if idle_limits is None:
-        return False
-    return server.max_staleness is None or server.max_staleness >= idle_limits[server.on_stale]
-
-
-def _tightness(run: Run) -> tuple[float, bool]:
-    server = run.scenario.server
-    return -math.inf if server.max_staleness is None else -server.max_staleness, server.on_stale != "drop"

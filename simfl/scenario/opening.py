@@ -14,7 +14,16 @@ from simfl.scenario.data import Data
 from simfl.scenario.document import Document
 from simfl.scenario.fleet import Availability, Bandwidth, Device, Network, Slowdown, Speed
 from simfl.scenario.partition import Partition
-from simfl.scenario.schema import JOB_LENGTHS, AlgorithmEntry, InjectedStaleness, Scenario, Server, Train
+from simfl.scenario.schema import (
+    JOB_LENGTHS,
+    OWN_CHANGES,
+    VARIANT,
+    AlgorithmEntry,
+    InjectedStaleness,
+    Scenario,
+    Server,
+    Train,
+)
 from simfl.scenario.settings import Settings, find_key, plain_key, respelt, with_keys
 from simfl.usercode import short_name
 
@@ -33,12 +42,39 @@ def open_scenario(source: ScenarioSource, overrides: Mapping[str, Any]) -> Docum
         located = {key: f"{document.folder / document.content[key]}" for key in _keys_of_code(document)}
         document = replace(document, content=document.content | located, folder=Path.cwd())  # For the paths of --set.
     for key, value in Document.of(overrides).content.items():
-        document = override(document, key, value, f"--set {key}")
-        if isinstance(sweep := document.content.get("sweep"), dict):
-            sweep.pop(find_key(key, sweep), None)  # Setting a swept key pins it.
-            if covering := [swept for swept in sweep if plain_key(key).startswith(f"{plain_key(swept)}.")]:
-                raise InputError(f"--set {key}: the sweep over {covering[0]} would replace it. Edit the sweep.")
+        document = _with_variant_alone(document, value) if plain_key(key) == VARIANT else pinned(document, key, value)
     return document
+
+
+def pinned(document: Document, key: str, value: Any) -> Document:
+    """With the value set, and no longer swept."""
+    document = without_sweep_of(override(document, key, value, f"--set {key}"), key)
+    if isinstance(sweep := document.content.get("sweep"), dict) and (
+        covering := [swept for swept in sweep if plain_key(key).startswith(f"{plain_key(swept)}.")]
+    ):
+        raise InputError(f"--set {key}: the sweep over {covering[0]} would replace it. Edit the sweep.")
+    return document
+
+
+def without_sweep_of(document: Document, key: str) -> Document:
+    """A baseline can no longer choose by that key either."""
+    content = dict(document.content)
+    for section in ("sweep", "baseline"):
+        if isinstance(values := content.get(section), dict) and (found := find_key(key, values)) in values:
+            content[section] = {each: value for each, value in values.items() if each != found}
+            if not content[section]:
+                del content[section]
+    return replace(document, content=content)
+
+
+def _with_variant_alone(document: Document, written: Any) -> Document:
+    variants = given if isinstance(given := document.content.get("variants"), dict) else {}
+    if (name := find_key(str(written), variants)) not in variants:
+        raise InputError(f"--set {VARIANT}: {unknown_name('variant', written, variants)}")
+    content = without_sweep_of(document, VARIANT).content | {"variants": {name: variants[name]}}
+    if find_key(content.get("baseline"), variants) in list(variants):
+        del content["baseline"]
+    return replace(document, content=content)
 
 
 def shipped_code(scenario: Path) -> set[Path]:
@@ -82,7 +118,14 @@ _RIVALS: dict[type[Settings], set[str]] = {
 }
 """Keys that take the place of a bare value, since they could not stand beside it."""
 
-_BY_GROUP = {("partition", "exclusive"), ("partition", "sizes", "groups")}
+_BY_DOTTED_KEY = {
+    ("sweep",),
+    ("baseline",),
+    ("tune", "space"),
+    ("partition", "exclusive"),  # A group's name may hold dots, as fleet.0 does.
+    ("partition", "sizes", "groups"),
+}
+_BY_NAME = {("networks",), ("variants",)}
 _SECTIONS_OF_ENTRY: dict[str, type[Settings]] = {"train": Train, "server": Server}
 
 
@@ -95,6 +138,15 @@ def parse_assignment(assignment: str) -> tuple[str, Any]:
 
 def override(document: Document, dotted_key: str, value: Any, origin: str) -> Document:
     """A copy of `document` with one value replaced. Errors in that value will name `origin`."""
+    return _overridden(document, dotted_key, value, origin)[0]
+
+
+def key_path(document: Document, dotted_key: str, origin: str) -> KeyPath:
+    """Where a dotted key leads, with positions in place of the names of groups and algorithms."""
+    return _overridden(document, dotted_key, None, origin)[1]
+
+
+def _overridden(document: Document, dotted_key: str, value: Any, origin: str) -> tuple[Document, KeyPath]:
     content = deepcopy(document.content)
     origins = dict(document.origins)
     node: Any = content
@@ -117,7 +169,7 @@ def override(document: Document, dotted_key: str, value: Any, origin: str) -> Do
             node.pop(find_key(length, node), None)
     node[key] = deepcopy(value)
     origins = {path: where for path, where in origins.items() if path[: len(keys)] != keys}
-    return replace(document, content=content, origins=origins | {keys: origin})
+    return replace(document, content=content, origins=origins | {keys: origin}), keys
 
 
 def _written_out(bare: Any, keys: KeyPath, new_key: str, new_value: Any) -> dict[Any, Any]:
@@ -155,12 +207,10 @@ def _schema_of(kind: type[Settings], key: str) -> type[Settings] | None:
 
 
 def _next_key(node: Any, keys: KeyPath, dotted_key: str) -> tuple[str | int, str]:
-    if keys == ("sweep",):
-        return dotted_key, ""
-    if keys in _BY_GROUP and isinstance(node, dict):  # A group's name may hold dots, as fleet.0 does.
+    if _holds_dotted_keys(keys) and isinstance(node, dict):
         return find_key(dotted_key, node), ""
     first, _, rest = dotted_key.partition(".")
-    if keys == ("networks",) and isinstance(node, dict) and (found := _leading_name(dotted_key, list(node))):
+    if keys in _BY_NAME and isinstance(node, dict) and (found := _leading_name(dotted_key, list(node))):
         return found
     if not isinstance(node, list):
         return find_key(first, node), rest
@@ -174,6 +224,11 @@ def _next_key(node: Any, keys: KeyPath, dotted_key: str) -> tuple[str | int, str
         kind = "group" if keys == ("fleet",) else "algorithm label"
         raise InputError(unknown_name(kind, first, filter(None, labels)))
     raise InputError(f"{first!r} is not a position in {keys[-1]}, which runs from 0 to {len(node) - 1}.")
+
+
+def _holds_dotted_keys(keys: KeyPath) -> bool:
+    is_variant = len(keys) == 2 and keys[0] == "variants"
+    return keys in _BY_DOTTED_KEY or is_variant or (keys[:1], keys[2:]) == (("algorithms",), (OWN_CHANGES,))
 
 
 def _leading_name(dotted_key: str, names: list[str]) -> tuple[str, str] | None:

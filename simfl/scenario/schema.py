@@ -37,6 +37,7 @@ from simfl.scenario.settings import (
     respelt,
     with_keys,
 )
+from simfl.scenario.tuning import Tune
 from simfl.scenario.units import BytesPerSecond, Seconds
 from simfl.usercode import short_name
 
@@ -44,12 +45,25 @@ SUSTAINED_EVALUATIONS = 3
 """How many evaluations in a row must reach the target for the crossing to be sustained."""
 
 JOB_LENGTHS = ("epochs", "steps")
+VARIANT = "variant"
+"""The column that names a run's variant."""
+OWN_CHANGES = "with"
+"""In an item of `algorithms`, dotted keys for that algorithm alone. No part can have a setting of this name."""
 
 _DEFAULT_CONCURRENCY = 10
 _DEFAULT_EVALUATIONS = 50
 
 Duration = Annotated[Seconds, Field(ge=1e-6)]
 Label = Annotated[str, BeforeValidator(lambda label: str(label) if type(label) in (int, float) else label)]
+
+
+def _parse_baseline(written: Any) -> Any:
+    if isinstance(written, list):
+        raise InputError("give one label, or one variant or sweep point, like {variant: today}.")
+    return written if isinstance(written, dict) else str(written)
+
+
+Baseline = Annotated[str | dict[str, Any], BeforeValidator(_parse_baseline)]
 
 
 class Model(Settings):
@@ -225,12 +239,14 @@ class Scenario(Settings):
     server: Server = Field(default_factory=Server)
     algorithms: list[AlgorithmEntry] = Field(min_length=1)
     sweep: dict[str, Annotated[list[Any], Field(min_length=1)]] = Field(default_factory=dict)
+    variants: dict[str, dict[str, Any] | None] | None = None
     seeds: list[Natural] = Field([0], min_length=1)
     evaluate: Evaluate | None = None
     metrics: list[OwnMetric] | None = None
     target: Target | None = None
     stop: Stop
-    baseline: str | None = None
+    baseline: Baseline | None = None
+    tune: Tune | None = None
     accelerator: Literal["cpu", "cuda"] = "cpu"
     kernels: Literal["tuned", "pytorch"] | None = None
 
@@ -322,9 +338,6 @@ class Scenario(Settings):
             if names.index(name) < index:
                 raise SettingError(f"fleet.{index}.name", f"two groups are named {self.group_names[index]!r}.")
         labels = [entry.label for entry in self.algorithms]
-        vars(self)["baseline"] = self.baseline and find_key(self.baseline, labels)
-        if self.baseline is not None and self.baseline not in labels:
-            raise SettingError("baseline", unknown_name("algorithm label", self.baseline, labels))
         for index, label in enumerate(labels):
             if label in labels[:index]:
                 message = f"duplicate label {label!r}. Give each entry a 'label' of its own."

@@ -57,6 +57,31 @@ class Constant:
         return self
 
 
+@dataclass(frozen=True, slots=True)
+class Scaled:
+    """So many times another rate, at every moment."""
+
+    rate: Rate
+    factor: float
+
+    @property
+    def lowest(self) -> float:
+        return self.factor * self.rate.lowest
+
+    def at(self, time_s: float) -> tuple[float, float]:
+        value, until_s = self.rate.at(time_s)
+        return self.factor * value, until_s
+
+    def amount(self, from_s: float, to_s: float) -> float:
+        return self.factor * self.rate.amount(from_s, to_s)
+
+    def end_s(self, from_s: float, amount: float) -> float:
+        return self.rate.end_s(from_s, amount / self.factor)
+
+    def smoothed(self) -> Rate:
+        return Scaled(self.rate.smoothed(), self.factor)
+
+
 class Trace:
     """One pass of a stepwise rate, from time 0. Each step is (its end in seconds, its value)."""
 

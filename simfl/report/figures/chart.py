@@ -27,7 +27,7 @@ from simfl.report.escaping import one_line
 SMALL_PT = 8.0
 
 # Okabe and Ito's colours, ordered so that neighbours differ in lightness too.
-_COLOURS = ["#000000", "#E69F00", "#0072B2", "#CC79A7", "#009E73", "#D55E00", "#56B4E9"]
+_COLOURS = ["#000000", "#E69F00", "#0072B2", "#CC79A7", "#009E73", "#D55E00", "#56B4E9", "#808080"]
 _MARKERS = "os^DvPX<>p*h"
 _DASHES = ["-", (0, (4, 1.5)), (0, (1, 1)), (0, (5, 1.2, 1, 1.2)), (0, (2.2, 2.2))]
 _LOOK = {
@@ -96,12 +96,12 @@ def drawn(chart: Chart) -> Iterator[Figure]:
         yield figure
 
 
-def save(chart: Chart, folder: Path) -> bytes:
+def save(chart: Chart, stem: Path) -> bytes:
     """Write the PDF and the PNG, and return the PNG."""
     with drawn(chart) as figure:
-        with replacing(folder / f"{chart.name}.pdf") as scratch:
+        with replacing(stem.with_suffix(".pdf")) as scratch:
             figure.savefig(scratch, format="pdf", metadata={"CreationDate": None, "Creator": None, "Producer": None})
-        with replacing(folder / f"{chart.name}.png") as scratch:
+        with replacing(stem.with_suffix(".png")) as scratch:
             figure.savefig(scratch, format="png", dpi=200, metadata={"Software": None})
             return scratch.read_bytes()
 
@@ -123,42 +123,49 @@ class Layout:
     right_in: float = 0.12
     x_ticks_in: float = 0.2
 
-    def build(self, titles: Sequence[str]) -> tuple[Figure, list[Axes]]:
-        """A panel per title. Only the outer ones label their ticks, so give all the same limits."""
-        columns = min(len(titles), 2 if len(titles) == 4 else 3, self.most_columns)
+    def panel_width_in(self, count: int) -> float:
+        columns, width_in = self._columns_and_width(count)
+        return (width_in - self.left_in - self.right_in - (columns - 1) * _GAP_IN) / columns
+
+    def build(self, titles: Sequence[str], x_labels: Sequence[str] = ()) -> tuple[Figure, list[Axes]]:
+        """A panel per title. Only the outer ones label their ticks, unless each has an x label of its own."""
+        (columns, width_in), across_in = self._columns_and_width(len(titles)), self.panel_width_in(len(titles))
         rows = math.ceil(len(titles) / columns)
-        width_in = _COLUMN_IN if columns == 1 else _WIDE_IN
-        across_in = (width_in - self.left_in - self.right_in - (columns - 1) * _GAP_IN) / columns
+        x_labels = [wrapped(label, across_in + 0.1, most_lines=2) for label in x_labels]
+        own_in = self.x_ticks_in + _LINE_IN * max(map(_line_count, x_labels)) if x_labels else 0
         panel_in = self.panel_in or (2.0 if rows == 1 else 1.25)
         titles = [wrapped(title, across_in + 0.1) for title in titles]
         title_in = 0.1 + _LINE_IN * max(map(_line_count, titles))
         names = [wrapped(name, width_in - 0.7) for name in self.legend or {}]
         legend_columns, legend_in = self._legend_size(names, width_in)
         note = wrapped(self.note, (width_in - 0.1) * 1.35, most_lines=6)
-        x_label = wrapped(self.x_label, width_in - self.left_in - 0.2)
+        x_label = wrapped(self.x_label, width_in - self.left_in - self.right_in + 0.2)
         note_in = 0.135 * _line_count(note) + 0.05
-        bottom_in = note_in + _LINE_IN * _line_count(x_label) + 0.05 + self.x_ticks_in
-        height_in = bottom_in + rows * (panel_in + title_in) + legend_in
+        bottom_in = note_in + _LINE_IN * _line_count(x_label) + 0.05 + (own_in or self.x_ticks_in)
+        panels_in = rows * (panel_in + title_in + own_in) - own_in
+        height_in = bottom_in + panels_in + legend_in
 
         figure = Figure(figsize=(width_in, height_in))
+        write = partial(figure.text, transform=figure.dpi_scale_trans, linespacing=_LINE_SPACING)
         panels = []
         for number, title in enumerate(titles):
             row, column = divmod(number, columns)
             x_in = self.left_in + column * (across_in + _GAP_IN)
-            y_in = bottom_in + (rows - 1 - row) * (panel_in + title_in)
+            y_in = bottom_in + (rows - 1 - row) * (panel_in + title_in + own_in)
             axes = figure.add_axes((x_in / width_in, y_in / height_in, across_in / width_in, panel_in / height_in))
             axes.set_title(title, linespacing=_LINE_SPACING)
             axes.tick_params(length=2.5, width=0.6, pad=2, labelleft=column == 0)
-            axes.tick_params(labelbottom=number + columns >= len(titles))
+            axes.tick_params(labelbottom=bool(x_labels) or number + columns >= len(titles))
+            for label in x_labels[number : number + 1]:
+                write(x_in + across_in / 2, y_in - self.x_ticks_in, label, ha="center", va="top")
             for axis in (axes.xaxis, axes.yaxis):
                 intervals = 6 if columns == 1 or axis is axes.yaxis else 4
                 axis.set_major_locator(MaxNLocator(intervals, steps=[1, 2, 5, 10], min_n_ticks=3))
                 axis.set_label_coords(0, 0)  # Or each draw measures the ticks, to place a label that is not there.
             panels.append(axes)
 
-        write = partial(figure.text, transform=figure.dpi_scale_trans, linespacing=_LINE_SPACING)
         middle_x_in = (self.left_in + width_in - self.right_in) / 2
-        middle_y_in = bottom_in + (rows * (panel_in + title_in) - title_in) / 2
+        middle_y_in = bottom_in + (panels_in - title_in) / 2
         write(middle_x_in, note_in, x_label, ha="center", va="bottom")
         write(0.03, middle_y_in, self.y_label, rotation=90, ha="left", va="center")
         write(0.05, 0.03, note, size=SMALL_PT, color="0.25", va="bottom")
@@ -171,6 +178,10 @@ class Layout:
                 # Only now, because a legend may skip names that begin with an underscore.
                 text.set(text=name, linespacing=_LINE_SPACING)
         return figure, panels
+
+    def _columns_and_width(self, count: int) -> tuple[int, float]:
+        columns = min(count, 2 if count == 4 else 3, self.most_columns)
+        return columns, _COLUMN_IN if columns == 1 else _WIDE_IN
 
     def _legend_size(self, names: list[str], width_in: float) -> tuple[int, float]:
         """The fewest rows that fit, as a number of columns and a height."""
@@ -193,6 +204,13 @@ def wrapped(text: str, width_in: float, most_lines: int = 3) -> str:
         rest = " ".join(lines[most_lines - 1 :])
         lines[most_lines - 1 :] = [f"{rest[: letters // 2]}…{rest[-(letters // 2 - 1) :]}"]
     return "\n".join(lines)
+
+
+def row_ticks(names: Sequence[str], least_row_in: float = 0.0) -> tuple[list[str], dict[str, Any]]:
+    """Names down the side of one panel, and the sizes that a `Layout` then needs."""
+    ticks = [wrapped(name, 2.1) for name in names]
+    row_in = max(0.13 * max(map(_line_count, ticks)) + 0.05, least_row_in)
+    return ticks, {"panel_in": max(row_in * len(ticks), 0.5), "left_in": 0.2 + 0.85 * longest_in(ticks)}
 
 
 def longest_in(texts: Iterable[str]) -> float:

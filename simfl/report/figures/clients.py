@@ -12,17 +12,15 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
-from simfl.report.figures.chart import Chart, Layout, line_legend, line_style, longest_in, thinned, wrapped
-from simfl.report.figures.panels import arrange, legend_title, line_keys, line_names
+from simfl.report.figures.chart import Chart, Layout, line_legend, line_style, longest_in, row_ticks, thinned
 from simfl.report.samples import phases, sample_runs
 from simfl.report.units import TIME, unit_for
+from simfl.report.view import View
 from simfl.results.folder import LABELS_FILE
-from simfl.results.jobs import group_title, quantile_of_counts
-from simfl.results.reading import Results
-from simfl.results.settings import setting_name
+from simfl.results.jobs import quantile_of_counts
 
 _MOST_GROUPS = 8
-_MOST_STALENESS_ROWS = 40
+_MOST_STALENESS_ROWS = 12
 _JOBS_SHOWN = 120
 _MOST_CLIENTS = 24
 _ROW_IN = 0.06
@@ -40,8 +38,8 @@ _MOST_SPLIT_ROWS = 24
 _MOST_CELLS = 200
 
 
-def staleness_by_device(results: Results) -> Chart | None:
-    rows = []
+def staleness_by_device(view: View) -> Chart | None:
+    results, rows = view.results, []
     for setting, runs in results.runs.groupby(results.setting_keys, sort=False):
         records = [results.records[path] for path in runs["path"]]
         pooled = sum((record.jobs.arrivals for record in records if record.jobs), Counter[tuple[str, str, int, str]]())
@@ -50,48 +48,38 @@ def staleness_by_device(results: Results) -> Chart | None:
         return None
     table = pd.DataFrame(rows, columns=[*results.setting_keys, "group", "device", "staleness", "outcome", "uploads"])
     caption = "The staleness of all uploads, the dropped ones too, by group and pooled over seeds."
-    return Chart("staleness_by_device", caption, table, partial(_draw_staleness, results, table))
+    return Chart("staleness_by_device", caption, table, partial(_draw_staleness, view, table))
 
 
-def _draw_staleness(results: Results, table: pd.DataFrame) -> Figure:
-    lines_by, panels_by = line_keys(results)
-    table = table.assign(group=list(map(group_title, table["group"], table["device"])))
-    panels, note = arrange(table, lines_by, panels_by, split=False)
-    note += "Median, quartiles (thick) and range (thin)."
-    names, groups = (
-        line_names(panels),
-        list(dict.fromkeys(map(group_title, results.groups["group"], results.groups["device"]))),
-    )
-    if len(groups) > _MOST_GROUPS or len(names) > _MOST_STALENESS_ROWS:
-        note += " The CSV has more than fits here."
-    names, groups = names[:_MOST_STALENESS_ROWS], groups[:_MOST_GROUPS]
+def _draw_staleness(view: View, table: pd.DataFrame) -> Figure:
+    has_room = len(view.shown) <= _MOST_STALENESS_ROWS
+    settings, groups = view.shown if has_room else view.featured, list(dict.fromkeys(view.groups.values()))
+    note = f"Median, quartiles (thick) and range (thin). {view.featured_note * (not has_room)}"
+    note += " The CSV has more groups than fit here." * (len(groups) > _MOST_GROUPS)
+    table = table.assign(group=_group_titles(view, table), name=[*map(view.name, table.to_dict("records"))])
+    own_rows = [table[table["name"] == setting.name] for setting in settings]
+    groups = [group for group in groups if any((rows["group"] == group).any() for rows in own_rows)][:_MOST_GROUPS]
     styles = {group: line_style(at + 1, linestyle="none", markerfacecolor="white") for at, group in enumerate(groups)}
-    ticks = [wrapped(name, 1.5) for name in names]
-    row_in = max(0.085 * len(groups) + 0.06, 0.14 * max(tick.count("\n") + 1 for tick in ticks) + 0.04)
-    y_label = legend_title(lines_by)
-    layout = Layout(
-        "Staleness (versions)",
-        y_label,
-        line_legend(styles),
-        note=note,
-        panel_in=max(row_in * len(names), 1.4 if y_label and len(panels) < 4 else 0.5),
-        left_in=longest_in(ticks) + (0.35 if y_label else 0.15),
+    ticks, sizes = row_ticks([*map(view.title, settings)], least_row_in=0.085 * len(groups) + 0.06)
+    figure, [axes] = Layout("Staleness (versions)", "", line_legend(styles), note=note, **sizes).build(
+        [view.legend_title]
     )
-    figure, all_axes = layout.build([panel.title for panel in panels])
-    most = max(table["staleness"].max(), 1)
-    for axes, panel in zip(all_axes, panels, strict=True):
-        for number, (group, style) in enumerate(styles.items()):
-            y = np.arange(len(names)) + (number - (len(groups) - 1) / 2) * 0.75 / len(groups)
-            spreads = [_five_numbers(panel.lines.get(name, table.head(0)), group) for name in names]
-            least, lower, median, upper, greatest = np.transpose(spreads)
-            axes.hlines(y, least, greatest, color=style["color"], linewidth=0.6)
-            axes.hlines(y, lower, upper, color=style["color"], linewidth=2.2)
-            axes.plot(median, y, **style)
-        axes.set_yticks(range(len(names)), ticks, linespacing=1.0)
-        axes.set(xlim=(-0.05 * most, 1.05 * most), ylim=(len(names) - 0.5, -0.5))
-        axes.xaxis.set_major_locator(MaxNLocator(4, integer=True, steps=[1, 2, 5, 10]))
-        axes.grid(axis="x")
+    for number, (group, style) in enumerate(styles.items()):
+        y = np.arange(len(ticks)) + (number - (len(groups) - 1) / 2) * 0.75 / len(groups)
+        least, lower, median, upper, greatest = np.transpose([_five_numbers(rows, group) for rows in own_rows])
+        axes.hlines(y, least, greatest, color=style["color"], linewidth=0.6)
+        axes.hlines(y, lower, upper, color=style["color"], linewidth=2.2)
+        axes.plot(median, y, **style)
+    most = max([1, *pd.concat(own_rows)["staleness"]])
+    axes.set_yticks(range(len(ticks)), ticks, linespacing=1.0)
+    axes.set(xlim=(-0.05 * most, 1.05 * most), ylim=(len(ticks) - 0.5, -0.5))
+    axes.xaxis.set_major_locator(MaxNLocator(4, integer=True, steps=[1, 2, 5, 10]))
+    axes.grid(axis="x")
     return figure
+
+
+def _group_titles(view: View, table: pd.DataFrame) -> list[str]:
+    return [view.groups.get(pair, pair[0]) for pair in zip(table["group"], table["device"], strict=True)]
 
 
 def _five_numbers(rows: pd.DataFrame, group: str) -> list[float]:
@@ -99,8 +87,8 @@ def _five_numbers(rows: pd.DataFrame, group: str) -> list[float]:
     return [quantile_of_counts(counts, share) for share in (0, 0.25, 0.5, 0.75, 1)]
 
 
-def timeline(results: Results) -> Chart | None:
-    samples = sample_runs(results)
+def timeline(view: View) -> Chart | None:
+    samples = sample_runs(view)
     if not samples:
         return None
     # One window for all panels, which ends before the busiest becomes a blur.
@@ -116,13 +104,16 @@ def timeline(results: Results) -> Chart | None:
     clients = thinned(active, _MOST_CLIENTS)
     table = table[table["client"].isin(clients)].reset_index(drop=True)
     note = f"{len(clients)} of the {len(active)} clients at work. " if len(clients) < len(active) else ""
-    caption = "Each client's jobs at the start of the first run of each algorithm, for up to four algorithms."
-    return Chart("timeline", caption, table, partial(_draw_timeline, table, until_s, note + _group_note(table)))
+    caption = "Each client's jobs at the start of the first run of up to four settings."
+    titled = table.assign(
+        run=table["run"].map({each.name: each.title for each in samples}), group=_group_titles(view, table)
+    )
+    return Chart("timeline", caption, table, partial(_draw_timeline, titled, until_s, note + _group_note(titled)))
 
 
 def _group_note(table: pd.DataFrame) -> str:
     """If the runs' fleets differ, it names the one with the most clients at work, and describes that."""
-    owner, table = "", table.assign(group=list(map(group_title, table["group"], table["device"])))
+    owner = ""
     if table.groupby("client")["group"].nunique().max() > 1:
         run = table.groupby("run", sort=False)["client"].nunique().idxmax()
         table, owner = table[table["run"] == run], f"In {run}: "
@@ -164,30 +155,30 @@ def _draw_timeline(table: pd.DataFrame, until_s: float, note: str) -> Figure:
     return figure
 
 
-def time_split(results: Results) -> Chart | None:
-    rows = []
+def time_split(view: View) -> Chart | None:
+    results, rows = view.results, []
     for run, record in results.each_run():
         slots = record.outcome.get("most_slots") or record.outcome.get("concurrency", 0)
         if (jobs := record.jobs) and (total_s := slots * record.outcome["end_s"]):
             overhead_s = record.outcome.get("overhead_s", 0.0)
             parts_s = (jobs.compute_s, overhead_s, jobs.busy_s - jobs.compute_s - overhead_s, total_s - jobs.busy_s)
-            rows.append([setting_name(run, results.swept_keys), *(max(0.0, part_s) / total_s for part_s in parts_s)])
+            rows.append([view.name(run), *(max(0.0, part_s) / total_s for part_s in parts_s)])
     if not rows:
         return None
     table = pd.DataFrame(rows, columns=["setting", *_PARTS]).groupby("setting", sort=False).mean().reset_index()
     caption = "The time of all slots, as a mean over seeds. A slot waits while it is empty or its update is held."
-    return Chart("time_split", caption, table, partial(_draw_split, table))
+    titles = {setting.name: view.title(setting) for setting in view.shown}
+    shown = table[table["setting"].isin(titles)]
+    draw = partial(_draw_split, shown.assign(setting=shown["setting"].map(titles)), view.legend_title)
+    return Chart("time_split", caption, table, draw) if len(shown) else None
 
 
-def _draw_split(table: pd.DataFrame) -> Figure:
+def _draw_split(table: pd.DataFrame, title: str) -> Figure:
     note = f"The first {_MOST_SPLIT_ROWS} of {len(table)} settings." if len(table) > _MOST_SPLIT_ROWS else ""
     table = table.head(_MOST_SPLIT_ROWS)
-    ticks = [wrapped(name, 1.9) for name in table["setting"]]
-    row_in = 0.14 * max(tick.count("\n") + 1 for tick in ticks) + 0.08
-    left_in = 0.15 + longest_in(ticks)
+    ticks, sizes = row_ticks(list(table["setting"]))
     legend = {name: Patch(color=colour) for name, colour in _PARTS.items() if table[name].any()}
-    layout = Layout("Share of slot time (%)", "", legend, note=note, panel_in=row_in * len(table), left_in=left_in)
-    figure, [axes] = layout.build([""])
+    figure, [axes] = Layout("Share of slot time (%)", "", legend, note=note, **sizes).build([title])
     rows, left = np.arange(len(table)), np.zeros(len(table))
     for name, colour in _PARTS.items():
         axes.barh(rows, 100 * table[name], left=left, color=colour, height=0.7)
@@ -197,12 +188,12 @@ def _draw_split(table: pd.DataFrame) -> Figure:
     return figure
 
 
-def label_split(results: Results) -> Chart | None:
+def label_split(view: View) -> Chart | None:
     """Of the first run that has several clients, if any has."""
-    chart = None
-    for run, record in results.each_run():
-        if record.jobs and (path := results.folder / run["path"] / LABELS_FILE).exists():
-            table, note = pd.read_csv(path), f"{results.run_name(run)}."
+    chart, results = None, view.results
+    for setting, run in ((each, run) for each in view.shown for run in each.runs):
+        if results.records[run["path"]].jobs and (path := results.folder / run["path"] / LABELS_FILE).exists():
+            table, note = pd.read_csv(path), f"{setting.in_words}, seed {run['seed']}."
             for column, plural in [("client", "clients"), ("label", "classes")]:
                 every = np.unique(table[column])
                 if len(every) > _MOST_CELLS:

@@ -8,31 +8,38 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from simfl.report.figures.chart import SMALL_PT, Chart, Layout, line_legend, line_style
-from simfl.report.figures.panels import MOST_PANELS
 from simfl.report.notes import divergence_note
 from simfl.report.units import TIME, unit_for
-from simfl.results.reading import Results
+from simfl.report.view import View
 from simfl.results.records import MODES
-from simfl.results.settings import setting_name
 
 _ACCURACIES = [f"accuracy_{mode}" for mode in MODES]
 _MOST_NUMBERED_TASKS = 5
+_MOST_SETTINGS = 9
 
 
-def continual_charts(results: Results) -> list[Chart]:
-    if (scores := results.tasks).empty:
+def continual_charts(view: View) -> list[Chart]:
+    if (scores := view.results.tasks).empty:
         return []
-    scores = scores.assign(setting=[setting_name(row, results.swept_keys) for row in scores.to_dict("records")])
-    return [make(scores, divergence_note(results)) for make in (_forgetting, _accuracy_matrix)]
+    scores = scores.assign(setting=[*map(view.name, scores.to_dict("records"))])
+    titles = {setting.name: view.title(setting) for setting in view.shown[:_MOST_SETTINGS]}
+    if not scores["setting"].isin(titles).any():
+        return []
+    caveat = f"The first {_MOST_SETTINGS} of {len(view.shown)} settings. " * (len(view.shown) > _MOST_SETTINGS)
+    return [make(scores, titles, caveat + divergence_note(view.results)) for make in (_forgetting, _accuracy_matrix)]
 
 
-def _accuracy_matrix(scores: pd.DataFrame, caveat: str) -> Chart:
+def _titled(table: pd.DataFrame, titles: dict[str, str]) -> pd.DataFrame:
+    return table.assign(setting=table["setting"].map(titles)).dropna(subset="setting")
+
+
+def _accuracy_matrix(scores: pd.DataFrame, titles: dict[str, str], caveat: str) -> Chart:
     table = scores.groupby(["setting", "after_task", "task"], sort=False)[_ACCURACIES].mean().reset_index()
     caption = "Accuracy on each task after each task, as means over the clients and seeds that got there."
-    return Chart("accuracy_matrix", caption, table, partial(_draw_matrices, table, caveat))
+    return Chart("accuracy_matrix", caption, table, partial(_draw_matrices, _titled(table, titles), caveat))
 
 
-def _forgetting(scores: pd.DataFrame, caveat: str) -> Chart:
+def _forgetting(scores: pd.DataFrame, titles: dict[str, str], caveat: str) -> Chart:
     scores = scores.sort_values("after_task", kind="stable")
     for mode, column in zip(MODES, _ACCURACIES, strict=True):
         cells = ["setting", "seed", "client", "task"]
@@ -41,11 +48,11 @@ def _forgetting(scores: pd.DataFrame, caveat: str) -> Chart:
     columns = ["time_s", *_ACCURACIES, *(f"forgetting_{mode}" for mode in MODES)]
     table = scores.sort_index().groupby(["setting", "after_task"], sort=False)[columns].mean().reset_index()
     caption = "The mean accuracy on the tasks so far, and the forgetting, at the mean time at which each task ended."
-    return Chart("forgetting", caption, table, partial(_draw_over_time, table, caveat))
+    return Chart("forgetting", caption, table, partial(_draw_over_time, _titled(table, titles), caveat))
 
 
 def _draw_matrices(table: pd.DataFrame, caveat: str) -> Figure:
-    settings = list(table.groupby("setting", sort=False))[: MOST_PANELS // 2]
+    settings = list(table.groupby("setting", sort=False))
     titles = [f"{name}, task {mode}" for name, _ in settings for mode in MODES]
     note = f"Accuracy (%); darker is higher. {caveat}".strip()
     layout = Layout("On task", "After task", note=note, most_columns=2, panel_in=0.9)
@@ -67,7 +74,7 @@ def _draw_matrices(table: pd.DataFrame, caveat: str) -> Figure:
 
 
 def _draw_over_time(table: pd.DataFrame, caveat: str) -> Figure:
-    unit, settings = unit_for(table["time_s"], TIME), list(table.groupby("setting", sort=False))[:MOST_PANELS]
+    unit, settings = unit_for(table["time_s"], TIME), list(table.groupby("setting", sort=False))
     legend = line_legend({str(name): line_style(number) for number, (name, _) in enumerate(settings)})
     panels = {
         f"{measure}_{mode}": f"{measure.capitalize()}, task {mode}"

@@ -15,8 +15,8 @@ from simfl.report.escaping import one_line
 from simfl.report.figures.chart import Chart, Layout, line_legend, line_style
 from simfl.report.samples import MOST_RUNS
 from simfl.report.units import TIME, unit_for
+from simfl.report.view import View
 from simfl.results.folder import UPDATES_FILE
-from simfl.results.reading import Results
 
 _TREND_GROUPS = 30
 _HEATMAP_GROUPS = 60
@@ -25,16 +25,18 @@ _GREYS = ["1.0", "0.59", "0.0"]
 _NO_NUMBER = "#F0C040"
 
 
-def declared_charts(results: Results) -> list[Chart]:
+def declared_charts(view: View) -> list[Chart]:
     """The trends and then the heatmaps, each for the first run of the first settings that declare it."""
-    first_runs = results.runs.drop_duplicates(results.setting_keys).to_dict("records")
+    results = view.results
+    titles = {view.run_name(setting.runs[0]): view.run_title(setting) for setting in view.shown}
+    first_runs = [setting.runs[0] for setting in view.shown]
     declared = [(chart, run) for run in first_runs for chart in results.records[run["path"]].charts]
     distinct = {repr(chart): chart for chart, _ in declared}.values()
     charts, uses = [], Counter[str]()
     for chart in sorted(distinct, key=lambda chart: isinstance(chart, Heatmap)):
         if isinstance(chart, Trend) and results.is_plan:  # What a plan logs may be stand-ins for trained values.
             continue
-        paths = {results.run_name(run): run["path"] for own, run in declared if repr(own) == repr(chart)}
+        paths = {view.run_name(run): run["path"] for own, run in declared if repr(own) == repr(chart)}
         tables = []
         for run_name, path in list(paths.items())[:MOST_RUNS]:
             jobs = pd.read_csv(results.folder / path / UPDATES_FILE, low_memory=False)
@@ -46,7 +48,8 @@ def declared_charts(results: Results) -> list[Chart]:
             uses[chart.name] += 1  # Different charts may share a name, but not their files.
             name = chart.name if uses[chart.name] == 1 else f"{chart.name}-{uses[chart.name]}"
             draw = partial(_draw_trend, chart) if isinstance(chart, Trend) else partial(_draw_heatmap, chart)
-            charts.append(Chart(name, one_line(chart.caption), table, partial(draw, table)))
+            titled = table.assign(run=table["run"].map(titles))
+            charts.append(Chart(name, one_line(chart.caption), table, partial(draw, titled)))
     return charts
 
 

@@ -1,136 +1,105 @@
-"""Which rows of a table go into which panel and line, and what each is called."""
+"""Panels that have a swept key on their horizontal axis, and a line for each algorithm."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
 from matplotlib.axes import Axes
 
-from simfl.report.figures.chart import longest_in, wrapped
-from simfl.results.reading import Results
-from simfl.results.settings import NOT_SWEPT, are_numbers, in_order, short_names
+from simfl.report.figures.chart import line_style, longest_in, wrapped
+from simfl.report.names import capitalised, value_name
+from simfl.report.view import View
+from simfl.results.settings import NOT_SWEPT, are_numbers, in_order
+from simfl.scenario.schema import VARIANT
 
-MOST_LINES = 6
-MOST_PANELS = 18
-_KEY_NAMES = {"server.max_staleness": "Staleness threshold", "algorithm": ""}
+MOST_PANELS = 9
 
 
 @dataclass(frozen=True, eq=False)
 class Panel:
     title: str
-    lines: dict[str, pd.DataFrame]
-    """The rows of the table that each line shows, by the line's name."""
-
-
-@dataclass(frozen=True)
-class SweepAxis:
-    """The values of a swept key, evenly spaced along a horizontal axis that is so long."""
-
+    key: str
     values: list[str]
-    room_in: float
+    """Evenly spaced."""
+    lines: dict[str, pd.DataFrame]
+    """By label, the rows of the summary, each with its place `x`."""
+    levels: dict[str, pd.DataFrame]
+    """By label, the one row of an algorithm to which the key makes no difference."""
 
-    @property
-    def ticks_in(self) -> float:
-        return longest_in(self._ticks) + 0.1 if self._is_upright else 0.2
+    def ticks(self) -> list[str]:
+        return [wrapped(each if self.key == VARIANT else value_name(each), 1.5, most_lines=1) for each in self.values]
 
-    def label(self, axes: Axes) -> None:
-        axes.set_xticks(range(len(self.values)), self._ticks, rotation=90 if self._is_upright else 0)
+    def ticks_in(self, room_in: float) -> float:
+        """Those that do not fit side by side lean."""
+        return 0.6 * longest_in(self.ticks()) + 0.2 if self._is_crowded(room_in) else 0.2
+
+    def label(self, axes: Axes, room_in: float) -> None:
+        leaning: Any = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"} if self._is_crowded(room_in) else {}
+        axes.set_xticks(range(len(self.values)), self.ticks(), **leaning)
         axes.set_xlim(-0.55, len(self.values) - 0.45)
 
     def style(self, style: dict[str, Any]) -> dict[str, Any]:
         """Only values that have an order are joined by a line."""
-        return style | ({} if are_numbers(self.values) or self.values[0][:1].isdigit() else {"linestyle": "none"})
+        is_ordered = self.key != VARIANT and (are_numbers(self.values) or self.values[0][:1].isdigit())
+        return style | ({} if is_ordered else {"linestyle": "none"})
 
-    @property
-    def _ticks(self) -> list[str]:
-        return [wrapped(value_name(value), 1.5, most_lines=1) for value in self.values]
+    def shift(self, label: str) -> float:
+        """So that the markers of several lines do not hide each other."""
+        count = len(self.lines)
+        return (list(self.lines).index(label) - (count - 1) / 2) * min(0.14, 0.6 / count)
 
-    @property
-    def _is_upright(self) -> bool:
-        return longest_in(self._ticks) * len(self.values) > self.room_in
-
-
-def shift_of(number: int, count: int) -> float:
-    """Along a `SweepAxis`, so that the markers of several lines do not hide each other."""
-    return (number - (count - 1) / 2) * min(0.14, 0.6 / count)
+    def _is_crowded(self, room_in: float) -> bool:
+        return longest_in(self.ticks()) * len(self.values) > room_in
 
 
-def distinct_settings(results: Results) -> pd.DataFrame:
-    """The rows of the summary, without those that came out the same as an earlier one."""
-    return results.summary[results.summary["identical_to"] == ""]
+def sweep_panels(view: View) -> tuple[list[Panel], str]:
+    """Those that fit, and a note on any others. Each algorithm's first numeric key gets an axis."""
+    tables = dict(list(pd.DataFrame(view.shown_rows).groupby("algorithm", sort=False)))
+    keys = {label: _varied_keys(view, rows) for label, rows in tables.items()}
+    places: list[tuple[str, dict[str, str]]] = []
+    for label, rows in tables.items():
+        for row in rows.to_dict("records") if keys[label] else ():
+            if (place := (keys[label][0], {key: row[key] for key in keys[label][1:]})) not in places:
+                places.append(place)
+    # An algorithm with fewer keys joins the panels of one that has more.
+    places = [a for a in places if not any(a[0] == b[0] and a[1].items() < b[1].items() for b in places)]
+    panels = [_panel(view, tables, keys, *place) for place in places[:MOST_PANELS]]
+    return panels, f"The first {MOST_PANELS} of {len(places)} panels." if len(places) > MOST_PANELS else ""
 
 
-def short_title(results: Results, row: Mapping[Any, Any], separator: str = ", ") -> str:
-    """Of a setting, by the keys that vary."""
-    keys = ["algorithm", *varied_keys(results)]
-    return _name({key: row[key] for key in keys}, short_names(keys), separator)
+def styles_of(view: View, panels: Sequence[Panel]) -> dict[str, dict[str, Any]]:
+    """By label. One that is only ever a level has no marker."""
+    lines, levels = ({label for panel in panels for label in getattr(panel, kind)} for kind in ("lines", "levels"))
+    return {
+        label: line_style(number, **({} if label in lines else {"marker": ""}))
+        for number, label in enumerate(view.methods)
+        if label in lines | levels
+    }
 
 
-def key_name(key: str) -> str:
-    return _KEY_NAMES.get(key, key)
+def _varied_keys(view: View, rows: pd.DataFrame) -> list[str]:
+    varied = [key for key in view.results.swept_keys if rows[key].nunique() > 1]
+    is_all_one = any(set(map(view.name, rows.to_dict("records"))) <= setting.twins for setting in view.settings)
+    if is_all_one and len(view.settings) > len(view.methods):
+        return []
+    return sorted(varied, key=lambda key: key == VARIANT or not are_numbers(map(str, rows[key])))
 
 
-def value_name(cell: str) -> str:
-    return {"null": "none", NOT_SWEPT: "not swept"}.get(cell, cell)
-
-
-def varied_keys(results: Results) -> list[str]:
-    """The swept keys that take several values. The first is the one for an axis: numeric, if any is."""
-    varied = [key for key in results.swept_keys if results.summary[key].nunique() > 1]
-    numeric = [key for key in varied if are_numbers(results.summary[key])]
-    return numeric + [key for key in varied if key not in numeric]
-
-
-def line_keys(results: Results) -> tuple[list[str], list[str]]:
-    """The keys that tell lines apart, and those that tell panels apart, where each line is a setting."""
-    varied = varied_keys(results)
-    algorithm = ["algorithm"] if results.summary["algorithm"].nunique() > 1 or not varied else []
-    if len(results.summary) <= MOST_LINES or not varied:
-        return [*algorithm, *varied], []
-    return varied[:1], ["algorithm", *varied[1:]]
-
-
-def legend_title(keys: Sequence[str]) -> str:
-    return key_name(keys[0]) if len(keys) == 1 else ""
-
-
-def arrange(
-    table: pd.DataFrame, lines_by: list[str], panels_by: list[str], split: bool = True
-) -> tuple[list[Panel], str]:
-    """The panels that fit, and a note on any others. With `split`, a panel of too many lines becomes several."""
-    panels, key_names = [], short_names([*lines_by, *panels_by])
-    for point, rows in _groups(table, panels_by):
-        lines = [
-            (_name(values, key_names if len(lines_by) > 1 else {}), line) for values, line in _groups(rows, lines_by)
-        ]
-        parts = -(-len(lines) // (MOST_LINES - 2)) if split and len(lines) > MOST_LINES else 1
-        size = -(-len(lines) // parts)
-        title = _name(point, key_names, separator="\n")
-        panels += [Panel(title, dict(lines[first : first + size])) for first in range(0, len(lines), size)]
-    note = f"The first {MOST_PANELS} of {len(panels)} panels. " if len(panels) > MOST_PANELS else ""
-    return panels[:MOST_PANELS], note
-
-
-def line_names(panels: Sequence[Panel]) -> list[str]:
-    return list(dict.fromkeys(name for panel in panels for name in panel.lines))
-
-
-def _groups(table: pd.DataFrame, keys: list[str]) -> list[tuple[dict[str, Any], pd.DataFrame]]:
-    if not keys:
-        return [({}, table)]
-    orders = [list(table[key].unique()) if key == "algorithm" else in_order(table[key].unique()) for key in keys]
-    groups = [(dict(zip(keys, values, strict=True)), rows) for values, rows in table.groupby(keys, sort=False)]
-    return sorted(groups, key=lambda group: list(map(list.index, orders, group[0].values())))
-
-
-def _name(values: Mapping[str, str], key_names: Mapping[str, str], separator: str = ", ") -> str:
-    parts = []
-    for key, cell in values.items():
-        if key == "algorithm":
-            parts.append(cell)
-        elif not key_names:
-            parts.append(value_name(cell))
-        elif cell != NOT_SWEPT:
-            parts.append(f"{key_names[key]}: {value_name(cell)}")
-    return separator.join(parts)
+def _panel(
+    view: View, tables: dict[Any, pd.DataFrame], keys: dict[Any, list[str]], key: str, point: dict[str, str]
+) -> Panel:
+    lines, levels = {}, {}
+    for label, rows in tables.items():
+        for other in (other for other in point if other in keys[label]):
+            rows = rows[rows[other] == point[other]]
+        if not (left := set(keys[label]) - set(point)):
+            levels[label] = rows.head(1)
+        elif left == {key}:
+            lines[label] = rows[rows[key] != NOT_SWEPT]
+    values = [cell for rows in lines.values() for cell in rows[key]]
+    values = list(dict.fromkeys(values)) if key == VARIANT else in_order(values)
+    lines = {label: rows.assign(x=rows[key].map(values.index)).sort_values("x") for label, rows in lines.items()}
+    title = ", ".join(view.keys.phrase(other, cell) for other, cell in point.items())
+    filled = ({label: rows for label, rows in each.items() if len(rows)} for each in (lines, levels))
+    return Panel(title if VARIANT in point else capitalised(title), key, values, *filled)

@@ -1,0 +1,215 @@
+"""The answer in plain words: which setting is best, by how much, how sure that is, and what it costs."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+from simfl.report.bottlenecks import plan_answer
+from simfl.report.escaping import one_line
+from simfl.report.names import counted, listed, value_name
+from simfl.report.notes import early_stop_note
+from simfl.report.scores import goal_of
+from simfl.report.units import ENERGY, SIZE, TIME, amount
+from simfl.report.view import Setting, View
+from simfl.results.summary import mean_with_interval, speedup_with_interval
+
+_MANY_SETTINGS = 6
+
+
+def answer(view: View) -> list[str]:
+    """Its paragraphs. It is of the whole study, whatever the figures show."""
+    results, ranked = view.results, view.ranked(view.settings)
+    goals = {goal_of(results, row) for row in view.rows}
+    if results.is_plan:
+        paragraphs = plan_answer(view)
+    elif len(goals) > 1:
+        paragraphs = [["The settings aim at different targets, so they are not ranked. Give one with --target."]]
+    elif not any(record.curve is not None for record in results.records.values()):
+        paragraphs = [["No run has finished, so there is no answer yet."]]
+    elif math.isnan(ranked[0].row["target"]):
+        paragraphs = [[*_best_score(view, ranked)], [*_bests_of_methods(view, ranked)], [*_losses(ranked[0])]]
+    else:
+        costs = [*_costs(view, ranked), *_losses(ranked[0])]
+        paragraphs = [[*_fastest(view, ranked, min(goals))], [*_bests_of_methods(view, ranked)], costs]
+    return [one_line(" ".join(sentences)) for sentences in [*paragraphs, [*_clock(view)]] if sentences]
+
+
+def _fastest(view: View, ranked: list[Setting], goal: str) -> Iterator[str]:
+    best, *others = ranked
+    row, seeds = best.row, best.row["seeds"]
+    if row["reached"] < seeds:
+        yield from _nobody_arrives(view, best, goal)
+        return
+    if not all(best.by_seed("time_to_target_s").values()):
+        yield f"The untrained model already has {goal} in some seeds, so times rank nothing. Choose a harder target."
+        return
+    time = amount(row["time_to_target_s"], TIME) + (f", as a mean of {seeds} seeds" if seeds > 1 else "")
+    level = [each for each in others if each.by_seed("time_to_target_s") == best.by_seed("time_to_target_s")]
+    if not others:
+        yield f"{best.in_words} reaches {goal} in {time}."
+    elif level:
+        yield f"{listed([each.in_words for each in [best, *level]])} are the fastest to {goal}, in {time}."
+        yield "More frequent evaluations may tell them apart."
+    else:
+        yield f"{best.in_words} is the fastest to {goal}, in {time}."
+    reference = _reference(view, [best, *(each for each in others if each not in level)])
+    if reference and reference not in level:
+        yield _lead(view, best, reference, "It" if not level else best.in_words)
+    rest = [each for each in others if each not in [*level, reference]]
+    missed = [each for each in rest if each.row["reached"] < each.row["seeds"]]
+    if seeds > 1:
+        close = [each for each in rest if each not in missed and not _speedup(best, each)[1] > 1]
+        yield from _standing([each.in_words for each in close], len(rest) - len(missed) - len(close))
+    if missed:
+        names = listed([each.in_words for each in missed], 4)
+        yield f"{names} did not reach the target in {'every seed' if seeds > 1 else 'time'}."
+    yield from _doubts(view, best, len(ranked))
+
+
+def _nobody_arrives(view: View, best: Setting, goal: str) -> Iterator[str]:
+    row, metric = best.row, view.results.metric
+    if row["reached"]:
+        yield f"No setting reaches {goal} in every seed. {best.in_words} does so in {row['reached']} of {row['seeds']}."
+    else:
+        yield f"No run reaches {goal}."
+        if math.isfinite(score := row[f"final_{metric.name}"]):
+            yield f"{best.in_words} ends {'closest, ' * (len(view.settings) > 1)}at {metric.text(score)}."
+    yield early_stop_note(view.results) or "Let the runs go on for longer, or report an easier target with --target."
+
+
+def _reference(view: View, ranked: Sequence[Setting]) -> Setting | None:
+    """What the best is held against: its baseline, or else the next best."""
+    return view.rival(ranked[0]) or (ranked[1] if len(ranked) > 1 else None)
+
+
+def _role(view: View, best: Setting, reference: Setting) -> str:
+    return f"the {'baseline' if reference is view.rival(best) else 'next best'}, {reference.in_words}"
+
+
+def _lead(view: View, best: Setting, reference: Setting, subject: str) -> str:
+    ratio, low, high = _speedup(best, reference)
+    role, row = _role(view, best, reference), reference.row
+    if row["reached"] < row["seeds"]:
+        return f"There is no speed-up over {role}, which got there in {row['reached']} of {row['seeds']} seeds."
+    if math.isnan(ratio):
+        return f"Its seeds cannot be paired with those of {role}."
+    lead = f"{subject} is {ratio:.2f} times as fast as {role}."
+    if math.isnan(low):
+        return lead
+    verdict = "supports that lead" if low > 1 else "does not lie above 1, so these seeds do not show a lead"
+    return f"{lead} The 95% interval, {low:.2f} to {high:.2f}, {verdict}."
+
+
+def _pairs(first: Setting, second: Setting, column: str) -> tuple[list[float], list[float]]:
+    ours, theirs = first.by_seed(column), second.by_seed(column)
+    seeds = [seed for seed in ours if seed in theirs]
+    return [ours[seed] for seed in seeds], [theirs[seed] for seed in seeds]
+
+
+def _speedup(setting: Setting, other: Setting) -> tuple[float, float, float]:
+    return speedup_with_interval(*_pairs(setting, other, "time_to_target_s"))
+
+
+def _standing(close: list[str], beaten: int) -> Iterator[str]:
+    if close:
+        yield f"The seeds cannot tell it from {listed(close, 4)}."
+    if beaten:
+        yield f"The intervals support its lead over {counted(beaten, 'other setting')}."
+
+
+def _doubts(view: View, best: Setting, count: int) -> Iterator[str]:
+    if count > 1 and best.row["seeds"] == 1:
+        yield "One seed gives no interval, so this order may be chance. Add seeds before you rely on it."
+    elif count >= _MANY_SETTINGS:
+        yield f"The best of {count} settings owes something to luck, so confirm it on fresh seeds."
+    if lost := view.results.runs["status"].isin(["failed", "unfinished"]).sum():
+        yield f"{lost} of {len(view.results.runs)} runs failed or are unfinished, so their settings had no fair chance."
+    if note := early_stop_note(view.results):
+        yield note
+
+
+def _best_score(view: View, ranked: list[Setting]) -> Iterator[str]:
+    metric, (best, *others) = view.results.metric, ranked
+    if math.isnan(score := best.row[column := f"final_{metric.name}"]):
+        yield f"No setting has a final {metric.title} in every seed."
+        return
+    seeds = f", as a mean of {best.row['seeds']} seeds" if best.row["seeds"] > 1 else ""
+    what = f"the best {metric.title}," if others else f"a final {metric.title} of"
+    yield f"{best.in_words} ends with {what} {metric.text(score)}{seeds}."
+
+    def lead(other: Setting) -> tuple[float, float, float]:
+        sign = -1 if metric.better == "lower" else 1
+        leads = [sign * (ours - theirs) for ours, theirs in zip(*_pairs(best, other, column), strict=True)]
+        return mean_with_interval(leads or [math.nan])
+
+    def text(difference: float) -> str:
+        return f"{100 * difference:.1f} points" if metric.is_share else f"{difference:.3g}"
+
+    if (reference := _reference(view, ranked)) and not math.isnan((interval := lead(reference))[0]):
+        mean, low, high = interval
+        yield f"That is {text(mean)} better than {_role(view, best, reference)}."
+        if not math.isnan(low):
+            verdict = "supports that lead" if low > 0 else "does not lie above 0, so these seeds do not show a lead"
+            yield f"The 95% interval, {text(low).removesuffix(' points')} to {text(high)}, {verdict}."
+    lows = {each.in_words: low for each in others if each is not reference and not math.isnan(low := lead(each)[1])}
+    yield from _standing([name for name, low in lows.items() if low <= 0], sum(low > 0 for low in lows.values()))
+    if reference:
+        ends = [amount(each.row["end_s"], TIME) for each in (best, reference) if not math.isnan(each.row["end_s"])]
+        if len(set(ends)) > 1:
+            yield f"It ran for {ends[0]}, and {reference.in_words} for {ends[1]}."
+    yield from _doubts(view, best, len(ranked))
+
+
+def _bests_of_methods(view: View, ranked: list[Setting]) -> Iterator[str]:
+    for method in (each for each in view.methods.values() if each != ranked[0].method):
+        best, *others = (setting for setting in ranked if setting.method == method)
+        if others and best.row["reached"] == best.row["seeds"]:
+            yield f"{method} is at its fastest with {best.detail}: {amount(best.row['time_to_target_s'], TIME)}."
+
+
+def _costs(view: View, ranked: list[Setting]) -> Iterator[str]:
+    best, reference, metric = ranked[0], _reference(view, ranked), view.results.metric
+    if not best.row["bytes_to_target"] >= 0 or not best.row["time_to_target_s"]:
+        return
+    is_known = reference and reference.row["bytes_to_target"] >= 0
+    against = f", against {_spent(reference)} for {reference.in_words}" if reference and is_known else ""
+    yield f"Getting there costs {best.in_words} {_spent(best, in_full=True)}{against}."
+    if not (view.results.runs["cause"] == "target").any():
+        scores = [each.row[f"final_{metric.name}"] for each in (best, reference) if each]
+        texts = [metric.text(score) for score in scores if not math.isnan(score)]
+        yield f"Its final {metric.title} is {', against '.join(texts)}."
+
+
+def _spent(setting: Setting, in_full: bool = False) -> str:
+    size, energy_j = amount(setting.row["bytes_to_target"], SIZE), setting.row["energy_to_target_j"]
+    energy = "" if math.isnan(energy_j) else f" and {amount(energy_j, ENERGY)}{' in the boards at work' * in_full}"
+    return size + " of traffic" * in_full + energy
+
+
+def _losses(best: Setting) -> Iterator[str]:
+    if isinstance(lost := best.row.get("lost_classes"), str) and lost:
+        yield f"But {best.in_words} loses whole classes: {listed(lost.split('; '))}."
+    if groups := best.row["shut_out_groups"]:
+        yield f"It never applies an update of {listed(groups.split('; '))}."
+    if count := best.row["diverged_runs"]:
+        yield f"{count} of its runs diverged."
+
+
+def _clock(view: View) -> Iterator[str]:
+    results, steps = view.results, view.results.clock
+    if any(record.jobs and "clock" not in record.outcome for record in results.records.values()):
+        yield "These runs are of an older simfl, whose clock ran small models several times too fast on its boards."
+    elif steps.empty:
+        yield (
+            "The scenario gives its own step times, so the clock is as good as those." if results.devices.empty else ""
+        )
+    else:
+        factors = (steps["step_high_s"] / steps["step_s"]).groupby(steps["device"], sort=False).max()
+        boards = listed([f"{factor:.1f} on the {value_name(str(device))}" for device, factor in factors.items()])
+        yield f"A real training step may be slower or faster than here, by a factor of {boards} (80% intervals)."
+        guessed = steps[[any("Extrapolated" in each or "borrowed" in each for each in own) for own in steps["caveats"]]]
+        if len(guessed):
+            yield f"No such step has been timed on the {listed([*map(value_name, guessed['device'].unique())])}."
+        if steps["drawn_factor"].notna().all():
+            yield "Each seed drew its boards' speeds, so the spread over seeds includes that doubt."
+        else:
+            yield "The spread over seeds leaves that doubt out; 'clock: uncertain' puts it in."

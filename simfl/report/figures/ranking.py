@@ -1,0 +1,102 @@
+"""Settings or resources one below the other: speed-ups over the baseline, and a plan's bottlenecks."""
+
+import math
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+from matplotlib.patches import Patch
+from matplotlib.ticker import NullLocator
+
+from simfl.report.bottlenecks import gains_of
+from simfl.report.figures.chart import SMALL_PT, Chart, Layout, line_style, row_ticks
+from simfl.report.names import capitalised
+from simfl.report.notes import baseline_in_words, divergence_note
+from simfl.report.scores import goal_of
+from simfl.report.view import Setting, View
+
+_MOST_ROWS = 24
+_MOST_BARS = 4
+_RATIOS = [
+    [0.5, 0.7, 0.8, 0.9, 1, 1.1, 1.2, 1.4],
+    [0.5, 0.7, 1, 1.5, 2, 3],
+    *([base**n for n in range(-9, 10)] for base in (2, 4, 10)),
+]
+
+
+def speedup(view: View) -> Chart | None:
+    settings = [each for each in view.shown if each.row["baseline_setting"]]
+    if not any(view.rival(each) and each.row["speedup"] > 0 for each in settings):
+        return None
+    columns = ["seeds", "reached", "baseline_setting", "speedup", "speedup_low", "speedup_high"]
+    kept = set(view.ranked(settings)[:_MOST_ROWS])
+    notes = [
+        f"Against {baseline_in_words(view)}, paired by seed.",
+        "Bars are 95% intervals." if any(each.row["seeds"] > 1 for each in settings) else "One seed.",
+        f"The fastest {_MOST_ROWS} of {len(settings)} settings." * (len(kept) < len(settings)),
+        divergence_note(view.results),
+    ]
+    note, table = " ".join(filter(None, notes)), view.results.summary[[*view.results.setting_keys, *columns]]
+    draw = partial(_draw_speedups, view, [each for each in settings if each in kept], note)
+    return Chart("speedup", f"How many times as fast each setting reaches the target. {note}", table, draw)
+
+
+def _draw_speedups(view: View, settings: list[Setting], note: str) -> Figure:
+    ticks, sizes = row_ticks([view.title(setting) for setting in settings], least_row_in=0.2)
+    x_label = f"Speed-up to {goal_of(view.results, settings[0].row)}"
+    figure, [axes] = Layout(x_label, note=note, right_in=0.4, **sizes).build([view.legend_title])
+    table = pd.DataFrame([setting.row for setting in settings])
+    least, most = min(table["speedup"].min(), 1), max(table["speedup"].max(), 1)
+    low = max(np.nanmin([least, table["speedup_low"].min()]), least / 3) / 1.08  # One wide interval may be cut.
+    high = min(np.nanmax([most, table["speedup_high"].max()]), most * 3) * 1.08
+    axes.axvline(1, color="0.45", linewidth=0.6, zorder=1)
+    write = partial(axes.text, size=SMALL_PT, va="center", transform=axes.get_yaxis_transform())
+    for y, setting in enumerate(settings):
+        row, style = setting.row, line_style(list(view.methods).index(setting.row["algorithm"]), linestyle="none")
+        if math.isnan(row["speedup"]):
+            why = f"{row['reached']}/{row['seeds']} reached" if row["reached"] < row["seeds"] else "no pair"
+            write(0.02, y, why, color="0.35", backgroundcolor="white")
+            continue
+        axes.hlines(y, row["speedup_low"], row["speedup_high"], color=style["color"], linewidth=1)
+        axes.plot(row["speedup"], y, **style, markerfacecolor="white" if view.is_baseline(setting) else None, ms=4.5)
+        write(1.03, y, f"{row['speedup']:.2f}")
+    axes.set(xscale="log", xlim=(low, high), ylim=(len(settings) - 0.4, -0.6))
+    ladders = ([ratio for ratio in ladder if low <= ratio <= high] for ladder in _RATIOS if ladder[-1] * 1.3 > high)
+    ratios = next((ladder for ladder in ladders if len(ladder) <= 5), [1])
+    axes.set_xticks(ratios, [f"{ratio:.3g}" for ratio in ratios])
+    axes.xaxis.set_minor_locator(NullLocator())
+    axes.set_yticks(range(len(ticks)), ticks, linespacing=1.0)
+    axes.grid(axis="x")
+    return figure
+
+
+def bottlenecks(view: View) -> Chart | None:
+    if view.results.sensitivity.empty:
+        return None
+    gains = {
+        view.title(each): own for each in view.featured[:_MOST_BARS] if (own := gains_of(view, each))["gain"].count()
+    }
+    if not gains:
+        return None
+    note = f"{len(gains)} of the {len(view.settings)} settings that differ." * (len(gains) < len(view.settings))
+    caption = "The factor on applied updates a second, if one resource were twice as fast."
+    return Chart("bottlenecks", caption, view.results.sensitivity, partial(_draw_gains, view, gains, note))
+
+
+def _draw_gains(view: View, gains: dict[str, pd.DataFrame], note: str) -> Figure:
+    table = pd.DataFrame({title: own.set_index("title")["gain"] for title, own in gains.items()})
+    table = table.loc[table.max(axis=1).sort_values(ascending=False, kind="stable").index[:_MOST_ROWS]]
+    ticks, sizes = row_ticks([*map(capitalised, table.index)], least_row_in=0.07 * len(gains) + 0.08)
+    colours = {title: line_style(number + 1)["color"] for number, title in enumerate(gains)}
+    legend = {title: Patch(color=colour) for title, colour in colours.items()}
+    figure, [axes] = Layout("Gain if twice as fast", "", legend, view.legend_title, note, **sizes).build([""])
+    for number, (title, colour) in enumerate(colours.items()):
+        y = np.arange(len(table)) + (number - (len(gains) - 1) / 2) * 0.75 / len(gains)
+        axes.barh(y, table[title] - 1, left=1, color=colour, height=0.75 / len(gains))
+    axes.axvline(1, color="0.3", linewidth=0.6)
+    axes.set_yticks(range(len(ticks)), ticks, linespacing=1.0)
+    least, most = np.nanmin(table.to_numpy(float), initial=1), np.nanmax(table.to_numpy(float), initial=1.1)
+    axes.set(xlim=(least - 0.02, most + 0.03), ylim=(len(table) - 0.5, -0.5))
+    axes.grid(axis="x")
+    return figure

@@ -1,0 +1,84 @@
+"""The scenario in a few lines, from the result files."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import PurePath
+from typing import Any
+
+from simfl.errors import InputError
+from simfl.reading.text import read_text
+from simfl.reading.yaml import parse_yaml
+from simfl.report.escaping import one_line
+from simfl.report.names import counted, listed, value_name
+from simfl.report.units import TIME, amount
+from simfl.report.view import View
+from simfl.results.folder import SCENARIO_FILE
+from simfl.results.settings import NOT_SWEPT, cell, in_order
+from simfl.scenario import units
+from simfl.scenario.schema import VARIANT
+from simfl.usercode import short_name
+
+_MOST_VARIANTS = 12
+
+
+def overview(view: View) -> list[str]:
+    """No table depends on a run's scenario.yaml, so the lines that do are left out if that cannot be read."""
+    lines = []
+    with suppress(InputError, LookupError, TypeError, AttributeError):
+        # A method such as centralized brings a fleet of its own, of one board.
+        firsts = {each.method: each for each in reversed(view.settings)}.values()
+        setting = max(reversed(firsts), key=lambda each: _client_count(view, each.runs[0]) > 1)
+        path = view.results.folder / setting.runs[0]["path"] / SCENARIO_FILE
+        scenario = parse_yaml(read_text(path.resolve()), SCENARIO_FILE).content
+        lines = [_task(scenario), _fleet(scenario), _stop(scenario["stop"])]
+        if len(view.settings) > 1:
+            lines[-1] += f" These are the settings of {setting.in_words}."
+    return [one_line(line) for line in [*lines, *_compared(view)]]
+
+
+def _client_count(view: View, run: dict[Any, Any]) -> int:
+    return sum(group["clients"] for group in view.results.records[run["path"]].outcome.get("groups", []))
+
+
+def _task(scenario: dict[str, Any]) -> str:
+    data, model, train, partition = (scenario[key] for key in ("data", "model", "train", "partition"))
+    model = value_name(short_name(model["name"] if isinstance(model, dict) else model))
+    source = short_name(data["name"]) if data["name"] else PurePath(data["path"]).name
+    splits = {"iid": "IID", "dirichlet": f"by a Dirichlet law with alpha {partition['alpha']}", "natural": "by owner"}
+    split = "into task streams" if scenario.get("tasks") else splits.get(partition["kind"], f"by {partition['kind']}")
+    unit = "step" if train.get("steps") else "epoch"
+    length = train[f"{unit}s"]
+    job = f"a scheduled number of {unit}s" if isinstance(length, dict) else counted(length, unit)
+    job += f" in batches of {train['batch_size']}"
+    return f"The model is {model}, and the data is {source}, split {split}. A job is {job}."
+
+
+def _fleet(scenario: dict[str, Any]) -> str:
+    groups = []
+    for group in scenario["fleet"]:
+        device, link = group["device"], group["link"]
+        board = value_name(device["name"]) if device["name"] else "of a given speed"
+        rate = f" with {link['up']} up" if isinstance(link["up"], str) else ""
+        way = f" on {link['preset']}" if link["preset"] else rate
+        groups.append(f"{group['count']:,} {board}{way}" + (f" ({group['name']})" if group.get("name") else ""))
+    count, at_once = sum(group["count"] for group in scenario["fleet"]), scenario["server"]["concurrency"]
+    return f"The fleet has {counted(count, 'client')}, {at_once:,} at work at a time: {listed(groups)}."
+
+
+def _stop(stop: dict[str, Any]) -> str:
+    limits = [amount(units.TIME.parse(stop["time"]), TIME)] if stop["time"] else []
+    limits += [counted(stop[f"{unit}s"], unit) for unit in ("version", "upload") if stop[f"{unit}s"]]
+    return f"A run stops after {' or '.join(limits)}{', or once it holds the target' * stop['at_target']}."
+
+
+def _compared(view: View) -> Iterator[str]:
+    results = view.results
+    seeds = " to ".join(dict.fromkeys(str(count) for count in results.summary["seeds"].agg(["min", "max"])))
+    verb = "compares" if len(view.methods) > 1 else "has"
+    yield f"The study {verb} {listed([*view.methods.values()], 12)}, with {seeds} seed{'s' * (seeds != '1')}."
+    for key in (key for key in results.swept_keys if key != VARIANT):
+        values = [value_name(each) for each in in_order(results.summary[key]) if each != NOT_SWEPT]
+        yield f"{view.keys.axis(key)}: {listed(values, 12)}."
+    for name, changes in list(results.variants.items())[:_MOST_VARIANTS]:
+        settings = [f"{key} to {value_name(cell(value))}" for key, value in changes.items()]
+        yield f"The variant {name} {f'sets {listed(settings)}' if settings else 'changes nothing'}."

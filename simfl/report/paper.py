@@ -1,0 +1,156 @@
+"""The one table for a paper: the settings that differ, in the width of a column, with means alone."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from simfl.report.cells import number
+from simfl.report.escaping import one_line
+from simfl.report.names import capitalised
+from simfl.report.notes import baseline_in_words, early_stop_note, warnings
+from simfl.report.scores import goal_of, stop_note
+from simfl.report.units import TIME, unit_for
+from simfl.report.view import Setting, View
+from simfl.results.records import MEASURES
+from simfl.results.summary import mean_with_interval
+
+_MOST_ROWS = 32
+_NO_VALUE = "\N{EN DASH}"
+
+
+@dataclass(frozen=True)
+class Cell:
+    text: str = _NO_VALUE
+    interval: str = ""
+    merit: float = math.nan
+    """The highest of a column is set in bold."""
+    is_best: bool = False
+
+
+@dataclass(frozen=True)
+class Line:
+    title: str
+    cells: Sequence[Cell] = ()
+    """A heading for the next lines has none."""
+    is_indented: bool = False
+
+
+@dataclass(frozen=True)
+class PaperTable:
+    caption: str
+    headers: list[list[str]]
+    """Each column's two lines, after that of the settings."""
+    lines: list[Line]
+    warnings: list[str]
+
+    @property
+    def numbers_em(self) -> float:
+        """At most what the columns of numbers take, so that the names can have the rest."""
+        rows = [line.cells for line in self.lines if line.cells]
+        cells = [
+            max(0.56 * len(row[at].text) + 0.47 * len(row[at].interval) for row in rows) for at in range(len(rows[0]))
+        ]
+        headers = [0.56 * max(map(len, header)) for header in self.headers]
+        return round(sum(max(pair) + 0.8 for pair in zip(cells, headers, strict=True)), 1)
+
+
+_Column = tuple[list[str], Callable[[Setting], Cell]]
+
+
+def paper_table(view: View) -> PaperTable:
+    kept = set(view.ranked(view.shown)[:_MOST_ROWS])
+    settings = [setting for setting in view.shown if setting in kept]
+    columns = list(_plan_columns(view) if view.results.is_plan else _run_columns(view))
+    rows = list(zip(*(_with_best([show(each) for each in settings]) for _, show in columns), strict=True))
+    lines: list[Line] = []
+    for at, (setting, cells) in enumerate(zip(settings, rows, strict=True)):
+        is_grouped = len(view.methods) > 1 and sum(each.method == setting.method for each in settings) > 1
+        if is_grouped and (at == 0 or settings[at - 1].method != setting.method):
+            lines.append(Line(one_line(setting.method)))
+        lines.append(Line(one_line(setting.detail if is_grouped else view.title(setting)), cells, is_grouped))
+    caption = " ".join(filter(None, _caption(view, settings, [cell for row in rows for cell in row])))
+    notes = [*map(one_line, warnings(view.results, with_inputs=False))]
+    return PaperTable(one_line(caption), [header for header, _ in columns], lines, notes)
+
+
+def _with_best(cells: list[Cell]) -> list[Cell]:
+    ranked = [cell for cell in cells if not math.isnan(cell.merit)]
+    best = max(ranked, key=lambda cell: cell.merit).text if ranked and len(cells) > 1 else None
+    return [replace(cell, is_best=cell in ranked and cell.text == best) for cell in cells]
+
+
+def _run_columns(view: View) -> Iterator[_Column]:
+    results, metric = view.results, view.results.metric
+    if is_timed := results.summary["target"].notna().any():
+        unit = unit_for(results.summary["time_to_target_s"], TIME)
+        are_alike = len({goal_of(results, row) for row in view.rows}) == 1
+
+        def time(setting: Setting) -> Cell:
+            row = setting.row
+            if row["reached"] < row["seeds"] and not math.isnan(row["target"]):
+                return Cell(f"({row['reached']}/{row['seeds']})")
+            return _mean_cell(setting, "time_to_target_s", 1 / unit.size, -1 if are_alike else math.nan)
+
+        yield ["Time to", f"target ({unit.name})"], time
+        if any(map(view.rival, view.shown)):
+            yield ["", "Speed-up"], lambda setting: _speedup_cell(view, setting)
+    if MEASURES[0] in results.summary and not is_timed:
+        yield ["Task", "known (%)"], lambda setting: _mean_cell(setting, "final_mean_known", 100, 1, 1)
+        yield ["Task", "unknown (%)"], lambda setting: _mean_cell(setting, "final_mean_unknown", 100, 1, 1)
+        yield ["Forgetting", "(points)"], lambda setting: _mean_cell(setting, "forgetting_unknown", 100, -1, 1)
+        return
+    sign = math.nan if stop_note(results) else -1 if metric.better == "lower" else 1
+    scale, decimals, unit_text = (100, 1, " (%)") if metric.is_share else (1, None, "")
+    title = metric.title if len(metric.title) <= len("accuracy") else "score"
+    yield (
+        ["Final", title + unit_text],
+        lambda setting: _mean_cell(setting, f"final_{metric.name}", scale, sign, decimals),
+    )
+
+
+def _plan_columns(view: View) -> Iterator[_Column]:
+    unit = unit_for(view.results.summary["end_s"], TIME)
+    yield ["Time", f"({unit.name})"], lambda setting: _mean_cell(setting, "end_s", 1 / unit.size, math.nan)
+    yield ["Applied", "updates"], lambda setting: _mean_cell(setting, "applied", 1, math.nan, 0)
+    yield ["Wasted", "time (%)"], lambda setting: _mean_cell(setting, "wasted_time_share", 100, math.nan, 1)
+
+
+def _mean_cell(setting: Setting, column: str, scale: float, sign: float, decimals: int | None = None) -> Cell:
+    mean, _, high = (scale * each for each in mean_with_interval(list(setting.by_seed(column).values())))
+    if not math.isfinite(mean):
+        return Cell()
+    decimals = len(number(abs(mean)).partition(".")[2]) if decimals is None else decimals
+    style = f".{decimals}f" if 1e-3 <= abs(mean) < 1e6 or mean == 0 else ".1e"
+    return Cell(format(mean, style), "" if math.isnan(high) else f" ± {high - mean:{style}}", sign * mean)
+
+
+def _speedup_cell(view: View, setting: Setting) -> Cell:
+    speedup, low, high = (setting.row[f"speedup{end}"] for end in ("", "_low", "_high"))
+    if math.isnan(speedup):
+        return Cell()
+    has_interval = not (math.isnan(low) or view.is_baseline(setting))
+    return Cell(f"{speedup:.2f}", f" [{low:.2f}, {high:.2f}]" if has_interval else "", speedup)
+
+
+def _caption(view: View, settings: list[Setting], cells: list[Cell]) -> Iterator[str]:
+    results, seeds = view.results, sorted({setting.row["seeds"] for setting in settings})
+    goals = {goal_of(results, row) for row in view.rows if not math.isnan(row["target"])}
+    owner = f" of {settings[0].method}" if len(view.methods) == 1 else ""
+    time = f"simulated time to {min(goals) if len(goals) == 1 else 'the target'}, and the " * bool(goals)
+    yield (
+        f"Plans{owner}, without training."
+        if results.is_plan
+        else capitalised(f"{time}final {results.metric.title}{owner}.")
+    )
+    yield "One seed." if seeds == [1] else f"Means over {' or '.join(map(str, seeds))} seeds, with 95% intervals."
+    if goals and not results.is_plan and any(map(view.rival, view.shown)):
+        yield f"Speed-ups are paired by seed, against {baseline_in_words(view)}."
+    if any(cell.text.startswith("(") for cell in cells):
+        yield "(k/n): only k of n seeds reached the target."
+        yield early_stop_note(results)
+    yield from stop_note(results)
+    yield "The best is in bold." * any(cell.is_best for cell in cells)
+    if len(settings) < len(view.settings):
+        yield f"It shows {len(settings)} of the {len(view.settings)} settings that differ."
+    elif len(settings) < len(view.rows):
+        yield "Settings that came out identical are shown once."
