@@ -8,11 +8,11 @@ fleet:
   - {name: pi-3, count: 12, device: raspberry-pi-3b-plus, link: lte-driving, slowdown: {uniform: [1, 5]}}
 server: {concurrency: 8}
 algorithms:
-  - {name: fedavg, label: plain-rounds}
-  - {name: fedavg, deadline: 7 s, over_select: 1.3, label: deadline}  # In a plan, four jobs in five take less.
-  - {name: fedavg, deadline: 7 s, over_select: 1.3, selection: oort, label: oort}
+  - {name: fedavg, label: FedAvg}
+  - {name: fedavg, deadline: 7 s, over_select: 1.3, label: FedAvg + deadline}  # In a plan, four jobs in five take less.
+  - {name: fedavg, deadline: 7 s, over_select: 1.3, selection: oort, label: Oort + deadline}
   - {name: fedbuff, buffer: 4}
-  - {name: fedbuff, buffer: 4, upload: {name: topk, share: 0.05}, label: fedbuff-topk}
+  - {name: fedbuff, buffer: 4, upload: {name: topk, share: 0.05}, label: FedBuff + top-k}
 seeds: [0, 1, 2, 3, 4]
 evaluate: {every: 5 s}
 target: 0.70

@@ -60,7 +60,8 @@ def print_results(results: Results) -> None:
         _print_sheet(trust)
         print(*trust.notes, sep="\n", end="\n\n")
     for paragraph in ["The answer", *answer(view)]:  # Last, since that is what a terminal leaves in sight.
-        print(textwrap.fill(paragraph, min(_console().width, _LINE_WIDTH), break_on_hyphens=False), end="\n\n")
+        is_seen = (console := _console()).is_terminal  # A log keeps whole lines, in which one can search.
+        print(textwrap.fill(paragraph, min(console.width, _LINE_WIDTH)) if is_seen else paragraph, end="\n\n")
 
 
 def _print_sheet(sheet: Sheet) -> None:

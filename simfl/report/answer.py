@@ -9,7 +9,7 @@ from simfl.report.names import counted, listed, value_name
 from simfl.report.notes import early_stop_note
 from simfl.report.scores import goal_of
 from simfl.report.units import ENERGY, SIZE, TIME, amount
-from simfl.report.view import Setting, View
+from simfl.report.view import Setting, View, in_words
 from simfl.results.summary import mean_with_interval, speedup_with_interval
 
 _MANY_SETTINGS = 6
@@ -26,10 +26,10 @@ def answer(view: View) -> list[str]:
     elif not any(record.curve is not None for record in results.records.values()):
         paragraphs = [["No run has finished, so there is no answer yet."]]
     elif math.isnan(ranked[0].row["target"]):
-        paragraphs = [[*_best_score(view, ranked)], [*_bests_of_methods(view, ranked)], [*_losses(ranked[0])]]
+        paragraphs = [[*_best_score(view, ranked)], [*_catches(view, ranked)]]
     else:
-        costs = [*_costs(view, ranked), *_losses(ranked[0])]
-        paragraphs = [[*_fastest(view, ranked, min(goals))], [*_bests_of_methods(view, ranked)], costs]
+        paragraphs = [[*_fastest(view, ranked, min(goals))]]
+        paragraphs += [[*sentences(view, ranked)] for sentences in (_catches, _costs, _bests_of_methods)]
     return [one_line(" ".join(sentences)) for sentences in [*paragraphs, [*_clock(view)]] if sentences]
 
 
@@ -47,7 +47,7 @@ def _fastest(view: View, ranked: list[Setting], goal: str) -> Iterator[str]:
     if not others:
         yield f"{best.in_words} reaches {goal} in {time}."
     elif level:
-        yield f"{listed([each.in_words for each in [best, *level]])} are the fastest to {goal}, in {time}."
+        yield f"{in_words([best, *level])} tie as the fastest to {goal}, in {time}."
         yield "More frequent evaluations may tell them apart."
     else:
         yield f"{best.in_words} is the fastest to {goal}, in {time}."
@@ -58,10 +58,9 @@ def _fastest(view: View, ranked: list[Setting], goal: str) -> Iterator[str]:
     missed = [each for each in rest if each.row["reached"] < each.row["seeds"]]
     if seeds > 1:
         close = [each for each in rest if each not in missed and not _speedup(best, each)[1] > 1]
-        yield from _standing([each.in_words for each in close], len(rest) - len(missed) - len(close))
+        yield from _standing(close, len(rest) - len(missed) - len(close))
     if missed:
-        names = listed([each.in_words for each in missed], 4)
-        yield f"{names} did not reach the target in {'every seed' if seeds > 1 else 'time'}."
+        yield f"{in_words(missed)} missed the target{' in some or all seeds' * (seeds > 1)}."
     yield from _doubts(view, best, len(ranked))
 
 
@@ -109,9 +108,9 @@ def _speedup(setting: Setting, other: Setting) -> tuple[float, float, float]:
     return speedup_with_interval(*_pairs(setting, other, "time_to_target_s"))
 
 
-def _standing(close: list[str], beaten: int) -> Iterator[str]:
+def _standing(close: list[Setting], beaten: int) -> Iterator[str]:
     if close:
-        yield f"The seeds cannot tell it from {listed(close, 4)}."
+        yield f"The seeds cannot tell it from {in_words(close)}."
     if beaten:
         yield f"The intervals support its lead over {counted(beaten, 'other setting')}."
 
@@ -150,8 +149,8 @@ def _best_score(view: View, ranked: list[Setting]) -> Iterator[str]:
         if not math.isnan(low):
             verdict = "supports that lead" if low > 0 else "does not lie above 0, so these seeds do not show a lead"
             yield f"The 95% interval, {text(low).removesuffix(' points')} to {text(high)}, {verdict}."
-    lows = {each.in_words: low for each in others if each is not reference and not math.isnan(low := lead(each)[1])}
-    yield from _standing([name for name, low in lows.items() if low <= 0], sum(low > 0 for low in lows.values()))
+    lows = {each: low for each in others if each is not reference and not math.isnan(low := lead(each)[1])}
+    yield from _standing([each for each, low in lows.items() if low <= 0], sum(low > 0 for low in lows.values()))
     if reference:
         ends = [amount(each.row["end_s"], TIME) for each in (best, reference) if not math.isnan(each.row["end_s"])]
         if len(set(ends)) > 1:
@@ -185,30 +184,47 @@ def _spent(setting: Setting, in_full: bool = False) -> str:
     return size + " of traffic" * in_full + energy
 
 
-def _losses(best: Setting) -> Iterator[str]:
-    if isinstance(lost := best.row.get("lost_classes"), str) and lost:
-        yield f"But {best.in_words} loses whole classes: {listed(lost.split('; '))}."
-    if groups := best.row["shut_out_groups"]:
-        yield f"It never applies an update of {listed(groups.split('; '))}."
-    if count := best.row["diverged_runs"]:
-        yield f"{count} of its runs diverged."
+def _catches(view: View, ranked: list[Setting]) -> Iterator[str]:
+    """What the best setting pays for its place, and which is the best that does not."""
+    best, *others = ranked
+    if not (faults := [*_faults(view, best)]):
+        return
+    yield f"But {best.in_words} {listed(faults)}."
+    is_timed = not math.isnan(best.row["target"])
+    sound = (each for each in others if not any(_faults(view, each)))
+    if (fallback := next(sound, None)) and is_timed and fallback.row["reached"] == fallback.row["seeds"]:
+        time = amount(fallback.row["time_to_target_s"], TIME)
+        yield f"The fastest setting with no such fault is {fallback.in_words}, in {time}."
+    elif fallback and not is_timed:
+        yield f"The best setting with no such fault is {fallback.in_words}."
+
+
+def _faults(view: View, setting: Setting) -> Iterator[str]:
+    """A class that is merely hard is no fault of a setting's, and has a warning of its own."""
+    records = [view.results.records[run["path"]] for run in setting.runs]
+    lost = [{group for group in each.classes.lost.values() if group} for each in records if each.classes]
+    shut_out = [set(each.jobs.shut_out_groups) for each in records if each.jobs]
+    for verb, by_seed in [("loses classes of", lost), ("never applies an update of", shut_out)]:
+        if groups := sorted(set().union(*by_seed)):
+            seeds = f" in {sum(map(bool, by_seed))} of {len(records)} seeds" * (len(records) > 1)
+            yield f"{verb} the group{'s' * (len(groups) > 1)} {listed(groups)}{seeds}"
+    if count := setting.row["diverged_runs"]:
+        yield f"diverges in {counted(count, 'seed')}"
 
 
 def _clock(view: View) -> Iterator[str]:
     results, steps = view.results, view.results.clock
     if any(record.jobs and "clock" not in record.outcome for record in results.records.values()):
         yield "These runs are of an older simfl, whose clock ran small models several times too fast on its boards."
-    elif steps.empty:
-        yield (
-            "The scenario gives its own step times, so the clock is as good as those." if results.devices.empty else ""
-        )
-    else:
+    elif results.devices.empty:
+        yield "The scenario gives its own step times, so the clock is as good as those."
+    elif not steps.empty:
         factors = (steps["step_high_s"] / steps["step_s"]).groupby(steps["device"], sort=False).max()
         boards = listed([f"{factor:.1f} on the {value_name(str(device))}" for device, factor in factors.items()])
         yield f"A real training step may be slower or faster than here, by a factor of {boards} (80% intervals)."
         guessed = steps[[any("Extrapolated" in each or "borrowed" in each for each in own) for own in steps["caveats"]]]
         if len(guessed):
-            yield f"No such step has been timed on the {listed([*map(value_name, guessed['device'].unique())])}."
+            yield f"Its time is extrapolated for the {listed([*map(value_name, guessed['device'].unique())])}."
         if steps["drawn_factor"].notna().all():
             yield "Each seed drew its boards' speeds, so the spread over seeds includes that doubt."
         else:

@@ -76,7 +76,7 @@ def _bottleneck(view: View, setting: Setting) -> Iterator[str]:
         return
     yield f"The bottleneck of {setting.in_words} is the {best['title']}."
     yield (
-        f"If that were twice as fast, the plan's {amount(best['plan_s'], TIME)} of work would take "
+        f"If that were twice as fast, the work of the first {amount(best['plan_s'], TIME)} would take "
         f"{amount(best['saved_s'], TIME)} less, a gain of {best['gain']:.2f}."
     )
     rest = single[(single["gain"] >= _LEAST_GAIN) & (single["title"] != best["title"])].head(2).to_dict("records")
@@ -100,7 +100,7 @@ def sensitivity_sheet(view: View) -> Sheet | None:
         f"of ({unit.name})": lambda row: number(row["plan_s"] / unit.size),
     }
     notes = [
-        "Gain: the factor on applied updates a second. Saved: how much sooner the plan's updates would be done.",
+        "Gain: the factor on applied updates a second. Saved: how much sooner the plan's first updates would be done.",
         "Other clients are drawn once the timing changes, so a gain within a few per cent of 1 may be chance.",
     ]
     sheet = sheet_of(view.results, "If one resource were twice as fast", columns, notes, rows)

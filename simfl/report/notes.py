@@ -61,19 +61,20 @@ def clock_notes(results: Results) -> Iterator[str]:
         yield f"{', '.join(devices)}: {caveat}"
 
 
-def warnings(results: Results, with_inputs: bool = True) -> list[str]:
-    """Each distinct one once, with the algorithms that it concerns unless it concerns all.
-
-    Those on the inputs (the data, the model and the parts) are advice to the author, and not for a paper's readers.
-    """
-    paths_by_sentence: defaultdict[str, set[str]] = defaultdict(set)
+def easy_targets(results: Results) -> Iterator[tuple[str, str]]:
+    """A sentence for each run whose target needs no learning, with the run's path."""
     for run, record in results.each_run():
-        path, target, outcome = run["path"], run["target"], record.outcome
-        for sentence in outcome.get("warnings", []) if with_inputs else []:
-            paths_by_sentence[sentence].add(path)
         metric = results.metrics.get(run["metric"])
-        if metric and (sentence := too_easy(metric, target, outcome.get("constant_scores", {}))):
-            paths_by_sentence[sentence].add(path)
+        if metric and (sentence := too_easy(metric, run["target"], record.outcome.get("constant_scores", {}))):
+            yield sentence, run["path"]
+
+
+def warnings(results: Results) -> list[str]:
+    """Each distinct one once, with the algorithms that it concerns unless it concerns all."""
+    paths_by_sentence: defaultdict[str, set[str]] = defaultdict(set)
+    recorded = [(each, path) for path, record in results.records.items() for each in record.outcome.get("warnings", [])]
+    for sentence, path in [*recorded, *easy_targets(results)]:
+        paths_by_sentence[sentence].add(path)
     paths_by_sentence |= _lost_class_notes(results)
     found = [f"Warning{_concerned(results, paths)}: {sentence}" for sentence, paths in paths_by_sentence.items()]
     if note := divergence_note(results):

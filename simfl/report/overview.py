@@ -31,8 +31,8 @@ def overview(view: View) -> list[str]:
         path = view.results.folder / setting.runs[0]["path"] / SCENARIO_FILE
         scenario = parse_yaml(read_text(path.resolve()), SCENARIO_FILE).content
         lines = [_task(scenario), _fleet(scenario), _stop(scenario["stop"])]
-        if len(view.settings) > 1:
-            lines[-1] += f" These are the settings of {setting.in_words}."
+        if view.results.swept_keys:
+            lines[-1] += f" All this is as in {setting.in_words}; the lines below say what varies."
     return [one_line(line) for line in [*lines, *_compared(view)]]
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from simfl.report.cells import number
 from simfl.report.escaping import one_line
 from simfl.report.names import capitalised
-from simfl.report.notes import baseline_in_words, early_stop_note, warnings
+from simfl.report.notes import baseline_in_words, early_stop_note, easy_targets
 from simfl.report.scores import goal_of, stop_note
 from simfl.report.units import TIME, unit_for
 from simfl.report.view import Setting, View
@@ -15,6 +15,11 @@ from simfl.results.records import MEASURES
 from simfl.results.summary import mean_with_interval
 
 _MOST_ROWS = 32
+_FOOTNOTES = {
+    "\N{DAGGER}": ("lost_classes", "\N{DAGGER} In some seed, a class ends with under a fifth of the mean recall."),
+    "\N{DOUBLE DAGGER}": ("diverged_runs", "\N{DOUBLE DAGGER} Some runs diverged."),
+}
+"""Each mark, with the summary's column that calls for it."""
 _NO_VALUE = "\N{EN DASH}"
 
 
@@ -41,7 +46,7 @@ class PaperTable:
     headers: list[list[str]]
     """Each column's two lines, after that of the settings."""
     lines: list[Line]
-    warnings: list[str]
+    footnotes: list[str]
 
     @property
     def numbers_em(self) -> float:
@@ -61,16 +66,21 @@ def paper_table(view: View) -> PaperTable:
     kept = set(view.ranked(view.shown)[:_MOST_ROWS])
     settings = [setting for setting in view.shown if setting in kept]
     columns = list(_plan_columns(view) if view.results.is_plan else _run_columns(view))
-    rows = list(zip(*(_with_best([show(each) for each in settings]) for _, show in columns), strict=True))
-    lines: list[Line] = []
-    for at, (setting, cells) in enumerate(zip(settings, rows, strict=True)):
-        is_grouped = len(view.methods) > 1 and sum(each.method == setting.method for each in settings) > 1
-        if is_grouped and (at == 0 or settings[at - 1].method != setting.method):
-            lines.append(Line(one_line(setting.method)))
-        lines.append(Line(one_line(setting.detail if is_grouped else view.title(setting)), cells, is_grouped))
-    caption = " ".join(filter(None, _caption(view, settings, [cell for row in rows for cell in row])))
-    notes = [*map(one_line, warnings(view.results, with_inputs=False))]
+    by_column = [_with_best([show(each) for each in settings]) for _, show in columns]
+    cells, outline = dict(zip(settings, zip(*by_column, strict=True), strict=True)), view.outline(settings)
+    headings = {text for text, setting in outline if not setting}
+    lines = [
+        Line(one_line(text) + _marks(setting), cells[setting], setting.method in headings) if setting else Line(text)
+        for text, setting in outline
+    ]
+    caption = " ".join(filter(None, _caption(view, settings, [cell for column in by_column for cell in column])))
+    notes = [note for mark, (_, note) in _FOOTNOTES.items() if any(mark in _marks(each) for each in settings)]
+    notes += dict.fromkeys(sentence for sentence, _ in easy_targets(view.results))
     return PaperTable(one_line(caption), [header for header, _ in columns], lines, notes)
+
+
+def _marks(setting: Setting) -> str:
+    return "".join(mark for mark, (column, _) in _FOOTNOTES.items() if setting.row.get(column))
 
 
 def _with_best(cells: list[Cell]) -> list[Cell]:

@@ -21,6 +21,7 @@ ENERGY = [Unit(f"{prefix}J", 1000**power, 2 * 1000**power) for power, prefix in 
 def amount(value: float, units: list[Unit]) -> str:
     """One value with its unit, to three digits or as a whole number."""
     unit = unit_for([abs(value)], units)
+    unit = units[min(units.index(unit) + 1, len(units) - 1)] if abs(value) >= 1000 * unit.size else unit
     return f"{value / unit.size:{'.0f' if abs(value) >= 100 * unit.size else '.3g'}} {unit.name}"
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from simfl.errors import InputError, naming
 from simfl.report.cells import Row
-from simfl.report.names import KeyNames, group_names, proper_names
+from simfl.report.names import KeyNames, group_names, listed, proper_names
 from simfl.results.reading import Results
 from simfl.results.settings import NOT_SWEPT, choose, is_chosen, setting_name
 from simfl.results.summary import lateness
@@ -55,6 +55,20 @@ class Setting:
         return {run["seed"]: float(run.get(column, math.nan)) for run in self.runs}
 
 
+def in_words(settings: Sequence[Setting], most: int = 5) -> str:
+    """A list for a sentence, which names each algorithm once."""
+    details = {name: "; ".join(each.detail for each in own) for name, own in _by_method(settings[:most]).items()}
+    names = [f"{name} ({detail})" if detail else name for name, detail in details.items()]
+    return listed(names + [f"{len(settings) - most} more"] * (len(settings) > most))
+
+
+def _by_method(settings: Sequence[Setting]) -> dict[str, list[Setting]]:
+    methods = defaultdict(list)
+    for setting in settings:
+        methods[setting.method].append(setting)
+    return methods
+
+
 class View:
     def __init__(self, results: Results, display: Display | None = None) -> None:
         self.results = results
@@ -84,6 +98,16 @@ class View:
     def legend_title(self) -> str:
         """The only algorithm, where the titles leave it out."""
         return self.shown[0].method if len(self.methods) == 1 and self.shown[0].detail else ""
+
+    def outline(self, settings: Sequence[Setting]) -> list[tuple[str, Setting | None]]:
+        """Lines one below the other. An algorithm with several settings gets a heading, which has no setting."""
+        lines: list[tuple[str, Setting | None]] = []
+        for method, own in _by_method(settings).items():
+            if len(own) > 1 and len(self.methods) > 1:
+                lines += [(method, None), *((setting.detail, setting) for setting in own)]
+            else:
+                lines += [(self.title(setting), setting) for setting in own]
+        return lines
 
     def run_title(self, setting: Setting) -> str:
         return f"{setting.in_words}, seed {setting.runs[0]['seed']}"
@@ -141,6 +165,7 @@ class View:
         for row in rows:
             groups[self._twins[self.name(row)]].append(row)
         settings = [self._setting(members, twins) for twins, members in groups.items()]
+        settings = [setting for own in _by_method(settings).values() for setting in own]
         uses = Counter(setting.in_words for setting in settings)
         return [
             each

@@ -21,6 +21,8 @@ from simfl.training.lazy import Graph
 from simfl.training.pool import Pool
 
 FACTOR = 2.0
+_UPLOADS, _UPLOADS_PER_SLOT = 500, 25
+"""A plan is cut after the larger of these. That settles a rate, and a dozen such plans take seconds."""
 _OF_A_GROUP = ("compute", "up", "down")
 
 
@@ -95,6 +97,8 @@ def _takes_time(group: Group, resource: str) -> bool:
 
 def _throughput(cache: ProcessCache, run: Run, boost: Boost) -> _Throughput:
     experiment, throughput = replace(run.experiment(cache), boost=boost), _Throughput()
+    most_uploads, stop = max(_UPLOADS, _UPLOADS_PER_SLOT * run.scenario.concurrency), run.scenario.stop
+    stop = stop.model_copy(update={"uploads": min(stop.uploads or most_uploads, most_uploads)})
     with isolated(run.algorithm, run.seed):
-        Timeline(run.scenario, run.algorithm, experiment, Graph(), throughput).run()
+        Timeline(run.scenario.model_copy(update={"stop": stop}), run.algorithm, experiment, Graph(), throughput).run()
     return throughput

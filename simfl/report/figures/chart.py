@@ -111,7 +111,8 @@ class Layout:
     """Panels under a shared legend, placed by arithmetic: a layout engine would draw each figure several times."""
 
     x_label: str
-    y_label: str = ""
+    y_label: str | Sequence[str] = ""
+    """One for all panels, or one for each row of them."""
     legend: Mapping[str, Artist] | None = None
     legend_title: str = ""
     note: str = ""
@@ -139,7 +140,7 @@ class Layout:
         names = [wrapped(name, width_in - 0.7) for name in self.legend or {}]
         legend_columns, legend_in = self._legend_size(names, width_in)
         note = wrapped(self.note, (width_in - 0.1) * 1.35, most_lines=6)
-        x_label = wrapped(self.x_label, width_in - self.left_in - self.right_in + 0.2)
+        x_label = wrapped(self.x_label, width_in - self.left_in - self.right_in + 0.3)
         note_in = 0.135 * _line_count(note) + 0.05
         bottom_in = note_in + _LINE_IN * _line_count(x_label) + 0.05 + (own_in or self.x_ticks_in)
         panels_in = rows * (panel_in + title_in + own_in) - own_in
@@ -165,9 +166,11 @@ class Layout:
             panels.append(axes)
 
         middle_x_in = (self.left_in + width_in - self.right_in) / 2
-        middle_y_in = bottom_in + (panels_in - title_in) / 2
         write(middle_x_in, note_in, x_label, ha="center", va="bottom")
-        write(0.03, middle_y_in, self.y_label, rotation=90, ha="left", va="center")
+        y_labels = [self.y_label] if isinstance(self.y_label, str) else self.y_label
+        for number, y_label in enumerate(reversed(y_labels)):
+            middle_in = (number + 0.5) * (panels_in + own_in) / len(y_labels) - (title_in + own_in) / 2
+            write(0.03, bottom_in + middle_in, y_label, rotation=90, ha="left", va="center")
         write(0.05, 0.03, note, size=SMALL_PT, color="0.25", va="bottom")
         if self.legend:
             handles, title = list(self.legend.values()), wrapped(self.legend_title, width_in, most_lines=1)
@@ -206,11 +209,26 @@ def wrapped(text: str, width_in: float, most_lines: int = 3) -> str:
     return "\n".join(lines)
 
 
-def row_ticks(names: Sequence[str], least_row_in: float = 0.0) -> tuple[list[str], dict[str, Any]]:
-    """Names down the side of one panel, and the sizes that a `Layout` then needs."""
-    ticks = [wrapped(name, 2.1) for name in names]
-    row_in = max(0.13 * max(map(_line_count, ticks)) + 0.05, least_row_in)
-    return ticks, {"panel_in": max(row_in * len(ticks), 0.5), "left_in": 0.2 + 0.85 * longest_in(ticks)}
+class Rows:
+    """Names down the side of one panel. A line that has no item is a heading."""
+
+    def __init__(self, lines: Sequence[tuple[str, object]], least_row_in: float = 0.0) -> None:
+        self._ticks = [wrapped(text, 2.1) for text, _ in lines]
+        self._is_heading = [item is None for _, item in lines]
+        self.places: NDArray[Any] = np.flatnonzero(np.logical_not(self._is_heading))
+        row_in = max(0.13 * max(map(_line_count, self._ticks), default=1) + 0.04, least_row_in)
+        self.sizes: dict[str, Any] = {
+            "panel_in": max(row_in * len(lines), 0.5),
+            "left_in": 0.2 + 0.85 * longest_in(self._ticks),
+        }
+        """For the `Layout`."""
+
+    def label(self, axes: Axes) -> None:
+        axes.set_yticks(range(len(self._ticks)), self._ticks, linespacing=1.0)
+        for tick, is_heading in zip(axes.get_yticklabels(), self._is_heading, strict=True):
+            tick.set_fontweight("bold" if is_heading else "normal")
+        axes.tick_params(axis="y", length=0, pad=4)
+        axes.set_ylim(len(self._ticks) - 0.4, -0.6)
 
 
 def longest_in(texts: Iterable[str]) -> float:

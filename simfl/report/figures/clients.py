@@ -12,10 +12,10 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
-from simfl.report.figures.chart import Chart, Layout, line_legend, line_style, longest_in, row_ticks, thinned
+from simfl.report.figures.chart import Chart, Layout, Rows, line_legend, line_style, longest_in, thinned
 from simfl.report.samples import phases, sample_runs
 from simfl.report.units import TIME, unit_for
-from simfl.report.view import View
+from simfl.report.view import Setting, View
 from simfl.results.folder import LABELS_FILE
 from simfl.results.jobs import quantile_of_counts
 
@@ -60,19 +60,19 @@ def _draw_staleness(view: View, table: pd.DataFrame) -> Figure:
     own_rows = [table[table["name"] == setting.name] for setting in settings]
     groups = [group for group in groups if any((rows["group"] == group).any() for rows in own_rows)][:_MOST_GROUPS]
     styles = {group: line_style(at + 1, linestyle="none", markerfacecolor="white") for at, group in enumerate(groups)}
-    ticks, sizes = row_ticks([*map(view.title, settings)], least_row_in=0.085 * len(groups) + 0.06)
-    figure, [axes] = Layout("Staleness (versions)", "", line_legend(styles), note=note, **sizes).build(
+    rows = Rows(view.outline(settings), least_row_in=0.085 * len(groups) + 0.06)
+    figure, [axes] = Layout("Staleness (versions)", "", line_legend(styles), note=note, **rows.sizes).build(
         [view.legend_title]
     )
     for number, (group, style) in enumerate(styles.items()):
-        y = np.arange(len(ticks)) + (number - (len(groups) - 1) / 2) * 0.75 / len(groups)
+        y = rows.places + (number - (len(groups) - 1) / 2) * 0.75 / len(groups)
         least, lower, median, upper, greatest = np.transpose([_five_numbers(rows, group) for rows in own_rows])
         axes.hlines(y, least, greatest, color=style["color"], linewidth=0.6)
         axes.hlines(y, lower, upper, color=style["color"], linewidth=2.2)
         axes.plot(median, y, **style)
     most = max([1, *pd.concat(own_rows)["staleness"]])
-    axes.set_yticks(range(len(ticks)), ticks, linespacing=1.0)
-    axes.set(xlim=(-0.05 * most, 1.05 * most), ylim=(len(ticks) - 0.5, -0.5))
+    rows.label(axes)
+    axes.set_xlim(-0.05 * most, 1.05 * most)
     axes.xaxis.set_major_locator(MaxNLocator(4, integer=True, steps=[1, 2, 5, 10]))
     axes.grid(axis="x")
     return figure
@@ -167,24 +167,20 @@ def time_split(view: View) -> Chart | None:
         return None
     table = pd.DataFrame(rows, columns=["setting", *_PARTS]).groupby("setting", sort=False).mean().reset_index()
     caption = "The time of all slots, as a mean over seeds. A slot waits while it is empty or its update is held."
-    titles = {setting.name: view.title(setting) for setting in view.shown}
-    shown = table[table["setting"].isin(titles)]
-    draw = partial(_draw_split, shown.assign(setting=shown["setting"].map(titles)), view.legend_title)
-    return Chart("time_split", caption, table, draw) if len(shown) else None
+    shown = [setting for setting in view.shown if setting.name in set(table["setting"])]
+    return Chart("time_split", caption, table, partial(_draw_split, view, shown, table)) if shown else None
 
 
-def _draw_split(table: pd.DataFrame, title: str) -> Figure:
-    note = f"The first {_MOST_SPLIT_ROWS} of {len(table)} settings." if len(table) > _MOST_SPLIT_ROWS else ""
-    table = table.head(_MOST_SPLIT_ROWS)
-    ticks, sizes = row_ticks(list(table["setting"]))
-    legend = {name: Patch(color=colour) for name, colour in _PARTS.items() if table[name].any()}
-    figure, [axes] = Layout("Share of slot time (%)", "", legend, note=note, **sizes).build([title])
-    rows, left = np.arange(len(table)), np.zeros(len(table))
+def _draw_split(view: View, settings: list[Setting], table: pd.DataFrame) -> Figure:
+    note = f"The first {_MOST_SPLIT_ROWS} of {len(settings)} settings." if len(settings) > _MOST_SPLIT_ROWS else ""
+    rows = Rows(view.outline(settings := settings[:_MOST_SPLIT_ROWS]))
+    shares = 100 * table.set_index("setting").loc[[setting.name for setting in settings]]
+    legend = {name: Patch(color=colour) for name, colour in _PARTS.items() if shares[name].any()}
+    figure, [axes] = Layout("Share of slot time (%)", "", legend, note=note, **rows.sizes).build([view.legend_title])
     for name, colour in _PARTS.items():
-        axes.barh(rows, 100 * table[name], left=left, color=colour, height=0.7)
-        left = left + 100 * table[name].to_numpy()
-    axes.set_yticks(rows, ticks, linespacing=1.0)
-    axes.set(xlim=(0, 100), ylim=(len(table) - 0.5, -0.5))
+        axes.barh(rows.places, shares[name], left=(shares.cumsum(axis=1) - shares)[name], color=colour, height=0.7)
+    rows.label(axes)
+    axes.set_xlim(0, 100)
     return figure
 
 

@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
-from simfl.report.figures.chart import SMALL_PT, Chart, Layout, line_legend, line_style, thinned
+from simfl.report.figures.chart import Chart, Layout, line_legend, line_style, thinned
 from simfl.report.notes import divergence_note
 from simfl.report.units import ENERGY, SIZE, TIME, Unit, unit_for
 from simfl.report.view import Setting, View
@@ -83,11 +83,16 @@ def _over_seeds(curves: Mapping[int, _Curve], column: str) -> Iterator[dict[str,
     grid = thinned(grid[grid <= first_stop], _MOST_POINTS)
     seeds = np.array([_held(curve, grid) for curve in curves.values()])
     spread = {"score": seeds.mean(axis=0), "lowest": seeds.min(axis=0), "highest": seeds.max(axis=0)}
-    yield {"seed": _ALL_SEEDS, "seeds": len(curves), column: grid} | spread
+    yield {"seed": _ALL_SEEDS, "seeds": len(curves), column: grid} | spread | {"standard_error": _standard_error(seeds)}
     for seed, curve in curves.items():
         if curve[0][-1] > first_stop:
             grid = thinned(np.unique([first_stop, *curve[0][curve[0] > first_stop]]), _MOST_POINTS)
             yield {"seed": str(seed), "seeds": 1, column: grid, "score": _held(curve, grid)}
+
+
+def _standard_error(seeds: NDArray[np.float64]) -> NDArray[np.float64]:
+    errors = seeds.std(axis=0, ddof=1) / np.sqrt(len(seeds)) if len(seeds) > 1 else np.full(seeds.shape[1], np.nan)
+    return np.asarray(errors)
 
 
 def _first_stop(curves: Mapping[int, _Curve]) -> float:
@@ -113,10 +118,14 @@ def _smoothed(score: NDArray[np.float64], count: int) -> NDArray[np.float64]:
 def _notes(view: View, drawn: Mapping[Setting, Mapping[int, _Curve]]) -> Iterator[str]:
     seeds = sorted({len(curves) for curves in drawn.values()})
     yield (
-        "One seed." if seeds == [1] else f"Lines: the mean of {' or '.join(map(str, seeds))} seeds. Bands: their range."
+        "One seed."
+        if seeds == [1]
+        else f"Lines: the mean of {' or '.join(map(str, seeds))} seeds. Bands: one standard error."
     )
     if any(_grid(curves)[-1] > 1.02 * _first_stop(curves) for curves in drawn.values()):
         yield "Thin: seeds that have stopped keep their last score."
+    if any(not np.isnan(setting.row["target"]) for setting in drawn):
+        yield "Horizontal line: the target."
     if view.display.smooth > 1:
         yield f"Smoothed over {view.display.smooth} evaluations."
     yield view.featured_note
@@ -141,7 +150,8 @@ def _draw(view: View, drawn: Mapping[Setting, Mapping[int, _Curve]], cost: _Cost
         smooth = [(spent, _smoothed(score, view.display.smooth)) for spent, score in curves.values()]
         seeds = scale * np.array([np.interp(grid, *curve) for curve in smooth])
         _draw_setting(axes, grid / unit.size, seeds, grid <= first_stop, styles[setting], (number + 0.5) / len(drawn))
-        heights += seeds[np.isfinite(seeds)].tolist()
+        mean, error = seeds.mean(axis=0), np.nan_to_num(_standard_error(seeds))
+        heights += [height for height in [*mean - error, *mean + error] if np.isfinite(height)]
         starts += [known[0] for known in (own[np.isfinite(own)] for own in seeds) if len(known)]
     targets = {
         scale * each.row["target"]
@@ -149,12 +159,9 @@ def _draw(view: View, drawn: Mapping[Setting, Mapping[int, _Curve]], cost: _Cost
         if each.row["metric"] == metric.name and not np.isnan(each.row["target"])
     }
     for target in sorted(targets):
-        axes.axhline(target, color="0.45", linewidth=0.6, zorder=1)
-        where: dict[str, Any] = {"xycoords": axes.get_yaxis_transform(), "textcoords": "offset points"}
-        axes.annotate("Target", (0, target), (3, 2), size=SMALL_PT, color="0.3", **where)
+        axes.axhline(target, color="0.45", linewidth=0.7, zorder=1)
     axes.set_xlim(0, 1.02 * max(_grid(curves)[-1] for curves in drawn.values()) / unit.size or 1)
     axes.set_ylim(_y_limits([*heights, *targets], [*starts, *targets], metric))
-    axes.grid(axis="y")
     return figure
 
 
@@ -180,8 +187,8 @@ def _draw_setting(
 ) -> None:
     mean, colour, last = seeds.mean(axis=0), style["color"], all_run.sum() - 1
     if len(seeds) > 1:
-        lowest, highest = seeds.min(axis=0)[all_run], seeds.max(axis=0)[all_run]
-        axes.fill_between(x[all_run], lowest, highest, color=colour, alpha=0.13, linewidth=0)
+        lower, upper = (mean + sign * _standard_error(seeds) for sign in (-1, 1))
+        axes.fill_between(x[all_run], lower[all_run], upper[all_run], color=colour, alpha=0.16, linewidth=0)
         axes.plot(x[last:], mean[last:], color=colour, linewidth=0.6, zorder=2)
     # Staggered, so that the markers of lines that coincide all show.
     marked = np.unique(np.searchsorted(x, (np.arange(4) + marker_offset) / 4 * x[last])).tolist()

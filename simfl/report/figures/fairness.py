@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-from simfl.report.figures.chart import Chart, Layout, line_style, longest_in, row_ticks, wrapped
+from simfl.report.figures.chart import Chart, Layout, Rows, line_style, longest_in, wrapped
 from simfl.report.scores import STAND_IN_NOTE, group_means
 from simfl.report.units import TIME, unit_for
 from simfl.report.view import Setting, View
@@ -18,7 +18,7 @@ from simfl.results.reading import Results
 _MOST_PANELS = 6
 _TIME_STEPS = 50
 _MOST_CLASSES = 20
-_MOST_BARS = 40
+_MOST_BARS = 32
 _MOST_GROUPS = 7
 
 
@@ -94,7 +94,11 @@ def group_shares(view: View) -> Chart | None:
     if "data_share" not in means or means["weight_share"].isna().all():
         return None
     shown = pd.DataFrame([setting.row for setting in view.shown])[results.setting_keys]
-    means = shown.assign(bar=[*map(view.title, view.shown)]).merge(means).dropna(subset=["data_share", "weight_share"])
+    means = (
+        shown.assign(name=[setting.name for setting in view.shown])
+        .merge(means)
+        .dropna(subset=["data_share", "weight_share"])
+    )
     if means.empty:
         return None
     table = means[[*results.setting_keys, "group", "device", "data_share", "weight_share"]]
@@ -103,34 +107,29 @@ def group_shares(view: View) -> Chart | None:
 
 
 def _draw_shares(view: View, means: pd.DataFrame) -> Figure:
-    bars: list[tuple[str, dict[Any, float]]] = []
+    """A bar of the data stands above the weights, and again wherever it changes."""
+    means = means.set_index(pd.Index([view.groups[pair] for pair in zip(means["group"], means["device"], strict=True)]))
+    settings = [setting for setting in view.shown if setting.name in set(means["name"])]
+    bars: list[tuple[str, dict[Any, float] | None]] = []
     data: dict[Any, float] = {}
-    for bar, rows in means.groupby("bar", sort=False):
-        shares = rows.set_index(
-            pd.Index([view.groups[pair] for pair in zip(rows["group"], rows["device"], strict=True)])
-        )
-        if (own_data := shares["data_share"].round(3).to_dict()) != data:
-            bars.append(("", data := own_data))
-        bars.append((str(bar), shares["weight_share"].to_dict()))
-    note = "Data: the training samples. The other bars: the applied weight. "
-    note += f"The first {_MOST_BARS} of {len(bars)} bars. " if len(bars) > _MOST_BARS else ""
+    for text, setting in view.outline(settings[:_MOST_BARS]):
+        own = means[means["name"] == setting.name] if setting else None
+        if own is not None and (own_data := own["data_share"].round(3).to_dict()) != data:
+            bars.insert(len(bars) if data else 0, ("Training samples", data := own_data))
+        bars.append((text, None if own is None else own["weight_share"].to_dict()))
+    note = "Each group's share of the samples, and below that of the applied weight. "
+    note += f"The first {_MOST_BARS} of {len(settings)} settings. " if len(settings) > _MOST_BARS else ""
     note += STAND_IN_NOTE if view.results.is_plan else ""
-    names, widths = (
-        [name for name, _ in bars[:_MOST_BARS]],
-        pd.DataFrame([each for _, each in bars[:_MOST_BARS]]).fillna(0),
-    )
+    rows, widths = Rows(bars), pd.DataFrame([shares for _, shares in bars if shares is not None]).fillna(0)
     if widths.shape[1] > _MOST_GROUPS:
         others = widths.iloc[:, _MOST_GROUPS - 1 :]
         widths = widths.iloc[:, : _MOST_GROUPS - 1].assign(**{f"{others.shape[1]} others": others.sum(axis=1)})
     colours = {group: line_style(number + 1)["color"] for number, group in enumerate(widths.columns)}
-    ticks, sizes = row_ticks([name or "Data" for name in names])
     legend = {group: Patch(color=colour) for group, colour in colours.items()}
-    figure, [axes] = Layout("Share (%)", "", legend, note=note, **sizes).build([view.legend_title])
+    figure, [axes] = Layout("Share (%)", "", legend, note=note, **rows.sizes).build([view.legend_title])
     lefts = 100 * (widths.cumsum(axis=1) - widths)
     for group, colour in colours.items():
-        axes.barh(range(len(ticks)), 100 * widths[group], left=lefts[group], color=colour, height=0.7)
-    axes.set_yticks(range(len(ticks)), ticks, linespacing=1.0)
-    for tick, name in zip(axes.get_yticklabels(), names, strict=True):
-        tick.set_fontweight("normal" if name else "bold")
-    axes.set(xlim=(0, 100), ylim=(len(ticks) - 0.5, -0.5))
+        axes.barh(rows.places, 100 * widths[group], left=lefts[group], color=colour, height=0.7)
+    rows.label(axes)
+    axes.set_xlim(0, 100)
     return figure

@@ -32,7 +32,7 @@ class Panel:
 
     def ticks_in(self, room_in: float) -> float:
         """Those that do not fit side by side lean."""
-        return 0.6 * longest_in(self.ticks()) + 0.2 if self._is_crowded(room_in) else 0.2
+        return 0.45 * longest_in(self.ticks()) + 0.17 if self._is_crowded(room_in) else 0.2
 
     def label(self, axes: Axes, room_in: float) -> None:
         leaning: Any = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"} if self._is_crowded(room_in) else {}

@@ -10,7 +10,7 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import NullLocator
 
 from simfl.report.bottlenecks import gains_of
-from simfl.report.figures.chart import SMALL_PT, Chart, Layout, line_style, row_ticks
+from simfl.report.figures.chart import SMALL_PT, Chart, Layout, Rows, line_style
 from simfl.report.names import capitalised
 from simfl.report.notes import baseline_in_words, divergence_note
 from simfl.report.scores import goal_of
@@ -43,30 +43,32 @@ def speedup(view: View) -> Chart | None:
 
 
 def _draw_speedups(view: View, settings: list[Setting], note: str) -> Figure:
-    ticks, sizes = row_ticks([view.title(setting) for setting in settings], least_row_in=0.2)
-    x_label = f"Speed-up to {goal_of(view.results, settings[0].row)}"
-    figure, [axes] = Layout(x_label, note=note, right_in=0.4, **sizes).build([view.legend_title])
+    rows = Rows(outline := view.outline(settings), least_row_in=0.26 if len(settings) <= 8 else 0)
+    x_label = f"Speed-up to {goal_of(view.results, settings[0].row)}".replace("% accuracy", "%")
+    figure, [axes] = Layout(x_label, note=note, right_in=0.4, **rows.sizes).build([view.legend_title])
     table = pd.DataFrame([setting.row for setting in settings])
     least, most = min(table["speedup"].min(), 1), max(table["speedup"].max(), 1)
     low = max(np.nanmin([least, table["speedup_low"].min()]), least / 3) / 1.08  # One wide interval may be cut.
     high = min(np.nanmax([most, table["speedup_high"].max()]), most * 3) * 1.08
     axes.axvline(1, color="0.45", linewidth=0.6, zorder=1)
     write = partial(axes.text, size=SMALL_PT, va="center", transform=axes.get_yaxis_transform())
-    for y, setting in enumerate(settings):
-        row, style = setting.row, line_style(list(view.methods).index(setting.row["algorithm"]), linestyle="none")
+    for y, setting in zip(rows.places, filter(None, (each for _, each in outline)), strict=True):
+        number = list(view.methods).index(setting.row["algorithm"])
+        number = view.featured.index(setting) if view.featured == view.shown else number  # As in the curves.
+        row, style = setting.row, line_style(number, linestyle="none")
         if math.isnan(row["speedup"]):
             why = f"{row['reached']}/{row['seeds']} reached" if row["reached"] < row["seeds"] else "no pair"
-            write(0.02, y, why, color="0.35", backgroundcolor="white")
+            write(0.02, y, why, color="0.35")
             continue
         axes.hlines(y, row["speedup_low"], row["speedup_high"], color=style["color"], linewidth=1)
         axes.plot(row["speedup"], y, **style, markerfacecolor="white" if view.is_baseline(setting) else None, ms=4.5)
         write(1.03, y, f"{row['speedup']:.2f}")
-    axes.set(xscale="log", xlim=(low, high), ylim=(len(settings) - 0.4, -0.6))
+    axes.set(xscale="log", xlim=(low, high))
     ladders = ([ratio for ratio in ladder if low <= ratio <= high] for ladder in _RATIOS if ladder[-1] * 1.3 > high)
     ratios = next((ladder for ladder in ladders if len(ladder) <= 5), [1])
     axes.set_xticks(ratios, [f"{ratio:.3g}" for ratio in ratios])
     axes.xaxis.set_minor_locator(NullLocator())
-    axes.set_yticks(range(len(ticks)), ticks, linespacing=1.0)
+    rows.label(axes)
     axes.grid(axis="x")
     return figure
 
@@ -87,16 +89,17 @@ def bottlenecks(view: View) -> Chart | None:
 def _draw_gains(view: View, gains: dict[str, pd.DataFrame], note: str) -> Figure:
     table = pd.DataFrame({title: own.set_index("title")["gain"] for title, own in gains.items()})
     table = table.loc[table.max(axis=1).sort_values(ascending=False, kind="stable").index[:_MOST_ROWS]]
-    ticks, sizes = row_ticks([*map(capitalised, table.index)], least_row_in=0.07 * len(gains) + 0.08)
-    colours = {title: line_style(number + 1)["color"] for number, title in enumerate(gains)}
+    rows = Rows([(capitalised(title), title) for title in table.index], least_row_in=0.07 * len(gains) + 0.08)
+    colours = {title: line_style(number)["color"] for number, title in enumerate(gains)}
     legend = {title: Patch(color=colour) for title, colour in colours.items()}
-    figure, [axes] = Layout("Gain if twice as fast", "", legend, view.legend_title, note, **sizes).build([""])
+    figure, [axes] = Layout("Gain if twice as fast", "", legend, view.legend_title, note, **rows.sizes).build([""])
     for number, (title, colour) in enumerate(colours.items()):
         y = np.arange(len(table)) + (number - (len(gains) - 1) / 2) * 0.75 / len(gains)
         axes.barh(y, table[title] - 1, left=1, color=colour, height=0.75 / len(gains))
     axes.axvline(1, color="0.3", linewidth=0.6)
-    axes.set_yticks(range(len(ticks)), ticks, linespacing=1.0)
+    rows.label(axes)
     least, most = np.nanmin(table.to_numpy(float), initial=1), np.nanmax(table.to_numpy(float), initial=1.1)
-    axes.set(xlim=(least - 0.02, most + 0.03), ylim=(len(table) - 0.5, -0.5))
+    axes.set_xlim(least - 0.02, most + 0.03)
+    axes.locator_params(axis="x", nbins=4)
     axes.grid(axis="x")
     return figure

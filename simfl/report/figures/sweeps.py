@@ -67,7 +67,7 @@ def _seeds_note(view: View, panels: Sequence[Panel]) -> str:
 
 
 def _build(
-    view: View, panels: Sequence[Panel], titles: Sequence[str], y_label: str, note: str, **sizes: Any
+    view: View, panels: Sequence[Panel], titles: Sequence[str], y_label: Sequence[str], note: str, **sizes: Any
 ) -> tuple[Figure, list[Axes]]:
     legend = line_legend({view.methods[label]: style for label, style in styles_of(view, panels).items()})
     room_in = Layout("", **sizes).panel_width_in(len(panels))
@@ -99,15 +99,19 @@ def _draw_scores(view: View, panels: list[Panel], metrics: list[Metric], note: s
     """Side by side for one panel, and otherwise with a row for each metric."""
     scale, styles = 100 if metrics[0].is_share else 1, styles_of(view, panels)
     shown = [(panel, metric) for metric in metrics for panel in panels]
-    titles = [": ".join(filter(None, [panel.title, each.heading * (len(metrics) > 1)])) for panel, each in shown]
-    y_label = "Final score (%)" if len(metrics) > 1 else f"Final {metrics[0].title}{' (%)' * (scale > 1)}"
-    columns = len(panels) if len(panels) in (2, 3) else 3
-    figure, all_axes = _build(view, [panel for panel, _ in shown], titles, y_label, note, most_columns=columns)
+    if has_rows := len(panels) in (2, 3):
+        titles = [panel.title * (metric is metrics[0]) for panel, metric in shown]
+    else:
+        titles = [": ".join(filter(None, [panel.title, each.heading * (len(metrics) > 1)])) for panel, each in shown]
+    y_labels = [f"Final {each.title}{' (%)' * (scale > 1)}".replace("Final worst", "Worst") for each in metrics]
+    y_labels = y_labels if has_rows or len(metrics) == 1 else ["Final score (%)"]
+    sizes = {"most_columns": len(panels), "panel_in": 1.45} if has_rows else {}
+    figure, all_axes = _build(view, [panel for panel, _ in shown], titles, y_labels, note, **sizes)
     summary = pd.DataFrame(view.shown_rows)
     for axes, (panel, metric) in zip(all_axes, shown, strict=True):
         heights = partial(_final_heights, metric, scale)
         _draw_panel(axes, panel, styles, heights)
-        on_this_axis = [metric] if len(panels) in (2, 3) else metrics
+        on_this_axis = [metric] if has_rows else metrics
         every = pd.concat(each for own in on_this_axis for each in _final_heights(own, scale, summary))
         margin = 0.05 * (every.max() - every.min()) or 1
         axes.set_ylim(*np.nan_to_num([every.min() - margin, every.max() + margin]))
