@@ -7,8 +7,14 @@ from pathlib import Path
 import simfl
 
 KEPT = {
-    "staleness": ["summary.csv", "summary.md", "time_to_target.png", "final_scores.png", "class_recall.png"],
-    "stragglers": ["summary.csv", "summary.md", "time_split.csv", "time_to_accuracy.png"],
+    "staleness": [
+        "summary.csv",
+        "summary.md",
+        "time_to_target.png",
+        "figures/final_scores.png",
+        "figures/class_recall.png",
+    ],
+    "stragglers": ["summary.csv", "summary.md", "time_split.csv", "time_to_accuracy.png", "figures/speedup.png"],
     "fedasmu": ["summary.csv", "time_to_accuracy.csv", "time_to_accuracy.png", "requests.png"],
 }
 

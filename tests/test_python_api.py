@@ -64,6 +64,7 @@ def test_the_examples_run_and_give_objects_with_the_listed_members(tmp_path, mon
     exec("\n".join(re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)), names)
     objects = {
         "simfl.Results": names["again"],
+        "simfl.Evaluation": names["evaluations"][0],
         "simfl.load_data": names["data"],
         "simfl.clock.Timing": names["lenet"],
         "simfl.clock.Prediction": names["on_pi4"],

@@ -1,8 +1,5 @@
 import json
-import os
 import re
-import subprocess
-import sys
 
 import pandas as pd
 import torch
@@ -11,24 +8,12 @@ from sklearn.metrics import top_k_accuracy_score
 
 import simfl
 from simfl.scenario.opening import open_scenario
-from tests.support import HERE
-
-DOCS = HERE.parent / "docs"
-
-
-def save_files(page, folder):
-    """Each block that begins with a file's name."""
-    blocks = re.findall(r"```\w+\n(# (\S+\.\w+)\n.*?)```", (DOCS / page).read_text(), re.DOTALL)
-    for text, name in blocks:
-        (folder / name).write_text(text)
-    return {name: text for text, name in blocks}
+from tests.pages import DOCS, run_commands, save_files
 
 
 def test_the_tutorial_gets_to_its_figure(tmp_path):
     files = save_files("tutorial.md", tmp_path)
-    [commands] = re.findall(r"```sh\n(.*?)```", (DOCS / "tutorial.md").read_text(), re.DOTALL)
-    path = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])  # noqa: PTH120
-    subprocess.run(["sh", "-ec", commands], cwd=tmp_path, env=os.environ | {"PATH": path}, check=True)
+    run_commands("tutorial.md", tmp_path)
     results = tmp_path / "results/machines"
     runs = pd.read_csv(results / "runs.csv").set_index(["algorithm", "seed"])
     updates = pd.read_csv(results / runs.loc[("HalfLife", 0), "path"] / "updates.csv").dropna(subset="weight")

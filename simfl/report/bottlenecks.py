@@ -69,7 +69,8 @@ def _bottleneck(view: View, setting: Setting) -> Iterator[str]:
     is_of_several = (gains["group"] == WHOLE_FLEET) & gains["resource"].isin(["compute", "up", "down"])
     ranked = gains.sort_values("gain", ascending=False, kind="stable")
     single, best = ranked[~is_of_several.loc[ranked.index]], ranked.iloc[0]
-    if single["gain"].iloc[0] - 1 >= (best["gain"] - 1) / 2:  # One group is most of it, and that says more.
+    alike = single[single["resource"] == best["resource"]].iloc[0]
+    if alike["gain"] - 1 >= (best["gain"] - 1) / 2:  # One group is most of it, and that says more.
         best = single.iloc[0]
     if best["gain"] < _LEAST_GAIN:
         yield f"No single resource holds {setting.in_words} back: none gains 2% by being twice as fast."

@@ -69,7 +69,8 @@ def breakable_latex(text: str) -> str:
     """For a narrow column, in which a long word must be able to break."""
     words = unicodedata.normalize("NFC", one_line(text)).split(" ")
     pieces = (textwrap.wrap(word, _LONGEST_WORD // 2) if len(word) > _LONGEST_WORD else [word] for word in words)
-    return " ".join(r"\allowbreak{}".join(map(latex, each)) for each in pieces)
+    breakable = " ".join(r"\allowbreak{}".join(map(latex, each)) for each in pieces)
+    return breakable.replace("{]}{[}", r"{]}\allowbreak{}{[}")  # Code points are long too.
 
 
 def csv_text(table: pd.DataFrame) -> str:

@@ -20,6 +20,8 @@ _FOOTNOTES = {
     "\N{DOUBLE DAGGER}": ("diverged_runs", "\N{DOUBLE DAGGER} Some runs diverged."),
 }
 """Each mark, with the summary's column that calls for it."""
+_WIDTHS_EM = dict.fromkeys(".,[] ", 0.28) | dict.fromkeys("±%+mwFTAW", 0.8)
+_BOLD, _SMALL, _GAP_EM, _MOST_NUMBERS_EM = 1.16, 0.94, 0.8, 20
 _NO_VALUE = "\N{EN DASH}"
 
 
@@ -49,14 +51,27 @@ class PaperTable:
     footnotes: list[str]
 
     @property
+    def is_stacked(self) -> bool:
+        """Whether intervals are so long that they must go below their means."""
+        return self._numbers_em(sum) > _MOST_NUMBERS_EM
+
+    @property
     def numbers_em(self) -> float:
-        """At most what the columns of numbers take, so that the names can have the rest."""
-        rows = [line.cells for line in self.lines if line.cells]
-        cells = [
-            max(0.56 * len(row[at].text) + 0.47 * len(row[at].interval) for row in rows) for at in range(len(rows[0]))
-        ]
-        headers = [0.56 * max(map(len, header)) for header in self.headers]
-        return round(sum(max(pair) + 0.8 for pair in zip(cells, headers, strict=True)), 1)
+        """What the columns of numbers take, so that the names can have the rest."""
+        return self._numbers_em(max if self.is_stacked else sum)
+
+    def _numbers_em(self, together: Callable[[list[float]], float]) -> float:
+        columns = zip(self.headers, *(line.cells for line in self.lines if line.cells), strict=True)
+        total_em = 0.0
+        for header, *cells in columns:
+            widths = [together([_BOLD * _em(cell.text), _SMALL * _em(cell.interval)]) for cell in cells]
+            total_em += max(*widths, *map(_em, header)) + _GAP_EM
+        return round(total_em, 1)
+
+
+def _em(text: str) -> float:
+    """Its width in Computer Modern, which is wider than the other fonts of papers."""
+    return sum(_WIDTHS_EM.get(character, 0.5) for character in text)
 
 
 _Column = tuple[list[str], Callable[[Setting], Cell]]
@@ -111,7 +126,7 @@ def _run_columns(view: View) -> Iterator[_Column]:
         return
     sign = math.nan if stop_note(results) else -1 if metric.better == "lower" else 1
     scale, decimals, unit_text = (100, 1, " (%)") if metric.is_share else (1, None, "")
-    title = metric.title if len(metric.title) <= len("accuracy") else "score"
+    title = "acc." if metric.name == "accuracy" else metric.title if len(metric.title) <= len("macro-F1") else "score"
     yield (
         ["Final", title + unit_text],
         lambda setting: _mean_cell(setting, f"final_{metric.name}", scale, sign, decimals),

@@ -9,7 +9,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from tests.test_tutorial import DOCS, save_files
+from tests.pages import DOCS, save_files
 
 
 @pytest.mark.parametrize(("name", "score", "least"), [("bursts", "final_accuracy", 0.95), ("meters", "final_r2", 0.95)])

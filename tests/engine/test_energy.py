@@ -9,6 +9,7 @@ from pytest import approx
 import simfl
 from simfl.engine.board import GroupMeter, RadioMeter
 from simfl.report.sheets import summary_sheets
+from simfl.report.view import View
 from simfl.scenario.fleet import Radio
 from tests.support import clients, tiny
 
@@ -96,7 +97,7 @@ def test_tables_and_figures_show_the_energy_and_the_overhead(scenario, tmp_path)
     results = simfl.plan(scenario(fleet=boards(0.01, overhead="0.5 s"), stop={"time": "3.5 s"}), tmp_path)
     for table in (results.runs, results.summary):
         assert table[["radio_energy_j", "fleet_energy_j"]].iloc[0].tolist() == approx([0, 14.2])
-    sheet = summary_sheets(results)[0]
+    sheet = summary_sheets(View(results))[0]
     assert sheet.rows[0][sheet.headers.index("energy (J)")] == "14.2"
     split = pd.read_csv(tmp_path / "time_split.csv").iloc[0]
     assert [split.compute, split.overhead, split.transfer] == approx([2.4 / 3.5, 1.1 / 3.5, 0], abs=1e-9)

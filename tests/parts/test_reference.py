@@ -10,7 +10,7 @@ import simfl
 from simfl import algorithms, parts
 from simfl.parts import Codec, Freezer, Objective, Routine, Selector, ServerRule
 from simfl.parts.base import Part
-from tests.test_tutorial import DOCS, save_files
+from tests.pages import DOCS, save_files
 
 REFERENCE = (DOCS / "reference.md").read_text()
 HOOKS = {

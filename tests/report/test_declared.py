@@ -15,6 +15,7 @@ from simfl.algorithms import Routine
 from simfl.charts import Heatmap, Trend
 from simfl.report.figures.chart import drawn
 from simfl.report.figures.declared import declared_charts
+from simfl.report.view import View
 from simfl.report.write import write_report
 from simfl.results.folder import write_charts
 from simfl.results.reading import load_results
@@ -57,14 +58,14 @@ def charts_of(tmp_path):
         write_folder(tmp_path, [run(f"a{number}", jobs=own) for number, own in enumerate(jobs)])
         for number, (chart, _) in enumerate(runs):
             write_charts(tmp_path / f"runs/{number}", [chart])
-        return declared_charts(load_results(tmp_path))
+        return declared_charts(View(load_results(tmp_path)))
 
     return charts_of
 
 
 def test_the_tables_hold_what_the_part_logged(results):
     """The one client has 120 samples in batches of 10, so each job takes 12 steps and 1.2 s."""
-    effort, sizes = (pd.read_csv(results.folder / f"{name}.csv") for name in ("effort", "sizes"))
+    effort, sizes = (pd.read_csv(results.folder / f"figures/{name}.csv") for name in ("effort", "sizes"))
     assert set(effort.run) == set(sizes.run) == {"fedasync, seed 0"}
     assert list(effort.time_s) == approx([1.2 * (1 + number) for number in range(12)] * 2)
     assert list(effort["mean"]) == [12] * 12 + [0] * 12
@@ -84,7 +85,9 @@ def test_the_example_of_the_docs(scenario, tmp_path):
     (tmp_path / "halves.py").write_text(code)
     algorithm = {"name": "fedasync", "routine": f"{tmp_path / 'halves.py'}:Halves"}
     simfl.plan(scenario(algorithms=[algorithm], fleet=clients(0.01)), tmp_path / "out")
-    assert dict(pd.read_csv(tmp_path / "out/halves.csv").groupby("half").value.mean()) == approx({1: 0.6, 2: 0.6})
+    assert dict(pd.read_csv(tmp_path / "out/figures/halves.csv").groupby("half").value.mean()) == approx(
+        {1: 0.6, 2: 0.6}
+    )
 
 
 def test_only_a_run_with_charts_has_the_file(results):
@@ -92,7 +95,7 @@ def test_only_a_run_with_charts_has_the_file(results):
 
 
 def test_a_plan_has_heatmaps_and_no_trends(study, tmp_path):
-    assert [chart.name for chart in declared_charts(simfl.plan(study, tmp_path))] == ["sizes"]
+    assert [chart.name for chart in declared_charts(View(simfl.plan(study, tmp_path)))] == ["sizes"]
 
 
 @pytest.mark.parametrize("change", [lambda text: text[:50], lambda text: text.replace("Made-up", "Real"), json.dumps])

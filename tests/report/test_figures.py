@@ -4,17 +4,43 @@ from matplotlib.text import Text
 from pytest import approx
 
 from simfl.charts import REPORTS_OWN_NAMES
+from simfl.devices.profiles import shipped_profiles
+from simfl.errors import InputError
+from simfl.registry import ALGORITHMS
 from simfl.report.figures import all_charts
-from simfl.report.figures.accuracy import accuracy_chart, time_to_target
 from simfl.report.figures.chart import drawn
 from simfl.report.figures.clients import staleness_by_device, timeline
+from simfl.report.figures.curves import accuracy_chart
+from simfl.report.figures.sweeps import time_to_target
+from simfl.report.names import PROPER_NAMES
+from simfl.report.view import Display, View
 from simfl.results.reading import load_results
 from tests.results.made_up import job, run, write_folder
 
 
 @pytest.fixture
 def load(tmp_path):
-    return lambda runs, **options: load_results(write_folder(tmp_path, runs, **options))
+    return lambda runs, **display: View(load_results(write_folder(tmp_path, runs)), Display(**display))
+
+
+def legend_of(figure):
+    return [text.get_text() for text in figure.legends[0].get_texts()]
+
+
+def notes_of(figure):
+    return " ".join(text.get_text() for text in figure.texts).replace("\n", " ")
+
+
+def thresholds():
+    """FedAvg is the same at every bound. FedAsync is at its fastest with 8, and FedBuff with 2."""
+    times_s = {"fedasync": [50, 40, 20, 30], "fedbuff": [25, 35, 45, 55]}
+    points = [{"server.max_staleness": bound} for bound in (2, 4, 8, None)]
+    runs = [run("fedavg", 0, 60, point) for point in points]
+    for name, own in times_s.items():
+        runs += [
+            run(name, 0, time_s, point, family=f"{name}{time_s}") for time_s, point in zip(own, points, strict=True)
+        ]
+    return runs
 
 
 def test_the_mean_ends_with_the_first_seed_to_stop(load):
@@ -28,10 +54,11 @@ def test_the_mean_ends_with_the_first_seed_to_stop(load):
     assert (list(tail.time_s), list(tail.accuracy)) == ([4, 9], [0.5, 0.8])
 
 
-def test_bytes_and_energy_count_once_a_job_has_ended(load):
-    results = load([run(curve={0: 0.1, 2: 0.5, 5: 0.7}, jobs=[job(end_s=2), job(end_s=3), job(end_s=4)])])
-    assert list(accuracy_chart(results, "accuracy_by_bytes").table.bytes) == [0, 150, 450]
-    assert list(accuracy_chart(results, "accuracy_by_energy").table.energy_j) == [0, 2, 6]
+def test_bytes_and_energy_count_a_job_under_way_in_part(load):
+    results = load([run(curve={0: 0.1, 2: 0.5, 5: 0.7}, jobs=[job(end_s=2), job(end_s=2.25), job(end_s=4)])])
+    # At 2 s, the second job is 4/9 through its upload of 50 bytes, and 8/9 through its 2 J. The third still trains.
+    assert list(accuracy_chart(results, "accuracy_by_bytes").table.bytes) == [0, 150 + 122 + 100, 450]
+    assert list(accuracy_chart(results, "accuracy_by_energy").table.energy_j) == approx([0, 2 + 16 / 9 + 1, 6])
 
 
 def test_there_is_no_energy_figure_if_a_jobs_energy_is_unknown(load):
@@ -53,13 +80,13 @@ def test_a_job_that_was_cut_short_ends_in_the_phase_it_reached(load):
 
 def test_the_sweep_is_in_numeric_order_and_marks_unreached_seeds(load):
     times_s = {None: [5, 6, 7], 16: [5, None, 9], 2: [None, None, 4]}
-    runs = [run("a", seed, time_s, {"k": k}) for k in times_s for seed, time_s in enumerate(times_s[k])]
+    runs = [run("a", seed, time_s, {"k": k}, family=str(k)) for k in times_s for seed, time_s in enumerate(times_s[k])]
     with drawn(time_to_target(load(runs))) as figure:
         [axes] = figure.axes
         assert [label.get_text() for label in axes.get_xticklabels()] == ["2", "16", "none"]
-        marks = {text.get_text(): text.xy for text in axes.texts if " of " in text.get_text()}
-    assert marks.keys() == {"1 of 3", "2 of 3"}
-    assert marks["2 of 3"] == (1, 9)
+        marks = {text.get_text(): text.xy for text in axes.texts if "/" in text.get_text()}
+    assert marks.keys() == {"1/3", "2/3"}
+    assert marks["2/3"] == (1, 9)
 
 
 def test_labels_are_drawn_as_they_are_written(load):
@@ -88,9 +115,9 @@ def test_twelve_series_stay_inside_each_figure(load, reach_s):
         "tasks": 2,
         "clients": 1,
     }
-    results = load([run(f"algorithm-{number}", 0, reach_s, {"k": k}, **whole) for number in range(6) for k in (1, 2)])
-    charts = all_charts(results)
-    tables = {"runs", "summary", "devices", "shut_out", "groups"}
+    settings = [(f"algorithm-{number}", k) for number in range(6) for k in (1, 2)]
+    charts = all_charts(load([run(name, 0, reach_s, {"k": k}, family=f"{name}{k}", **whole) for name, k in settings]))
+    tables = {"runs", "summary", "devices", "shut_out", "groups", "bottlenecks", *["speedup"] * (not reach_s)}
     assert {chart.name for chart in charts} == REPORTS_OWN_NAMES - tables | {"requests", "frozen_layers"}
     for chart in charts:
         with drawn(chart) as figure:
@@ -99,3 +126,60 @@ def test_twelve_series_stay_inside_each_figure(load, reach_s):
             for text in texts + [text for legend in figure.legends for text in legend.findobj(Text)]:
                 box = text.get_window_extent()
                 assert figure.bbox.contains(*box.min) and figure.bbox.contains(*box.max), text
+
+
+def test_a_sweeps_curves_meet_in_one_panel_with_each_method_at_its_best(load):
+    chart = accuracy_chart(load(thresholds()), "time_to_accuracy")
+    with drawn(chart) as figure:
+        assert len(figure.axes) == 1
+        assert legend_of(figure) == ["FedAvg", "FedAsync, threshold 8", "FedBuff, threshold 2"]
+        assert "3 of the 9 settings that differ: each method at its best." in notes_of(figure)
+    assert len(chart.table.drop_duplicates(["algorithm", "server.max_staleness"])) == 12
+
+
+def test_show_chooses_the_settings(load):
+    with drawn(
+        accuracy_chart(load(thresholds(), show=["FedAvg", "fedbuff, max_staleness=none"]), "time_to_accuracy")
+    ) as figure:
+        assert legend_of(figure) == ["FedAvg", "FedBuff, no threshold"]
+    with pytest.raises(InputError, match=r"--show: unknown server.max_staleness '3'"):
+        load(thresholds(), show=["max_staleness=3"])
+
+
+def test_smoothing_is_centred_and_stated_and_spares_the_table(load):
+    chart = accuracy_chart(load([run(curve={0: 0.1, 1: 0.7, 2: 0.4, 3: 0.7})], smooth=3), "time_to_accuracy")
+    with drawn(chart) as figure:
+        assert list(figure.axes[0].lines[0].get_ydata()) == approx([10, 40, 60, 70])
+        assert "Smoothed over 3 evaluations." in notes_of(figure)
+    assert list(chart.table.accuracy) == [0.1, 0.7, 0.4, 0.7]
+
+
+def test_a_band_is_one_standard_error_and_says_so(load):
+    chart = accuracy_chart(load([run(curve={0: 0.1, 2: 0.4}), run(seed=1, curve={0: 0.1, 2: 0.6})]), "time_to_accuracy")
+    with drawn(chart) as figure:
+        corners = figure.axes[0].collections[0].get_paths()[0].vertices
+        assert sorted({round(y, 9) for x, y in corners if x == 2}) == [
+            40,
+            60,
+        ]  # Two seeds lie one error from their mean.
+        assert "Bands: one standard error." in notes_of(figure)
+    assert list(chart.table.standard_error) == approx([0, 0.1])
+
+
+def test_each_algorithms_own_key_gets_a_panel_and_the_others_are_levels(load):
+    runs = [run("fedavg", 0, 60)]
+    runs += [run("fedasync", 0, 100 * a, {"algorithms.fedasync.alpha": a}, family=str(a)) for a in (0.2, 0.4)]
+    runs += [run("fedbuff", 0, 5 * k, {"algorithms.fedbuff.buffer": k}, family=str(k)) for k in (2, 4, 8)]
+    with drawn(time_to_target(load(runs))) as figure:
+        assert [[list(line.get_ydata()) for line in axes.lines] for axes in figure.axes] == [
+            [[60, 60], [20, 40]],
+            [[60, 60], [10, 20, 40]],
+        ]
+        assert "Buffer size of FedBuff" in notes_of(figure)
+        assert "algorithms." not in notes_of(figure)
+
+
+def test_every_shipped_algorithm_and_board_has_a_proper_name_unless_a_label_has_taken_it(load):
+    assert {*ALGORITHMS, *shipped_profiles()} <= PROPER_NAMES.keys()
+    with drawn(accuracy_chart(load([run("fedavg"), run("FedAvg"), run("moon")]), "time_to_accuracy")) as figure:
+        assert legend_of(figure) == ["fedavg", "FedAvg", "MOON"]

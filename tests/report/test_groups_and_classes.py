@@ -111,13 +111,13 @@ def test_the_scenarios_target_does_not_pass_to_another_metric(study):
 
 
 def test_the_figures_hold_the_runs_own_numbers(study):
-    final = pd.read_csv(study.folder / "final_scores.csv")
+    final = pd.read_csv(study.folder / "figures/final_scores.csv")
     by_setting = study.runs.groupby(study.setting_keys, sort=False)
     assert list(final["final_worst_class_recall"]) == approx(list(by_setting["final_worst_class_recall"].mean()))
-    recalls = pd.read_csv(study.folder / "class_recall.csv").query("algorithm == 'fedavg' and time_s == 30.5")
+    recalls = pd.read_csv(study.folder / "figures/class_recall.csv").query("algorithm == 'fedavg' and time_s == 30.5")
     last = study.classes.query("algorithm == 'fedavg'").groupby(["seed", "class"])["recall"].last()
     assert list(recalls["recall"]) == approx(list(last.groupby("class").mean()))
-    shares = pd.read_csv(study.folder / "group_shares.csv").query("group == 'field'")
+    shares = pd.read_csv(study.folder / "figures/group_shares.csv").query("group == 'field'")
     assert list(shares["weight_share"]) == approx([0.2, 0, 8 / 68])
 
 
@@ -135,4 +135,4 @@ def test_a_released_folder_reports_without_the_new_scores(study, tmp_path):
 def test_the_final_scores_show_a_chosen_metric_that_is_no_share(study, tmp_path):
     output_of("report", study.folder, "-o", tmp_path, "--metric", "loss")
     expected = study.runs.groupby(study.setting_keys, sort=False)["final_loss"].mean()
-    assert list(pd.read_csv(tmp_path / "final_scores.csv")["final_loss"]) == approx(list(expected))
+    assert list(pd.read_csv(tmp_path / "figures/final_scores.csv")["final_loss"]) == approx(list(expected))

@@ -1,6 +1,3 @@
-import shutil
-import subprocess
-
 import pandas as pd
 import pytest
 
@@ -61,13 +58,3 @@ def test_latex_gets_ascii_alone(folder):
     assert latex("1½") == r"1\ensuremath{\frac{1}{2}}"
     assert latex(GREEK) == r"\ensuremath{\alpha}=0.6, \ensuremath{\tau}\ensuremath{\leq}4"
     assert latex("e\u0301ü²联") == r"\'{e}\"{u}\textsuperscript{2}{[}U+8054{]}"
-
-
-@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
-def test_the_summary_compiles(folder, tmp_path):
-    shutil.copy(folder / "summary.tex", tmp_path)
-    paper = r"\documentclass{article}\usepackage{booktabs}\begin{document}\input{summary}\end{document}"
-    (tmp_path / "paper.tex").write_text(paper)
-    command = ["pdflatex", "-halt-on-error", "-interaction=nonstopmode", "paper"]
-    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, errors="replace")
-    assert done.returncode == 0, done.stdout

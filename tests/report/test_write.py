@@ -27,11 +27,12 @@ def report(tmp_path_factory):
 
 def test_each_figure_is_a_png_a_pdf_and_a_csv_and_no_label_is_a_path(report):
     figures = ["time_to_target", "time_to_accuracy", "accuracy_by_bytes", "accuracy_by_energy"]
-    figures += ["staleness_by_device", "timeline", "label_split", "final_scores"]
+    figures += ["staleness_by_device", "timeline", "label_split"]
     expected = {f"{name}.{suffix}" for name in figures for suffix in ("png", "pdf", "csv")}
     expected |= {"runs.csv", "summary.csv", "summary.md", "summary.tex", "devices.csv", "shut_out.csv", "groups.csv"}
-    expected |= {"report.html", "report.json", "trace.json", "simfl.json", "runs"}
+    expected |= {"report.html", "report.json", "trace.json", "simfl.json", "runs", "figures", "tables"}
     assert {path.name for path in report.iterdir()} == expected
+    assert {path.stem for path in report.glob("figures/*")} == {"final_scores", "speedup"}
 
 
 def test_the_page_is_self_contained_and_labels_stay_text(report):
@@ -40,12 +41,12 @@ def test_the_page_is_self_contained_and_labels_stay_text(report):
     assert "&lt;script&gt;out of memory" in page
     assert "<td>pi</td><td>fitted</td>" in page
     assert not any(part in page for part in ("<b>", "<script", "http:", "https:", str(report)))
-    assert page.count("src=") == page.count('src="data:image/png') == 8
+    assert page.count("src=") == page.count('src="data:image/png') == 9
 
 
 def test_labels_stay_text_in_markdown_and_latex(report):
     assert r"| a\|b | 2 | 1 of 1 | 10.0 |" in (report / "summary.md").read_text()
-    assert r"\$x\$ & 2 & 1 of 1 & 10.0 &" in (report / "summary.tex").read_text()
+    assert r"\raggedright \$x\$ & \textbf{10.0} &" in (report / "summary.tex").read_text()
     assert markdown(LABELS[0] + "\n$") == r"&lt;b&gt;50%\_a&amp;b&lt;/b&gt; \$"
     assert latex(LABELS[0]) == r"\textless{}b\textgreater{}50\%\_a\&b\textless{}/b\textgreater{}"
     assert latex(r"[a]--\b") == r"{[}a{]}-{}-\textbackslash{}b"
@@ -109,6 +110,14 @@ def test_an_earlier_scenarios_figures_go_and_other_files_stay(tmp_path):
     write_report(write_folder(tmp_path, [run(**CRASH)]))
     assert [path.name for path in tmp_path.glob("*.p[nd][gf]")] == ["time_to_target.png"]
     assert not (tmp_path / "trace.json").exists()
+
+
+def test_a_subfolder_loses_only_the_reports_own_figures(tmp_path):
+    write_report(write_folder(tmp_path, [run("a"), run("b")]))
+    assert (tmp_path / "figures/speedup.pdf").exists()
+    (tmp_path / "figures/mine.pdf").write_text("precious")
+    write_report(write_folder(tmp_path, [run("a")]))
+    assert [path.name for path in tmp_path.glob("figures/*")] == ["mine.pdf"]
 
 
 def test_the_trace_is_bounded_and_names_its_run(tmp_path):

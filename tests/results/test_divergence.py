@@ -6,7 +6,8 @@ import pytest
 
 import simfl
 from simfl.console.printing import print_results
-from simfl.report.figures.accuracy import accuracy_chart
+from simfl.report.figures.curves import accuracy_chart
+from simfl.report.view import View
 from simfl.results.reading import load_results
 from tests.results.made_up import job, run, write_folder
 from tests.support import clients
@@ -36,17 +37,23 @@ def test_divergence_is_in_the_tables_and_the_status_stays(results):
     assert set(figure.query("diverged_runs > 0").algorithm) == {"wild"}
 
 
-@pytest.mark.parametrize("name", ["summary.md", "summary.tex", "report.html"])
+@pytest.mark.parametrize("name", ["summary.md", "report.html"])
 def test_every_document_says_which_runs_diverged(results, name):
     text = (results.folder / name).read_text()
     assert "1 of 2 runs diverged: wild." in text
     assert "1 diverged" in text
 
 
+def test_the_table_for_a_paper_marks_it(results):
+    text = (results.folder / "summary.tex").read_text()
+    assert r"wild\ddag{} &" in text
+    assert r"\ddag{} Some runs diverged." in text
+
+
 def test_the_figure_says_it(results):
     assert any(
         "1 of 2 runs diverged: wild." in text.get_text()
-        for text in accuracy_chart(results, "time_to_accuracy").draw().texts
+        for text in accuracy_chart(View(results), "time_to_accuracy").draw().texts
     )
 
 

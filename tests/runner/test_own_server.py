@@ -1,7 +1,6 @@
 """`server` in an item of `algorithms`."""
 
 import json
-import re
 
 import pytest
 
@@ -72,7 +71,7 @@ def test_the_parts_must_fit_the_algorithms_own_server(runs_of):
 
 def test_dotted_keys_reach_it(runs_of):
     sweep = {"sweep": {"algorithms.fedasync.server.concurrency": [3, 4]}}
-    assert [run.scenario.concurrency for run in runs_of("concurrency: 5", sweep)] == [3, 4, 5, 5]
+    assert [run.scenario.concurrency for run in runs_of("concurrency: 5", sweep)] == [3, 4, 5]
     drawn = runs_of("injected_staleness: 1", {"algorithms.fedbuff.server.injected_staleness.uniform": [0, 2]})
     assert drawn[1].scenario.server.injected_staleness.bounds == [0, 2]
     with pytest.raises(simfl.InputError, match=r"^--set algorithms.fedasync.server.concurrency: .*99 is more"):
@@ -81,7 +80,7 @@ def test_dotted_keys_reach_it(runs_of):
 
 def test_a_sweep_that_reaches_no_algorithm_is_refused(runs_of):
     sweep = {"sweep": {"server.concurrency": [3, 4]}}
-    assert [run.scenario.concurrency for run in runs_of("concurrency: 5", sweep)] == [3, 4, 5, 5]
+    assert [run.scenario.concurrency for run in runs_of("concurrency: 5", sweep)] == [3, 4, 5]
     with pytest.raises(simfl.InputError, match=r"Sweep algorithms\.LABEL\.server\.concurrency instead"):
         runs_of("concurrency: 5", sweep | {"algorithms.fedasync.server.concurrency": 1})
 
@@ -105,8 +104,7 @@ def test_runs_are_reused_and_reported_by_their_own_server(scenario, simulate, tm
         assert run.files["updates.csv"] == simulate(server={"max_staleness": 1} | own).files["updates.csv"]
     assert ["copied_from" in json.loads((run.path / "host.json").read_text()) for run in runs] == [0, 1, 0, 0]
     assert list(results.runs.dropped > 0) == [False, False, True, False]
-    noted = re.findall(r"(\w+) has its own server.max.+?staleness", (tmp_path / "summary.md").read_text())
-    assert noted == ["free", "idle"]
+    assert list(results.runs["server.max_staleness"]) == ["", "", "1", "1"]
     waiting = [float(line.rpartition(",")[2]) for line in (tmp_path / "time_split.csv").read_text().splitlines()[1:]]
     assert waiting == pytest.approx([0] * 4, abs=1e-9)  # Each of its own slots is always busy.
 
