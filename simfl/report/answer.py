@@ -200,9 +200,8 @@ def _catches(view: View, ranked: list[Setting]) -> Iterator[str]:
 
 
 def _faults(view: View, setting: Setting) -> Iterator[str]:
-    """A class that is merely hard is no fault of a setting's, and has a warning of its own."""
     records = [view.results.records[run["path"]] for run in setting.runs]
-    lost = [{group for group in each.classes.lost.values() if group} for each in records if each.classes]
+    lost = view.groups_with_lost_classes(setting)
     shut_out = [set(each.jobs.shut_out_groups) for each in records if each.jobs]
     for verb, by_seed in [("loses classes of", lost), ("never applies an update of", shut_out)]:
         if groups := sorted(set().union(*by_seed)):

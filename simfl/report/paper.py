@@ -15,11 +15,8 @@ from simfl.results.records import MEASURES
 from simfl.results.summary import mean_with_interval
 
 _MOST_ROWS = 32
-_FOOTNOTES = {
-    "\N{DAGGER}": ("lost_classes", "\N{DAGGER} In some seed, a class ends with under a fifth of the mean recall."),
-    "\N{DOUBLE DAGGER}": ("diverged_runs", "\N{DOUBLE DAGGER} Some runs diverged."),
-}
-"""Each mark, with the summary's column that calls for it."""
+_LOST, _DIVERGED = "\N{DAGGER}", "\N{DOUBLE DAGGER}"
+_FOOTNOTES = {_LOST: "In some seed, it loses a class that one group holds.", _DIVERGED: "Some runs diverged."}
 _WIDTHS_EM = dict.fromkeys(".,[] ", 0.28) | dict.fromkeys("±%+mwFTAW", 0.8)
 _BOLD, _SMALL, _GAP_EM, _MOST_NUMBERS_EM = 1.16, 0.94, 0.8, 20
 _NO_VALUE = "\N{EN DASH}"
@@ -85,17 +82,20 @@ def paper_table(view: View) -> PaperTable:
     cells, outline = dict(zip(settings, zip(*by_column, strict=True), strict=True)), view.outline(settings)
     headings = {text for text, setting in outline if not setting}
     lines = [
-        Line(one_line(text) + _marks(setting), cells[setting], setting.method in headings) if setting else Line(text)
+        Line(one_line(text) + _marks(view, setting), cells[setting], setting.method in headings)
+        if setting
+        else Line(text)
         for text, setting in outline
     ]
     caption = " ".join(filter(None, _caption(view, settings, [cell for column in by_column for cell in column])))
-    notes = [note for mark, (_, note) in _FOOTNOTES.items() if any(mark in _marks(each) for each in settings)]
+    marks = "".join(_marks(view, setting) for setting in settings)
+    notes = [f"{mark} {note}" for mark, note in _FOOTNOTES.items() if mark in marks]
     notes += dict.fromkeys(sentence for sentence, _ in easy_targets(view.results))
     return PaperTable(one_line(caption), [header for header, _ in columns], lines, notes)
 
 
-def _marks(setting: Setting) -> str:
-    return "".join(mark for mark, (column, _) in _FOOTNOTES.items() if setting.row.get(column))
+def _marks(view: View, setting: Setting) -> str:
+    return _LOST * any(view.groups_with_lost_classes(setting)) + _DIVERGED * bool(setting.row["diverged_runs"])
 
 
 def _with_best(cells: list[Cell]) -> list[Cell]:

@@ -120,6 +120,11 @@ class View:
     def is_baseline(self, setting: Setting) -> bool:
         return setting.row["baseline_setting"] in setting.twins
 
+    def groups_with_lost_classes(self, setting: Setting) -> list[set[str]]:
+        """For each seed. A class that no one group holds is left out, since it may merely be hard."""
+        records = (self.results.records[run["path"]] for run in setting.runs)
+        return [set(filter(None, record.classes.lost.values())) for record in records if record.classes]
+
     def ranked(self, settings: Sequence[Setting]) -> list[Setting]:
         """The best first: by the time to the target, and then by the final score."""
 
