@@ -102,9 +102,12 @@ class KeyNames:
         self._is_unique = {key: uses[meaning] == 1 for key, (meaning, _) in self._parts.items()}
 
     def axis(self, key: str) -> str:
+        return capitalised(self.in_words(key))
+
+    def in_words(self, key: str) -> str:
         meaning, owner = self._parts[key]
         is_plain = not owner or (self._is_unique[key] and owner.startswith("group "))
-        return capitalised(meaning if is_plain else f"{meaning} of {owner}")
+        return meaning if is_plain else f"{meaning} of {owner}"
 
     def phrase(self, key: str, cell: str) -> str:
         meaning, owner = self._parts[key]

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator
 from simfl.errors import some_of
 from simfl.report.view import View
 from simfl.results.reading import Results
-from simfl.results.settings import setting_name
+from simfl.results.settings import setting_name, short_names
 from simfl.scenario.metrics import too_easy
 
 _MOST_NAMES = 6
@@ -105,8 +105,10 @@ def _concerned(results: Results, paths: set[str]) -> str:
     runs = [run for run, record in results.each_run() if record.jobs or run["path"] in paths]
     if all(run["path"] in paths for run in runs):
         return ""
-    settings = {setting_name(run, results.swept_keys): run["algorithm"] for run in runs if run["path"] in paths}
-    spared = {run["algorithm"] for run in runs if setting_name(run, results.swept_keys) not in settings}
+    short = short_names(results.setting_keys)
+    names = [setting_name(run, results.swept_keys, short) for run in runs]
+    settings = {name: run["algorithm"] for name, run in zip(names, runs, strict=True) if run["path"] in paths}
+    spared = {run["algorithm"] for name, run in zip(names, runs, strict=True) if name not in settings}
     return f" ({_listed(dict.fromkeys(name if label in spared else label for name, label in settings.items()))})"
 
 

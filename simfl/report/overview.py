@@ -9,7 +9,7 @@ from simfl.errors import InputError
 from simfl.reading.text import read_text
 from simfl.reading.yaml import parse_yaml
 from simfl.report.escaping import one_line
-from simfl.report.names import counted, listed, value_name
+from simfl.report.names import KeyNames, counted, listed, value_name
 from simfl.report.units import TIME, amount
 from simfl.report.view import View
 from simfl.results.folder import SCENARIO_FILE
@@ -80,5 +80,6 @@ def _compared(view: View) -> Iterator[str]:
         values = [value_name(each) for each in in_order(results.summary[key]) if each != NOT_SWEPT]
         yield f"{view.keys.axis(key)}: {listed(values, 12)}."
     for name, changes in list(results.variants.items())[:_MOST_VARIANTS]:
-        settings = [f"{key} to {value_name(cell(value))}" for key, value in changes.items()]
-        yield f"The variant {name} {f'sets {listed(settings)}' if settings else 'changes nothing'}."
+        keys = KeyNames(changes, view.methods)
+        settings = [f"the {keys.in_words(key)} to {value_name(cell(value))}" for key, value in changes.items()]
+        yield f"The variant “{name}” {f'sets {listed(settings)}' if settings else 'changes nothing'}."

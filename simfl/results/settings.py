@@ -24,8 +24,9 @@ def cell(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
-def setting_name(row: Mapping[Any, Any], swept_keys: Iterable[str]) -> str:
-    return ", ".join([row["algorithm"], *(f"{key}={row[key]}" for key in swept_keys if row[key] != NOT_SWEPT)])
+def setting_name(row: Mapping[Any, Any], swept_keys: Iterable[str], key_names: Mapping[str, str] = {}) -> str:
+    values = (f"{key_names.get(key, key)}={row[key]}" for key in swept_keys if row[key] != NOT_SWEPT)
+    return ", ".join([row["algorithm"], *values])
 
 
 def choose(written: Any, settings: Sequence[Mapping[Any, Any]], what: str) -> Choice:

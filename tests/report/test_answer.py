@@ -83,7 +83,7 @@ def test_the_report_opens_with_the_scenario_and_then_the_answer(scenario, tmp_pa
         expected = [
             "the data is table.npz, split IID. A job is 1 epoch in batches of 10.",
             "The fleet has 3 clients, 3 at work at a time: 3 Raspberry Pi 4 on wifi (lab).",
-            "The variant &lt;new&gt; sets fleet.lab.device to Raspberry Pi 5.",
+            "The variant “&lt;new&gt;” sets the board of lab to Raspberry Pi 5.",
             "The answer",
             f"{worst:.1f} on the Raspberry Pi",
             "Simulated time to 80% accuracy",

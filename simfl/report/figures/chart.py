@@ -12,12 +12,14 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib import rc_context, rcParamsDefault
+from matplotlib import rc_context, rcParams, rcParamsDefault
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties
 from matplotlib.lines import Line2D
 from matplotlib.text import Text
+from matplotlib.textpath import text_to_path
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 
@@ -219,7 +221,7 @@ class Rows:
         row_in = max(0.13 * max(map(_line_count, self._ticks), default=1) + 0.04, least_row_in)
         self.sizes: dict[str, Any] = {
             "panel_in": max(row_in * len(lines), 0.5),
-            "left_in": 0.2 + 0.85 * longest_in(self._ticks),
+            "left_in": 0.13 + max(map(_tick_width_in, self._ticks, self._is_heading)),
         }
         """For the `Layout`."""
 
@@ -229,6 +231,13 @@ class Rows:
             tick.set_fontweight("bold" if is_heading else "normal")
         axes.tick_params(axis="y", length=0, pad=4)
         axes.set_ylim(len(self._ticks) - 0.4, -0.6)
+
+
+def _tick_width_in(text: str, is_bold: bool) -> float:
+    font = FontProperties(size=rcParams["ytick.labelsize"], weight="bold" if is_bold else "normal")
+    return (
+        max(text_to_path.get_text_width_height_descent(line, font, ismath=False)[0] for line in text.split("\n")) / 72
+    )
 
 
 def longest_in(texts: Iterable[str]) -> float:

@@ -175,7 +175,7 @@ def _draw_split(view: View, settings: list[Setting], table: pd.DataFrame) -> Fig
     note = f"The first {_MOST_SPLIT_ROWS} of {len(settings)} settings." if len(settings) > _MOST_SPLIT_ROWS else ""
     rows = Rows(view.outline(settings := settings[:_MOST_SPLIT_ROWS]))
     shares = 100 * table.set_index("setting").loc[[setting.name for setting in settings]]
-    legend = {name: Patch(color=colour) for name, colour in _PARTS.items() if shares[name].any()}
+    legend = {name: Patch(color=colour) for name, colour in _PARTS.items() if shares[name].max() > 1e-6}
     figure, [axes] = Layout("Share of slot time (%)", "", legend, note=note, **rows.sizes).build([view.legend_title])
     for name, colour in _PARTS.items():
         axes.barh(rows.places, shares[name], left=(shares.cumsum(axis=1) - shares)[name], color=colour, height=0.7)

@@ -52,7 +52,7 @@ def accuracy_chart(view: View, name: str) -> Chart | None:
         return None
     table = pd.concat(parts, ignore_index=True).rename(columns={"score": results.metric.name})
     note = " ".join(filter(None, _notes(view, drawn)))
-    caption = f"{axis_title(results.metric)} against {cost.label.lower()}. {note}"
+    caption = f"{axis_title(results.metric)} against {cost.label.lower()}."
     return Chart(name, caption, table, partial(_draw, view, drawn, cost, note))
 
 

@@ -39,7 +39,7 @@ def speedup(view: View) -> Chart | None:
     ]
     note, table = " ".join(filter(None, notes)), view.results.summary[[*view.results.setting_keys, *columns]]
     draw = partial(_draw_speedups, view, [each for each in settings if each in kept], note)
-    return Chart("speedup", f"How many times as fast each setting reaches the target. {note}", table, draw)
+    return Chart("speedup", "How many times as fast each setting reaches the target.", table, draw)
 
 
 def _draw_speedups(view: View, settings: list[Setting], note: str) -> Figure:

@@ -40,7 +40,7 @@ def time_to_target(view: View) -> Chart | None:
     note = " ".join(filter(None, notes))
     goals = {goal_of(results, row) for row in view.rows if not np.isnan(row["target"])}
     goal = min(goals).replace("% accuracy", "%") if len(goals) == 1 else "target"
-    caption = f"Simulated time to the target, across the sweep. {note}"
+    caption = "Simulated time to the target, across the variants and the sweep."
     return Chart("time_to_target", caption, table, partial(_draw_times, view, panels, goal, note))
 
 
@@ -56,7 +56,7 @@ def final_scores(view: View) -> Chart | None:
     if table[columns].isna().all(axis=None):
         return None
     note = " ".join(filter(None, [_seeds_note(view, panels), cut_note, *stop_note(results), divergence_note(results)]))
-    caption = f"The final {' and '.join(each.title for each in metrics)}, across the sweep. {note}"
+    caption = f"The final {' and '.join(each.title for each in metrics)}, across the variants and the sweep."
     return Chart("final_scores", caption, table, partial(_draw_scores, view, panels, metrics, note))
 
 
