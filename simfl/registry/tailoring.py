@@ -80,6 +80,7 @@ def _with_presets_changes(given: Tailored, keys: KeyPath, write_out: WriteOut) -
         document = override(document, key, changes[key], origin)
     scenario = write_out(document.validate(Scenario).with_defaults(), document)
     resolved = resolve(scenario.algorithms[0], scenario.train, document, ("algorithms", "0"))
+    resolved = replace(resolved, own_train_keys=given.resolved.own_train_keys)  # They are written out by now.
     has_own_fleet = any(key.partition(".")[0] in _FLEET_SECTIONS for key in changed_keys)
     return replace(
         given, scenario=_alone(scenario, resolved), document=document, resolved=resolved, has_own_fleet=has_own_fleet

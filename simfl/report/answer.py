@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 
 from simfl.report.bottlenecks import plan_answer
 from simfl.report.escaping import one_line
-from simfl.report.names import counted, listed, value_name
-from simfl.report.notes import early_stop_note
-from simfl.report.scores import goal_of
+from simfl.report.names import counted, listed
+from simfl.report.notes import clock_in_words, early_stop_note, older_clock_in_words
+from simfl.report.scores import goal_of, stop_note
 from simfl.report.units import ENERGY, SIZE, TIME, amount
 from simfl.report.view import Setting, View, in_words
 from simfl.results.summary import mean_with_interval, speedup_with_interval
@@ -17,7 +17,7 @@ _MANY_SETTINGS = 6
 
 def answer(view: View) -> list[str]:
     """Its paragraphs. It is of the whole study, whatever the figures show."""
-    results, ranked = view.results, view.ranked(view.settings)
+    results, ranked = view.results, view.ranked(view.rivals)
     goals = {goal_of(results, row) for row in view.rows}
     if results.is_plan:
         paragraphs = plan_answer(view)
@@ -25,12 +25,15 @@ def answer(view: View) -> list[str]:
         paragraphs = [["The settings aim at different targets, so they are not ranked. Give one with --target."]]
     elif not any(record.curve is not None for record in results.records.values()):
         paragraphs = [["No run has finished, so there is no answer yet."]]
+    elif math.isnan(ranked[0].row["target"]) and stop_note(results):
+        paragraphs = [["Runs stopped at the scenario's target, so their final scores rank nothing. Give a --target."]]
     elif math.isnan(ranked[0].row["target"]):
         paragraphs = [[*_best_score(view, ranked)], [*_catches(view, ranked)]]
     else:
         paragraphs = [[*_fastest(view, ranked, min(goals))]]
         paragraphs += [[*sentences(view, ranked)] for sentences in (_catches, _costs, _bests_of_methods)]
-    return [one_line(" ".join(sentences)) for sentences in [*paragraphs, [*_clock(view)]] if sentences]
+    paragraphs = [[*older_clock_in_words(view)], *paragraphs, [*_yardsticks(view)], [*clock_in_words(view)]]
+    return [one_line(" ".join(sentences)) for sentences in paragraphs if sentences]
 
 
 def _fastest(view: View, ranked: list[Setting], goal: str) -> Iterator[str]:
@@ -43,22 +46,20 @@ def _fastest(view: View, ranked: list[Setting], goal: str) -> Iterator[str]:
         yield f"The untrained model already has {goal} in some seeds, so times rank nothing. Choose a harder target."
         return
     time = amount(row["time_to_target_s"], TIME) + (f", as a mean of {seeds} seeds" if seeds > 1 else "")
-    level = [each for each in others if each.by_seed("time_to_target_s") == best.by_seed("time_to_target_s")]
+    level = [each for each in others if math.isclose(each.row["time_to_target_s"], row["time_to_target_s"])]
     if not others:
         yield f"{best.in_words} reaches {goal} in {time}."
     elif level:
-        yield f"{in_words([best, *level])} tie as the fastest to {goal}, in {time}."
-        yield "More frequent evaluations may tell them apart."
+        yield f"{listed([each.in_words for each in [best, *level]])} tie as the fastest to {goal}, in {time}."
+        yield "More seeds or more frequent evaluations may tell them apart."
     else:
         yield f"{best.in_words} is the fastest to {goal}, in {time}."
     reference = _reference(view, [best, *(each for each in others if each not in level)])
     if reference and reference not in level:
         yield _lead(view, best, reference, "It" if not level else best.in_words)
-    rest = [each for each in others if each not in [*level, reference]]
+    rest = [each for each in others if each not in [*level, reference] and not each.is_cut_short]
     missed = [each for each in rest if each.row["reached"] < each.row["seeds"]]
-    if seeds > 1:
-        close = [each for each in rest if each not in missed and not _speedup(best, each)[1] > 1]
-        yield from _standing(close, len(rest) - len(missed) - len(close))
+    yield from _standing(best, {each: _speedup(best, each)[1] - 1 for each in rest if each not in missed})
     if missed:
         yield f"{in_words(missed)} missed the target{' in some or all seeds' * (seeds > 1)}."
     yield from _doubts(view, best, len(ranked))
@@ -71,8 +72,9 @@ def _nobody_arrives(view: View, best: Setting, goal: str) -> Iterator[str]:
     else:
         yield f"No run reaches {goal}."
         if math.isfinite(score := row[f"final_{metric.name}"]):
-            yield f"{best.in_words} ends {'closest, ' * (len(view.settings) > 1)}at {metric.text(score)}."
+            yield f"{best.in_words} ends {'closest, ' * (len(view.rivals) > 1)}at {metric.text(score)}."
     yield early_stop_note(view.results) or "Let the runs go on for longer, or report an easier target with --target."
+    yield from _cut_short(view)
 
 
 def _reference(view: View, ranked: Sequence[Setting]) -> Setting | None:
@@ -87,8 +89,11 @@ def _role(view: View, best: Setting, reference: Setting) -> str:
 def _lead(view: View, best: Setting, reference: Setting, subject: str) -> str:
     ratio, low, high = _speedup(best, reference)
     role, row = _role(view, best, reference), reference.row
+    if reference.is_cut_short:
+        return f"It cannot be held against {role}."
     if row["reached"] < row["seeds"]:
-        return f"There is no speed-up over {role}, which got there in {row['reached']} of {row['seeds']} seeds."
+        count = f"{row['reached']} of {counted(row['seeds'], 'seed')}"
+        return f"No ratio can be put on its lead over {role}, which got there in only {count}."
     if math.isnan(ratio):
         return f"Its seeds cannot be paired with those of {role}."
     lead = f"{subject} is {ratio:.2f} times as fast as {role}."
@@ -108,11 +113,19 @@ def _speedup(setting: Setting, other: Setting) -> tuple[float, float, float]:
     return speedup_with_interval(*_pairs(setting, other, "time_to_target_s"))
 
 
-def _standing(close: list[Setting], beaten: int) -> Iterator[str]:
-    if close:
+def _standing(best: Setting, least_leads: dict[Setting, float]) -> Iterator[str]:
+    """Each with the lower end of the interval of the best one's lead over it. That is NaN without two pairs."""
+    if close := [each for each, low in least_leads.items() if low <= 0]:
         yield f"The seeds cannot tell it from {in_words(close)}."
-    if beaten:
+    if beaten := sum(low > 0 for low in least_leads.values()):
         yield f"The intervals support its lead over {counted(beaten, 'other setting')}."
+    if best.row["seeds"] > 1 and (unpaired := [each for each, low in least_leads.items() if math.isnan(low)]):
+        yield f"It has too few seeds in common with {in_words(unpaired)} for an interval."
+
+
+def _cut_short(view: View) -> Iterator[str]:
+    if settings := [setting for setting in view.rivals if setting.is_cut_short]:
+        yield f"Runs of {in_words(settings)} failed or are unfinished, so the ranking is incomplete."
 
 
 def _doubts(view: View, best: Setting, count: int) -> Iterator[str]:
@@ -120,14 +133,13 @@ def _doubts(view: View, best: Setting, count: int) -> Iterator[str]:
         yield "One seed gives no interval, so this order may be chance. Add seeds before you rely on it."
     elif count >= _MANY_SETTINGS:
         yield f"The best of {count} settings owes something to luck, so confirm it on fresh seeds."
-    if lost := view.results.runs["status"].isin(["failed", "unfinished"]).sum():
-        yield f"{lost} of {len(view.results.runs)} runs failed or are unfinished, so their settings had no fair chance."
+    yield from _cut_short(view)
     if note := early_stop_note(view.results):
         yield note
 
 
 def _best_score(view: View, ranked: list[Setting]) -> Iterator[str]:
-    metric, (best, *others) = view.results.metric, ranked
+    metric, (best, *others) = view.final, ranked
     if math.isnan(score := best.row[column := f"final_{metric.name}"]):
         yield f"No setting has a final {metric.title} in every seed."
         return
@@ -149,8 +161,8 @@ def _best_score(view: View, ranked: list[Setting]) -> Iterator[str]:
         if not math.isnan(low):
             verdict = "supports that lead" if low > 0 else "does not lie above 0, so these seeds do not show a lead"
             yield f"The 95% interval, {text(low).removesuffix(' points')} to {text(high)}, {verdict}."
-    lows = {each: low for each in others if each is not reference and not math.isnan(low := lead(each)[1])}
-    yield from _standing([each for each, low in lows.items() if low <= 0], sum(low > 0 for low in lows.values()))
+    known = [each for each in others if each is not reference and not math.isnan(each.row[column])]
+    yield from _standing(best, {each: lead(each)[1] for each in known})
     if reference:
         ends = [amount(each.row["end_s"], TIME) for each in (best, reference) if not math.isnan(each.row["end_s"])]
         if len(set(ends)) > 1:
@@ -159,10 +171,16 @@ def _best_score(view: View, ranked: list[Setting]) -> Iterator[str]:
 
 
 def _bests_of_methods(view: View, ranked: list[Setting]) -> Iterator[str]:
-    for method in (each for each in view.methods.values() if each != ranked[0].method):
+    for method in list(dict.fromkeys(setting.method for setting in ranked))[1:]:
         best, *others = (setting for setting in ranked if setting.method == method)
         if others and best.row["reached"] == best.row["seeds"]:
-            yield f"{method} is at its fastest with {best.detail}: {amount(best.row['time_to_target_s'], TIME)}."
+            time = amount(best.row["time_to_target_s"], TIME)
+            yield f"The fastest setting of {method} is “{best.detail}”, in {time}."
+
+
+def _yardsticks(view: View) -> Iterator[str]:
+    if settings := [setting for setting in view.settings if setting not in view.rivals]:
+        yield f"The ranking leaves out {in_words(settings)}, whose times are not those of this fleet."
 
 
 def _costs(view: View, ranked: list[Setting]) -> Iterator[str]:
@@ -173,9 +191,11 @@ def _costs(view: View, ranked: list[Setting]) -> Iterator[str]:
     against = f", against {_spent(reference)} for {reference.in_words}" if reference and is_known else ""
     yield f"Getting there costs {best.in_words} {_spent(best, in_full=True)}{against}."
     if not (view.results.runs["cause"] == "target").any():
-        scores = [each.row[f"final_{metric.name}"] for each in (best, reference) if each]
-        texts = [metric.text(score) for score in scores if not math.isnan(score)]
-        yield f"Its final {metric.title} is {', against '.join(texts)}."
+        ours, theirs = (each.row[f"final_{metric.name}"] if each else math.nan for each in (best, reference))
+        against = (
+            f", against {metric.text(theirs)} for {reference.in_words}" if reference and math.isfinite(theirs) else ""
+        )
+        yield f"Its final {metric.title} is {metric.text(ours)}{against}."
 
 
 def _spent(setting: Setting, in_full: bool = False) -> str:
@@ -191,12 +211,14 @@ def _catches(view: View, ranked: list[Setting]) -> Iterator[str]:
         return
     yield f"But {best.in_words} {listed(faults)}."
     is_timed = not math.isnan(best.row["target"])
-    sound = (each for each in others if not any(_faults(view, each)))
+    sound = (each for each in others if not each.is_cut_short and not any(_faults(view, each)))
     if (fallback := next(sound, None)) and is_timed and fallback.row["reached"] == fallback.row["seeds"]:
         time = amount(fallback.row["time_to_target_s"], TIME)
         yield f"The fastest setting with no such fault is {fallback.in_words}, in {time}."
     elif fallback and not is_timed:
         yield f"The best setting with no such fault is {fallback.in_words}."
+    elif others and (not is_timed or best.row["reached"] == best.row["seeds"]):
+        yield f"No other setting{' that always reaches the target' * is_timed} is free of such faults."
 
 
 def _faults(view: View, setting: Setting) -> Iterator[str]:
@@ -209,22 +231,3 @@ def _faults(view: View, setting: Setting) -> Iterator[str]:
             yield f"{verb} the group{'s' * (len(groups) > 1)} {listed(groups)}{seeds}"
     if count := setting.row["diverged_runs"]:
         yield f"diverges in {counted(count, 'seed')}"
-
-
-def _clock(view: View) -> Iterator[str]:
-    results, steps = view.results, view.results.clock
-    if any(record.jobs and "clock" not in record.outcome for record in results.records.values()):
-        yield "These runs are of an older simfl, whose clock ran small models several times too fast on its boards."
-    elif results.devices.empty:
-        yield "The scenario gives its own step times, so the clock is as good as those."
-    elif not steps.empty:
-        factors = (steps["step_high_s"] / steps["step_s"]).groupby(steps["device"], sort=False).max()
-        boards = listed([f"{factor:.1f} on the {value_name(str(device))}" for device, factor in factors.items()])
-        yield f"A real training step may be slower or faster than here, by a factor of {boards} (80% intervals)."
-        guessed = steps[[any("Extrapolated" in each or "borrowed" in each for each in own) for own in steps["caveats"]]]
-        if len(guessed):
-            yield f"Its time is extrapolated for the {listed([*map(value_name, guessed['device'].unique())])}."
-        if steps["drawn_factor"].notna().all():
-            yield "Each seed drew its boards' speeds, so the spread over seeds includes that doubt."
-        else:
-            yield "The spread over seeds leaves that doubt out; 'clock: uncertain' puts it in."

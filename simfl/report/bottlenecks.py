@@ -47,7 +47,7 @@ def _resource_title(resource: str, owner: str) -> str:
 
 
 def plan_answer(view: View) -> list[list[str]]:
-    paces = {each: each.row["applied"] / each.row["end_s"] for each in view.settings if each.row["end_s"] > 0}
+    paces = {each: each.row["applied"] / each.row["end_s"] for each in view.rivals if each.row["end_s"] > 0}
     if not paces:
         return [["No plan has got anywhere, so there is no answer yet."]]
     first, *others = sorted(paces, key=lambda each: -paces[each])

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
 
 from simfl.errors import some_of
+from simfl.report.names import listed, value_name
 from simfl.report.view import View
 from simfl.results.reading import Results
 from simfl.results.settings import setting_name, short_names
@@ -27,16 +28,44 @@ def baseline_in_words(view: View) -> str:
         return rivals[0].in_words
     choice, methods = view.results.baseline_choice, {rival.method for rival in rivals}
     point = ", ".join(view.keys.phrase(key, value) for key, value in choice.items() if key != "algorithm")
-    method = min(methods) if len(methods) == 1 else "the same method"
+    if len(methods) > 1:
+        return f"each method's own setting “{point}”"
     rest = [key for key in view.results.swept_keys if key not in choice]
-    return f"{method}{f' ({point})' * bool(point)}{' with otherwise the same settings' * bool(rest)}"
+    return f"{min(methods)}{f' ({point})' * bool(point)}{' with the same other settings' * bool(rest)}"
 
 
 def early_stop_note(results: Results) -> str:
     """Under `at_target`, another target may be missed only because the run did not go on."""
     runs = results.runs
-    count = ((runs["cause"] == "target") & runs["time_to_target_s"].isna()).sum()
+    count = ((runs["cause"] == "target") & runs["time_to_target_s"].isna() & runs["target"].notna()).sum()
     return f"Stopped at another target, and might have reached this one: {count} of {len(runs)} runs." if count else ""
+
+
+def older_clock_in_words(view: View) -> Iterator[str]:
+    runs = [(run["algorithm"], "clock" in each.outcome) for run, each in view.results.each_run() if each.jobs]
+    older = list(dict.fromkeys(view.methods[label] for label, is_new in runs if not is_new))
+    if older and len(view.results.devices):
+        yield f"The runs of {listed(older)} are of an older simfl, which ran small models several times too fast."
+        if any(is_new for _, is_new in runs):
+            yield "So their times cannot be compared with the others', whatever the ranking below says."
+
+
+def clock_in_words(view: View) -> Iterator[str]:
+    """How far it can be trusted, in short."""
+    steps = view.results.clock
+    if view.results.devices.empty:
+        yield "The scenario gives its own step times, so the clock is as good as those."
+    elif not steps.empty:
+        factors = (steps["step_high_s"] / steps["step_s"]).groupby(steps["device"], sort=False).max()
+        boards = listed([f"{factor:.1f} on the {value_name(str(device))}" for device, factor in factors.items()])
+        yield f"A real training step may be slower or faster than here, by a factor of {boards} (80% intervals)."
+        guessed = steps[[any("Extrapolated" in each or "borrowed" in each for each in own) for own in steps["caveats"]]]
+        if len(guessed):
+            yield f"Its time is extrapolated for the {listed([*map(value_name, guessed['device'].unique())])}."
+        if steps["drawn_factor"].notna().all():
+            yield "Each seed drew its boards' speeds, so the spread over seeds includes that doubt."
+        else:
+            yield "The spread over seeds leaves that doubt out; 'clock: uncertain' puts it in."
 
 
 def clock_notes(results: Results) -> Iterator[str]:

@@ -1,5 +1,6 @@
 """The scenario in a few lines, from the result files."""
 
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import PurePath
@@ -19,38 +20,50 @@ from simfl.scenario.schema import VARIANT
 from simfl.usercode import short_name
 
 _MOST_VARIANTS = 12
+_MOST_EXCEPTIONS = 3
 
 
 def overview(view: View) -> list[str]:
     """No table depends on a run's scenario.yaml, so the lines that do are left out if that cannot be read."""
-    lines = []
-    with suppress(InputError, LookupError, TypeError, AttributeError):
-        # A method such as centralized brings a fleet of its own, of one board.
-        firsts = {each.method: each for each in reversed(view.settings)}.values()
-        setting = max(reversed(firsts), key=lambda each: _client_count(view, each.runs[0]) > 1)
-        path = view.results.folder / setting.runs[0]["path"] / SCENARIO_FILE
-        scenario = parse_yaml(read_text(path.resolve()), SCENARIO_FILE).content
-        lines = [_task(scenario), _fleet(scenario), _stop(scenario["stop"])]
-        if view.results.swept_keys:
-            lines[-1] += f" All this is as in {setting.in_words}; the lines below say what varies."
+    described = {}
+    for run in view.results.runs.drop_duplicates("algorithm").to_dict("records"):
+        with suppress(InputError, LookupError, TypeError, AttributeError):
+            path = (view.results.folder / run["path"] / SCENARIO_FILE).resolve()
+            scenario = parse_yaml(read_text(path), SCENARIO_FILE).content
+            described[view.methods[run["algorithm"]]] = [each(scenario) for each in (_task, _job, _fleet, _stop)]
+    lines = [
+        _with_exceptions(dict(zip(described, alike, strict=True))) for alike in zip(*described.values(), strict=True)
+    ]
+    if lines and view.results.swept_keys:
+        lines.append("Where the variants or swept values below change any of that, it describes the first of them.")
     return [one_line(line) for line in [*lines, *_compared(view)]]
 
 
-def _client_count(view: View, run: dict[Any, Any]) -> int:
-    return sum(group["clients"] for group in view.results.records[run["path"]].outcome.get("groups", []))
+def _with_exceptions(by_method: dict[str, str]) -> str:
+    """The commonest sentence, and then those of the methods that differ."""
+    (usual, _), *others = Counter(by_method.values()).most_common()
+    exceptions = [
+        f"For {listed([method for method, own in by_method.items() if own == other])}, {other[0].lower()}{other[1:]}"
+        for other, _ in others
+    ]
+    return " ".join([usual, *exceptions[:_MOST_EXCEPTIONS], *["Others differ too."] * (len(others) > _MOST_EXCEPTIONS)])
 
 
 def _task(scenario: dict[str, Any]) -> str:
-    data, model, train, partition = (scenario[key] for key in ("data", "model", "train", "partition"))
+    data, model, partition = (scenario[key] for key in ("data", "model", "partition"))
     model = value_name(short_name(model["name"] if isinstance(model, dict) else model))
     source = short_name(data["name"]) if data["name"] else PurePath(data["path"]).name
     splits = {"iid": "IID", "dirichlet": f"by a Dirichlet law with alpha {partition['alpha']}", "natural": "by owner"}
     split = "into task streams" if scenario.get("tasks") else splits.get(partition["kind"], f"by {partition['kind']}")
+    return f"The model is {model}, and the data is {source}, split {split}."
+
+
+def _job(scenario: dict[str, Any]) -> str:
+    train = scenario["train"]
     unit = "step" if train.get("steps") else "epoch"
     length = train[f"{unit}s"]
     job = f"a scheduled number of {unit}s" if isinstance(length, dict) else counted(length, unit)
-    job += f" in batches of {train['batch_size']}"
-    return f"The model is {model}, and the data is {source}, split {split}. A job is {job}."
+    return f"A job is {job} in batches of {train['batch_size']}."
 
 
 def _fleet(scenario: dict[str, Any]) -> str:
@@ -65,7 +78,8 @@ def _fleet(scenario: dict[str, Any]) -> str:
     return f"The fleet has {counted(count, 'client')}, {at_once:,} at work at a time: {listed(groups)}."
 
 
-def _stop(stop: dict[str, Any]) -> str:
+def _stop(scenario: dict[str, Any]) -> str:
+    stop = scenario["stop"]
     limits = [amount(units.TIME.parse(stop["time"]), TIME)] if stop["time"] else []
     limits += [counted(stop[f"{unit}s"], unit) for unit in ("version", "upload") if stop[f"{unit}s"]]
     return f"A run stops after {' or '.join(limits)}{', or once it holds the target' * stop['at_target']}."

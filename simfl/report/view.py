@@ -13,8 +13,10 @@ from simfl.errors import InputError, naming
 from simfl.report.cells import Row
 from simfl.report.names import KeyNames, group_names, listed, proper_names
 from simfl.results.reading import Results
+from simfl.results.records import MEASURES
 from simfl.results.settings import NOT_SWEPT, choose, is_chosen, setting_name
 from simfl.results.summary import lateness
+from simfl.scenario.metrics import Metric
 
 _FEW_LINES, _MOST_LINES, _MOST_CHOSEN_LINES = 6, 8, 12
 
@@ -50,6 +52,11 @@ class Setting:
     @property
     def in_words(self) -> str:
         return f"{self.method} ({self.detail})" if self.detail else self.method
+
+    @property
+    def is_cut_short(self) -> bool:
+        """Whether a run failed or is unfinished."""
+        return bool(self.row["failed_runs"] or self.row["unfinished_runs"])
 
     def by_seed(self, column: str) -> dict[int, float]:
         return {run["seed"]: float(run.get(column, math.nan)) for run in self.runs}
@@ -120,6 +127,22 @@ class View:
     def is_baseline(self, setting: Setting) -> bool:
         return setting.row["baseline_setting"] in setting.twins
 
+    @cached_property
+    def final(self) -> Metric:
+        """The final score by which settings are ranked. Task streams with no target go by their own measure."""
+        summary, metric = self.results.summary, self.results.metric
+        has_streams = MEASURES[0] in summary and summary[MEASURES[0]].notna().any()
+        if has_streams and metric.name == "accuracy" and summary["target"].isna().all():
+            return replace(metric, name="mean_unknown", title="accuracy with the task unknown")
+        return metric
+
+    @cached_property
+    def rivals(self) -> list[Setting]:
+        """Those that are ranked. One that replaces the fleet, such as centralized, is only a yardstick."""
+        return [
+            each for each in self.settings if each.row["algorithm"] not in self.results.with_own_fleet
+        ] or self.settings
+
     def groups_with_lost_classes(self, setting: Setting) -> list[set[str]]:
         """For each seed. A class that no one group holds is left out, since it may merely be hard."""
         records = (self.results.records[run["path"]] for run in setting.runs)
@@ -129,8 +152,8 @@ class View:
         """The best first: by the time to the target, and then by the final score."""
 
         def badness(setting: Setting) -> tuple[float, ...]:
-            score = setting.row.get(f"final_{self.results.metric.name}", math.nan)
-            shortfall = math.inf if math.isnan(score) else score if self.results.metric.better == "lower" else -score
+            score = setting.row.get(f"final_{self.final.name}", math.nan)
+            shortfall = math.inf if math.isnan(score) else score if self.final.better == "lower" else -score
             return *lateness(list(setting.by_seed("time_to_target_s").values())), shortfall
 
         return sorted(settings, key=badness)

@@ -91,6 +91,10 @@ class RunEntry:
     metric: str | None = None
     """That of the target. None is the usual one: the accuracy, or a regression's MAE."""
     own_metrics: dict[str, Better] = field(default_factory=dict)
+    has_own_fleet: bool = False
+    """Whether its algorithm replaces the scenario's fleet, and so is a yardstick and no rival."""
+    warnings: list[str] = field(default_factory=list)
+    """On its place in the study. They are not in its own folder, which may be a copy of another run's."""
 
 
 @dataclass(frozen=True)

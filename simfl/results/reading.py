@@ -49,6 +49,8 @@ class Results:
     """That of the first run's target, which the figures show."""
     variants: dict[str, dict[str, Any]] = field(repr=False)
     """The dotted keys that each changes."""
+    with_own_fleet: frozenset[str] = field(repr=False)
+    """The labels of the algorithms that replace the scenario's fleet."""
 
     @property
     def baseline(self) -> str:
@@ -190,6 +192,7 @@ def _tabulate(
         metrics=metrics,
         metric=metric_of(first, records[first.path].final_scores),
         variants=variants,
+        with_own_fleet=frozenset(entry.algorithm for entry in entries if entry.has_own_fleet),
     )
 
 

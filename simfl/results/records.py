@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
 import pandas as pd
 
 from simfl.charts import PartChart
@@ -13,7 +14,7 @@ from simfl.errors import InputError, describe
 from simfl.files import content_digest
 from simfl.results import folder as files
 from simfl.results.classes import FinalClasses, class_metrics, read_classes
-from simfl.results.costs import costs_by_group, spent_by
+from simfl.results.costs import Floats, costs_by_group, spent_by
 from simfl.results.jobs import JobStatistics, read_jobs
 from simfl.results.older import check_totals, undeclared_charts
 from simfl.scenario.metrics import Metric, find_metric, main_metric, metric_named
@@ -56,6 +57,8 @@ class RunRecord:
     """None if the run failed or is unfinished."""
     curve: pd.DataFrame | None = None
     """The evaluations, with the `bytes` and `energy_j` spent by then. None for a plan, too."""
+    changes: pd.DataFrame | None = None
+    """The same three costs at the first version after each evaluation. Until then, its score holds."""
     fingerprint: tuple[str, str] | None = None
     """Equal for runs that came out identical."""
     continual: dict[str, float] = field(default_factory=dict)
@@ -81,13 +84,14 @@ class RunRecord:
         try:
             if "checksums" not in outcome:
                 check_totals(run_folder, outcome)
-            jobs, curve, final_scores = read_jobs(run_folder / files.UPDATES_FILE, outcome), None, {}
+            jobs = read_jobs(run_folder / files.UPDATES_FILE, outcome, "applied_s")
+            curve, changes, final_scores = None, None, {}
             classes = read_classes(run_folder) if (run_folder / files.CLASSES_FILE).exists() else None
             if (run_folder / files.CURVE_FILE).exists():
                 curve = _read_curve(run_folder, classes, entry.metric)
                 final_scores = {name: float(curve[name].iloc[-1]) for name in curve.columns if name != "time_s"}
-                spent = spent_by(jobs, curve["time_s"].to_numpy())
-                curve = curve.assign(bytes=spent["bytes_down"] + spent["bytes_up"], energy_j=spent["energy_j"])
+                curve = curve.assign(**_costs_at(jobs, curve["time_s"].to_numpy()))
+                changes = pd.DataFrame(_costs_at(jobs, _next_versions_s(jobs, curve["time_s"].to_numpy())))
             statistics, costs = JobStatistics.of(jobs, outcome), {}
             if curve is not None and entry.target is not None:
                 reached_s = crossing_s(curve, metric_of(entry, final_scores), entry.target)
@@ -99,11 +103,12 @@ class RunRecord:
             raise
         except (ValueError, KeyError, TypeError) as error:
             raise files.DamagedRun(run_folder, f"a table cannot be read ({describe(error)})") from None
-        family = outcome.get("family")
+        family, warnings = outcome.get("family"), [*outcome.get("warnings", []), *entry.warnings]
         return cls(
-            outcome={"cancelled": 0} | outcome,  # Older runs had no such outcome.
+            outcome={"cancelled": 0} | outcome | {"warnings": warnings},  # Older runs count no cancelled jobs.
             jobs=statistics,
             curve=curve,
+            changes=changes,
             fingerprint=(family, content_digest(run_folder / files.UPDATES_FILE)) if family else None,
             continual=continual,
             divergence=divergence,
@@ -113,6 +118,20 @@ class RunRecord:
             costs=costs,
             gains=files.read_gains(run_folder),
         )
+
+
+def _costs_at(jobs: pd.DataFrame, times_s: Floats) -> dict[str, Floats]:
+    spent = spent_by(jobs, times_s)
+    return {"time_s": times_s, "bytes": spent["bytes_down"] + spent["bytes_up"], "energy_j": spent["energy_j"]}
+
+
+def _next_versions_s(jobs: pd.DataFrame, evaluations_s: Floats) -> Floats:
+    """Each is no later than the next evaluation."""
+    if "applied_s" not in jobs:
+        return evaluations_s
+    versions_s = np.append(np.unique(jobs["applied_s"].dropna().to_numpy(float)), np.inf)
+    next_s = versions_s[np.searchsorted(versions_s, evaluations_s, side="right")]
+    return np.asarray(np.minimum(next_s, [*evaluations_s[1:], evaluations_s[-1]]))
 
 
 def _read_curve(run_folder: Path, classes: pd.DataFrame | None, metric: str | None) -> pd.DataFrame:

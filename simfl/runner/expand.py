@@ -56,6 +56,8 @@ class Run:
     has_own_fleet: bool
     """Whether its preset has changed the fleet, or the split."""
     warnings: list[str]
+    point_warnings: list[str]
+    """On the keys of its variant."""
 
     @property
     def seed(self) -> int:
@@ -102,6 +104,8 @@ class Run:
             evidence=evidence,
             metric=target.metric if target else None,
             own_metrics=self.scenario.own_metrics,
+            has_own_fleet=self.has_own_fleet,
+            warnings=self.point_warnings,
         )
 
 
@@ -137,7 +141,7 @@ class Expander:
                 values = {key: value for key, value in point.values.items() if key not in not_swept}
                 if (setting := (index, json.dumps(values))) not in settings:
                     own_profiles = self._load_fleet(own.scenario, own.document) if own.has_own_fleet else profiles
-                    warnings = [*_section_warnings(point, document)]
+                    warnings = [*_section_warnings(point, document), *_idle_warnings(idle, resolved.entry.label)]
                     settings[setting] = self._seeds(own, replace(point, values=values), own_profiles, warnings)
         for source in (source for source, has_reached in reaches.items() if not has_reached):
             key = plain_key(source[-1]).removeprefix("train.")
@@ -163,7 +167,8 @@ class Expander:
                 document=replace(own.document, objects={}),
                 own_server_keys=own.own_server_keys,
                 has_own_fleet=own.has_own_fleet,
-                warnings=[*own.resolved.warnings, *_clock_warnings(single), *warnings],
+                warnings=[*own.resolved.warnings, *_clock_warnings(single)],
+                point_warnings=warnings,
             )
             for single in singles
         ]
@@ -205,6 +210,11 @@ def _is_overruled(change: Change, changes: list[Change], own: Tailored) -> bool:
         setting in own.resolved.own_train_keys if section == "train" else f"{section}.{setting}" in own.own_server_keys
     )
     return is_own or any(later.replaces(change) for later in changes[changes.index(change) + 1 :])
+
+
+def _idle_warnings(idle: list[Change], label: str) -> Iterator[str]:
+    for change in (change for change in idle if change.source[0] == "variants"):
+        yield f"The variant {change.source[1]} does not change the {change.key} of {label}, which has its own."
 
 
 def _section_warnings(point: Point, document: Document) -> Iterator[str]:

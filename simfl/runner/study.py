@@ -46,6 +46,8 @@ def conduct(
         runs = {folder / run.entry(kind).path: run for run in expand(document)}
         index = _index(kind, document, list(runs.values()))
         files.check_can_write(folder, kind)
+        for message in (message for run in runs.values() for message in run.point_warnings):
+            progress.warn(message)
         missing = runs_to_do(runs, progress)
         check_runs(missing.values(), cache, kind == "run" and not options.cluster, progress)
         listeners = [each for each in (events, on_evaluation) if each]

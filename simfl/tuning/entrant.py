@@ -67,6 +67,10 @@ class Entrant:
     def values_at(self, positions: Positions) -> dict[str, Any]:
         return {axis.key: axis.value_at(positions[axis.key]) for axis in self.axes}
 
+    def sample(self, key: str) -> dict[str, Any]:
+        """One value of that key, if it has the key."""
+        return {axis.key: axis.extremes[0] for axis in self.axes if axis.key == key}
+
     def placed(self, values: dict[str, Any], document: Document | None = None) -> Document:
         """A scenario that has this algorithm, by default that of its trials, with these values."""
         document = document or self.document

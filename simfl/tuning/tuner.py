@@ -10,6 +10,7 @@ import pandas as pd
 from simfl.data.sources import DataSpec
 from simfl.errors import InputError, RunError, explaining_full_disk, naming
 from simfl.files import check_folder_destination, write_text
+from simfl.reading.yaml import KeyPath
 from simfl.report.escaping import csv_text
 from simfl.results import folder as files
 from simfl.results.settings import NOT_SWEPT, cell
@@ -21,7 +22,7 @@ from simfl.runner.reuse import FinishedRuns, is_idle
 from simfl.runner.writing import scenario_text
 from simfl.scenario.document import Document
 from simfl.scenario.metrics import BY_CLASS, METRICS, VALIDATION, main_metric, metric_named
-from simfl.scenario.opening import override, without_sweep_of
+from simfl.scenario.opening import key_path, override, without_sweep_of
 from simfl.scenario.schema import Scenario
 from simfl.scenario.tuning import Tune
 from simfl.training.cache import ProcessCache
@@ -54,10 +55,10 @@ class Tuner:
             runs = [run for run in self._expander.runs(plain) if run.seed == self.seeds[0]]
             self.entrants = [Entrant.of(plain, at, run, tune, self._expander) for at, run in enumerate(runs)]
             self._search = Search(list(tune.space), self.seeds[0])
+            self._study = self._without_tuned_sweeps(_without(document, "tune"))
             with naming("with the tuned values in place"):
-                self._expander.runs(
-                    self._tuned({e.label: {a.key: a.extremes[0] for a in e.axes[:1]} for e in self.entrants})
-                )
+                for key in tune.space:
+                    self._expander.runs(self._tuned({each.label: each.sample(key) for each in self.entrants}))
 
     def run(self) -> None:
         """Trials whose runs the folder already holds cost nothing, which is all that resuming needs."""
@@ -133,10 +134,22 @@ class Tuner:
             return self.goal.unfit("refused", str(error))
         return {path: replace(run, point={"trial": number} | values) for path, run in by_path.items()}
 
+    def _without_tuned_sweeps(self, document: Document) -> Document:
+        """A sweep would replace the tuned value."""
+
+        def path(key: str) -> KeyPath:  # An entry's `train` is the same whether nested or not.
+            keys = key_path(document, key, document.origin(("sweep", key)))
+            return (*keys[:2], *keys[3:]) if keys[0] == "algorithms" and keys[2:3] == ("train",) else keys
+
+        tuned = set(map(path, [*self._tune.space, *(key for each in self.entrants for key in each.places.values())]))
+        for key in [key for key in document.content.get("sweep") or () if path(key) in tuned]:
+            baseline, document = document.content.get("baseline"), without_sweep_of(document, key)
+            also = ", nor takes its baseline from it" * (document.content.get("baseline") != baseline)
+            self._progress.warn(f"{key} is tuned, so {TUNED_FILE} no longer sweeps it{also}.")
+        return document
+
     def _tuned(self, values: dict[str, dict[str, Any]]) -> Document:
-        document = _without(self._document, "tune")
-        for key in self._tune.space:
-            document = without_sweep_of(document, key)
+        document = self._study
         for entrant in self.entrants:
             document = entrant.placed(values[entrant.label], document)
         return document

@@ -36,14 +36,19 @@ def test_a_clear_lead_a_close_rival_and_one_that_never_arrives(words):
         ([*seeds("a", 30, 20), *seeds("b", 10, 25)], "does not lie above 1, so these seeds do not show a lead"),
         ([*seeds("a", 10), *seeds("b", 30)], "3.00 times as fast as the next best, b. One seed gives no interval"),
         ([*seeds("a", 10, 20), *seeds("b", 10, 20)], "a and b tie as the fastest"),
-        ([*seeds("a", 10, None), *seeds("b", 30, 30)], "no speed-up over the baseline, a, which got there in 1 of 2"),
+        ([*seeds("a", 10, None), *seeds("b", 30, 30)], "its lead over the baseline, a, which got there in only 1 of 2"),
         (
             [*seeds("a", None, None), *seeds("b", 30, None)],
             "No setting reaches 70% accuracy in every seed. b does so in 1",
         ),
         (seeds("a", None), "No run reaches 70% accuracy. a ends at 50.0%."),
         (seeds("a", 10), "a reaches 70% accuracy in 10 s."),
-        ([run("a", **CRASH), run("b")], "1 of 2 runs failed or are unfinished"),
+        ([run("a", **CRASH), run("b")], "Runs of a failed or are unfinished"),
+        ([*seeds("a", 10, 30), *seeds("b", 30, 10)], "a and b tie as the fastest"),
+        (
+            [*seeds("a", 40, 20), *seeds("b", 10, 25), run("c", 7, 50), run("c", 8, 50)],
+            "too few seeds in common with c",
+        ),
         ([run("a", **CRASH)], "No run has finished"),
         ([run("a", curve={0: 0.8, 5: 0.9}), run("b")], "The untrained model already has 70% accuracy"),
     ],
@@ -81,7 +86,8 @@ def test_the_report_opens_with_the_scenario_and_then_the_answer(scenario, tmp_pa
     for name in ("summary.md", "report.html"):
         text = (tmp_path / name).read_text()
         expected = [
-            "the data is table.npz, split IID. A job is 1 epoch in batches of 10.",
+            "the data is table.npz, split IID.",
+            "A job is 1 epoch in batches of 10.",
             "The fleet has 3 clients, 3 at work at a time: 3 Raspberry Pi 4 on wifi (lab).",
             "The variant “&lt;new&gt;” sets the board of lab to Raspberry Pi 5.",
             "The answer",
@@ -89,3 +95,21 @@ def test_the_report_opens_with_the_scenario_and_then_the_answer(scenario, tmp_pa
             "Simulated time to 80% accuracy",
         ]
         assert sorted(expected, key=text.rindex) == expected
+
+
+def test_a_yardstick_is_not_ranked_and_each_methods_own_settings_are_told(scenario, tmp_path):
+    algorithms = [{"name": "fedavg", "steps": 20}, "fedasync", {"name": "fedbuff", "buffer": 2}, "centralized"]
+    with pytest.warns(UserWarning):
+        simfl.run(scenario(algorithms=algorithms, target={"metric": "loss", "value": 0.4}), tmp_path, jobs=1)
+    text = (tmp_path / "summary.md").read_text()
+    assert "A job is 1 epoch in batches of 10. For FedAvg, a job is 20 steps in batches of 10." in text
+    assert "Centralized is the fastest" not in text
+    assert "The ranking leaves out Centralized, whose times are not those of this fleet." in text
+
+
+def test_scores_of_runs_that_stopped_at_a_target_are_not_ranked(words):
+    assert "their final scores rank nothing" in words([run("a", cause="target"), run("b")], target=None)
+
+
+def test_task_streams_are_ranked_by_the_measure_of_their_table(words):
+    assert "final accuracy with the task unknown of 50.0%" in words([run(tasks=2, clients=1)], target=None)

@@ -154,6 +154,15 @@ def test_smoothing_is_centred_and_stated_and_spares_the_table(load):
     assert list(chart.table.accuracy) == [0.1, 0.7, 0.4, 0.7]
 
 
+def test_a_curve_does_not_rise_before_the_model_has_changed(load):
+    rounds = [job(0, 0, 9, applied_s=9), job(0, 9, 18, applied_s=18)]
+    with drawn(
+        accuracy_chart(load([run(curve={0: 0.1, 10: 0.5, 18: 0.7}, jobs=rounds)]), "time_to_accuracy")
+    ) as figure:
+        times_s, scores = figure.axes[0].lines[0].get_data()
+    assert (list(times_s), list(scores)) == (approx([0, 9, 10, 18, 18]), approx([10, 10, 50, 50, 70]))
+
+
 def test_a_band_is_one_standard_error_and_says_so(load):
     chart = accuracy_chart(load([run(curve={0: 0.1, 2: 0.4}), run(seed=1, curve={0: 0.1, 2: 0.6})]), "time_to_accuracy")
     with drawn(chart) as figure:

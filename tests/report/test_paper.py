@@ -39,6 +39,12 @@ def test_it_has_means_with_intervals_and_the_best_in_bold_and_no_median(tmp_path
     assert r"\label{tab:simfl-summary}" in (tmp_path / "summary.tex").read_text()
 
 
+def test_a_crash_is_no_miss_and_an_interval_stays_within_what_is_possible(tmp_path):
+    write_report(write_folder(tmp_path, [*seeds("a", [10, 30], 0.8), run("b", status="failed", cause="broken")]))
+    assert [row[:2] for row in rows_of(tmp_path)] == [["a", r"\textbf20.0 [0.0, 147.1]"], [r"b\S", r"\textendash"]]
+    assert "Some runs failed or are unfinished." in (tmp_path / "summary.tex").read_text()
+
+
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
 @pytest.mark.parametrize("kind", ["run", "plan"])
 def test_it_compiles_and_fits_the_narrow_column_of_a_two_column_page(tmp_path, kind):

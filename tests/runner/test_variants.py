@@ -118,9 +118,18 @@ def test_set_reaches_into_a_variant_and_pins_one(runs_of):
     assert (run.point, run.scenario.fleet[1].link.up.bytes_per_s) == ({"variant": "link"}, 5)
 
 
+def test_a_variant_that_spares_an_algorithm_says_so_also_in_a_copy(scenario, tmp_path):
+    study = scenario(
+        algorithms=["fedavg", {"name": "fedbuff", "lr": 0.2}], variants={"a": {}, "hot": {"train.lr": 0.3}}
+    )
+    with pytest.warns(UserWarning, match=(message := "The variant hot does not change the train.lr of fedbuff")):
+        simfl.plan(study, tmp_path)
+    assert message in (tmp_path / "summary.md").read_text()
+
+
 def test_a_nested_variant_warns_of_what_it_drops(runs_of):
     [run] = runs_of(variants={"fast": {"train": {"lr": 0.5}}})
-    assert "drops its batch_size. To keep the rest, write dotted keys, like train.lr." in run.warnings[0]
+    assert "drops its batch_size. To keep the rest, write dotted keys, like train.lr." in run.point_warnings[0]
 
 
 @pytest.mark.parametrize(
@@ -132,6 +141,7 @@ def test_a_nested_variant_warns_of_what_it_drops(runs_of):
         ({"variants": ["a"]}, "variants: should be a valid dictionary"),
         ({"variants": {"a": {"fleet.1.count": 2}}, "sweep": {"fleet.field.count": [1]}}, "would replace this"),
         ({"variants": {"a": {"train.lr": 1}}, "algorithms": [{"name": "fedavg", "lr": 2}]}, "sets its own lr"),
+        ({"sweep": {"train.lr": [1]}, "algorithms": [{"name": "centralized", "lr": 2}]}, "sets its own lr"),
         ({"variants": VARIANTS, "baseline": {"variant": "todya"}}, "Did you mean 'today'"),
         ({"baseline": {"variant": "today"}}, "unknown swept key 'variant'"),
         ({"sweep": {"train.lr": [0.1]}, "baseline": {"train.lr": 0.3}}, "unknown train.lr '0.3'"),

@@ -175,6 +175,17 @@ def test_slips_are_refused_before_any_trial(study, tmp_path, keys, message):
     assert not (tmp_path / "out").exists()
 
 
+def test_a_variant_that_tuning_would_undo_is_refused_at_once(study, tmp_path):
+    clashing = study(variants={"tight": {"server.max_staleness": 1}})
+    with pytest.raises(simfl.InputError, match=r"with the tuned values in place: .* sets its own server.max_staleness"):
+        Tuner(open_scenario(clashing, {}), tmp_path, Options(), Progress())
+
+
+def test_no_sweep_is_left_to_replace_a_tuned_value(study, tmp_path):
+    tune(study({"trials": 1, "space": {"train.lr": [0.2]}}, sweep={"algorithms.fedbuff.lr": [0.01, 0.1]}), tmp_path)
+    assert [run.scenario.train.lr for run in tuned_runs(tmp_path)] == [0.2, 0.2]
+
+
 def test_another_persons_files_are_not_replaced(study, tmp_path):
     (tmp_path / "tuned.yaml").write_text("precious")
     with pytest.raises(simfl.InputError, match="did not write there"):

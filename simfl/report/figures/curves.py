@@ -1,6 +1,6 @@
 """A score against time, bytes or energy: one panel, in which the settings meet."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -18,11 +18,13 @@ from simfl.report.view import Setting, View
 from simfl.results.reading import Results
 from simfl.scenario.metrics import VALIDATION, Metric
 
-_MOST_POINTS = 400
+_MOST_POINTS, _MOST_POINTS_DRAWN = 400, 2000
 _ALL_SEEDS = "all"
 _PANEL_IN = 2.15
 _Curve = tuple[NDArray[np.float64], NDArray[np.float64]]
 """What was spent by each evaluation, and the score there."""
+_Shape = Callable[[_Curve, NDArray[np.float64]], _Curve]
+"""From a curve, and what was spent when the model next changed after each evaluation, to the points to be joined."""
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,8 @@ def accuracy_chart(view: View, name: str) -> Chart | None:
         labels = dict(zip(results.setting_keys, setting, strict=True)) | {"target": target}
         curves, diverged = _curves(results, runs.to_dict("records"), cost), {"diverged_runs": runs["diverged"].sum()}
         parts += [pd.DataFrame(labels | part | diverged) for part in _over_seeds(curves, cost.column)]
-    drawn = {setting: curves for setting in view.featured if (curves := _curves(results, setting.runs, cost))}
+    shape = partial(_smoothed, count=view.display.smooth) if view.display.smooth > 1 else _with_plateaus
+    drawn = {each: curves for each in view.featured if (curves := _curves(results, each.runs, cost, shape))}
     if not drawn:
         return None
     table = pd.concat(parts, ignore_index=True).rename(columns={"score": results.metric.name})
@@ -61,7 +64,9 @@ def axis_title(metric: Metric) -> str:
     return f"Test {metric.title}" if is_on_test_set else metric.heading
 
 
-def _curves(results: Results, runs: list[dict[Any, Any]], cost: _Cost) -> dict[int, _Curve]:
+def _curves(
+    results: Results, runs: list[dict[Any, Any]], cost: _Cost, shape: _Shape | None = None
+) -> dict[int, _Curve]:
     curves = {}
     for run in runs:
         record = results.records[run["path"]]
@@ -69,6 +74,8 @@ def _curves(results: Results, runs: list[dict[Any, Any]], cost: _Cost) -> dict[i
             continue
         spent, score = record.curve[cost.column].to_numpy(float), record.curve[results.metric.name].to_numpy()
         score = np.where(np.isfinite(score), score, np.nan)
+        if shape and record.changes is not None:
+            spent, score = shape((spent, score), record.changes[cost.column].to_numpy(float))
         if cost.column == "time_s" and record.outcome["end_s"] > spent[-1]:  # An unchanged model is not tested again.
             spent, score = np.append(spent, record.outcome["end_s"]), np.append(score, score[-1])
         curves[run["seed"]] = spent, score
@@ -108,11 +115,20 @@ def _held(curve: _Curve, grid: NDArray[np.float64]) -> NDArray[np.float64]:
     return score[np.maximum(np.searchsorted(spent, grid, side="right") - 1, 0)]
 
 
-def _smoothed(score: NDArray[np.float64], count: int) -> NDArray[np.float64]:
+def _with_plateaus(curve: _Curve, changes: NDArray[np.float64]) -> _Curve:
+    """A line straight to the next evaluation would credit a long round with progress before it has ended."""
+    spent, score = curve
+    ends = np.maximum(spent, np.nextafter(changes, -np.inf))
+    flat = np.flatnonzero(ends > spent)
+    return np.insert(spent, flat + 1, ends[flat]), np.insert(score, flat + 1, score[flat])
+
+
+def _smoothed(curve: _Curve, changes: NDArray[np.float64], count: int) -> _Curve:
     """Centred, and narrower towards the ends, so that a rising curve is neither delayed nor lifted at its start."""
+    spent, score = curve
     places = np.arange(len(score))
     reach = np.minimum(count // 2, np.minimum(places, places[::-1]))
-    return np.array([score[at - own : at + own + 1].mean() for at, own in zip(places, reach, strict=True)])
+    return spent, np.array([score[at - own : at + own + 1].mean() for at, own in zip(places, reach, strict=True)])
 
 
 def _notes(view: View, drawn: Mapping[Setting, Mapping[int, _Curve]]) -> Iterator[str]:
@@ -146,9 +162,8 @@ def _draw(view: View, drawn: Mapping[Setting, Mapping[int, _Curve]], cost: _Cost
     heights, starts = [], []
     for number, (setting, curves) in enumerate(drawn.items()):
         first_stop = _first_stop(curves)
-        grid = np.unique([*thinned(_grid(curves), _MOST_POINTS), first_stop])
-        smooth = [(spent, _smoothed(score, view.display.smooth)) for spent, score in curves.values()]
-        seeds = scale * np.array([np.interp(grid, *curve) for curve in smooth])
+        grid = np.unique([*thinned(_grid(curves), _MOST_POINTS_DRAWN), first_stop])
+        seeds = scale * np.array([np.interp(grid, *curve) for curve in curves.values()])
         _draw_setting(axes, grid / unit.size, seeds, grid <= first_stop, styles[setting], (number + 0.5) / len(drawn))
         mean, error = seeds.mean(axis=0), np.nan_to_num(_standard_error(seeds))
         heights += [height for height in [*mean - error, *mean + error] if np.isfinite(height)]

@@ -48,7 +48,7 @@ def _draw_speedups(view: View, settings: list[Setting], note: str) -> Figure:
     figure, [axes] = Layout(x_label, note=note, right_in=0.4, **rows.sizes).build([view.legend_title])
     table = pd.DataFrame([setting.row for setting in settings])
     least, most = min(table["speedup"].min(), 1), max(table["speedup"].max(), 1)
-    low = max(np.nanmin([least, table["speedup_low"].min()]), least / 3) / 1.08  # One wide interval may be cut.
+    low = max(np.nanmin([least, table["speedup_low"].min()]), least / 3) / 1.08  # A wide interval ends in an arrow.
     high = min(np.nanmax([most, table["speedup_high"].max()]), most * 3) * 1.08
     axes.axvline(1, color="0.45", linewidth=0.6, zorder=1)
     write = partial(axes.text, size=SMALL_PT, va="center", transform=axes.get_yaxis_transform())
@@ -57,10 +57,14 @@ def _draw_speedups(view: View, settings: list[Setting], note: str) -> Figure:
         number = view.featured.index(setting) if view.featured == view.shown else number  # As in the curves.
         row, style = setting.row, line_style(number, linestyle="none")
         if math.isnan(row["speedup"]):
-            why = f"{row['reached']}/{row['seeds']} reached" if row["reached"] < row["seeds"] else "no pair"
+            why = f"{row['reached']}/{row['seeds']} reached" if row["reached"] < row["seeds"] else "no ratio"
+            why = "failed or unfinished" if setting.is_cut_short else why
             write(0.02, y, why, color="0.35")
             continue
         axes.hlines(y, row["speedup_low"], row["speedup_high"], color=style["color"], linewidth=1)
+        for end, arrow in [(low, "<"), (high, ">")]:
+            if row["speedup_low"] < end < row["speedup_high"]:
+                axes.plot(end, y, marker=arrow, color=style["color"], clip_on=False, ms=3.5)
         axes.plot(row["speedup"], y, **style, markerfacecolor="white" if view.is_baseline(setting) else None, ms=4.5)
         write(1.03, y, f"{row['speedup']:.2f}")
     axes.set(xscale="log", xlim=(low, high))
