@@ -102,7 +102,7 @@ def sensitivity_sheet(view: View) -> Sheet | None:
     }
     notes = [
         "Gain: the factor on applied updates a second. Saved: how much sooner the plan's first updates would be done.",
-        "Other clients are drawn once the timing changes, so a gain within a few per cent of 1 may be chance.",
+        "Once the timing changes, jobs meet other clients and link states. So part of a gain is chance: add seeds.",
     ]
     sheet = sheet_of(view.results, "If one resource were twice as fast", columns, notes, rows)
     return sheet.with_row_key(is_worth_printing=len(rows) <= _MOST_ROWS_PRINTED)

@@ -117,7 +117,8 @@ def test_a_lower_error_is_better_in_the_stop_the_tables_and_the_figures(scenario
     assert results.summary["final_mae"][0] == approx(sound["final_mae"]["fedavg"].mean())
     print_results(results)
     assert "Simulated time to MAE ≤ 60" in capsys.readouterr().out
-    assert "mae" in pd.read_csv(tmp_path / "time_to_accuracy.csv") and (tmp_path / "final_scores.png").exists()
+    assert "mae" in pd.read_csv(tmp_path / "time_to_accuracy.csv")
+    assert (tmp_path / "figures/final_scores.png").exists()
     by_r2 = simfl.load(tmp_path, metric="r2", target=0).runs.set_index(keys)["time_to_target_s"].dropna()
     assert dict(by_r2) == dict(curves.query("r2 >= 0").groupby(keys)["time_s"].min())
 
