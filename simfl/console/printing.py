@@ -59,8 +59,8 @@ def print_results(results: Results) -> None:
     if (trust := trust_sheet(results)).rows:
         _print_sheet(trust)
         print(*trust.notes, sep="\n", end="\n\n")
+    is_seen = (console := _console()).is_terminal  # A log keeps whole lines, in which one can search.
     for paragraph in ["The answer", *answer(view)]:  # Last, since that is what a terminal leaves in sight.
-        is_seen = (console := _console()).is_terminal  # A log keeps whole lines, in which one can search.
         print(textwrap.fill(paragraph, min(console.width, _LINE_WIDTH)) if is_seen else paragraph, end="\n\n")
 
 

@@ -9,7 +9,7 @@ from simfl.reading.yaml import KeyPath
 from simfl.registry.resolving import Resolved, resolve
 from simfl.scenario.document import Document, plain_path
 from simfl.scenario.opening import override
-from simfl.scenario.schema import Scenario, Server
+from simfl.scenario.schema import OF_THE_STUDY, Scenario, Server
 from simfl.scenario.settings import plain_key, with_keys
 
 WriteOut = Callable[[Scenario, Document], Scenario]
@@ -94,8 +94,6 @@ def _checked(changes: object) -> dict[str, Any]:
     for key in plain:
         path = plain_path(tuple(key.split(".")))
         is_setting = len(path) > 2 and path[1] == "0" and path[2] not in ("name", "label", "server")
-        if path[0] in ("sweep", "variants", "tune", "seeds", "baseline") or (
-            path[0] == "algorithms" and not is_setting
-        ):
+        if path[0] in OF_THE_STUDY or (path[0] == "algorithms" and not is_setting):
             raise InputError(f"scenario_changes cannot set {key}. The algorithm's own settings are algorithms.0.KEY.")
     return plain

@@ -190,7 +190,7 @@ def _costs(view: View, ranked: list[Setting]) -> Iterator[str]:
     is_known = reference and reference.row["bytes_to_target"] >= 0
     against = f", against {_spent(reference)} for {reference.in_words}" if reference and is_known else ""
     yield f"Getting there costs {best.in_words} {_spent(best, in_full=True)}{against}."
-    if not (view.results.runs["cause"] == "target").any():
+    if not stop_note(view.results):
         ours, theirs = (each.row[f"final_{metric.name}"] if each else math.nan for each in (best, reference))
         against = (
             f", against {metric.text(theirs)} for {reference.in_words}" if reference and math.isfinite(theirs) else ""

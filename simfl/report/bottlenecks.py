@@ -5,11 +5,11 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from simfl.report.cells import MISSING, Columns, Row, Sheet, number, sheet_of
+from simfl.report.cells import MISSING, Columns, Row, Sheet, number, ratio, sheet_of
 from simfl.report.names import listed
 from simfl.report.units import TIME, amount, unit_for
 from simfl.report.view import Setting, View
-from simfl.results.gains import WHOLE_FLEET
+from simfl.results.gains import OF_A_GROUP, WHOLE_FLEET
 
 _RESOURCES = {
     "compute": "compute",
@@ -27,8 +27,8 @@ _MOST_ROWS_PRINTED = 60
 
 def gains_of(view: View, setting: Setting) -> pd.DataFrame:
     """Its rows of the sensitivity, with each resource's `title`."""
-    gains = view.results.sensitivity
-    own = gains.loc[[view.name(row) == setting.name for row in gains.to_dict("records")]]
+    gains, keys = view.results.sensitivity, view.results.setting_keys
+    own = gains[gains[keys].eq([setting.row[key] for key in keys]).all(axis=1)]
     devices = {group["group"]: group["device"] for group in _groups(view, setting)}
     owners = [view.groups[group, devices[group]] if group != WHOLE_FLEET else "" for group in own["group"]]
     return own.assign(title=list(map(_resource_title, own["resource"], owners)))
@@ -42,8 +42,7 @@ def _groups(view: View, setting: Setting) -> list[Row]:
 def _resource_title(resource: str, owner: str) -> str:
     if resource.startswith("networks."):
         return f"shared network {resource.removeprefix('networks.')}"
-    is_of_groups = resource in ("compute", "up", "down")
-    return f"{_RESOURCES[resource]} of {owner or 'all groups'}" if is_of_groups else _RESOURCES[resource]
+    return f"{_RESOURCES[resource]} of {owner or 'all groups'}" if resource in OF_A_GROUP else _RESOURCES[resource]
 
 
 def plan_answer(view: View) -> list[list[str]]:
@@ -66,7 +65,7 @@ def _bottleneck(view: View, setting: Setting) -> Iterator[str]:
     gains = gains_of(view, setting).dropna(subset="gain")
     if gains.empty:
         return
-    is_of_several = (gains["group"] == WHOLE_FLEET) & gains["resource"].isin(["compute", "up", "down"])
+    is_of_several = (gains["group"] == WHOLE_FLEET) & gains["resource"].isin(OF_A_GROUP)
     ranked = gains.sort_values("gain", ascending=False, kind="stable")
     single, best = ranked[~is_of_several.loc[ranked.index]], ranked.iloc[0]
     alike = single[single["resource"] == best["resource"]].iloc[0]
@@ -94,7 +93,7 @@ def sensitivity_sheet(view: View) -> Sheet | None:
     unit = unit_for((row["plan_s"] for row in rows), TIME)
     columns: Columns = {
         "resource": lambda row: row["title"],
-        "gain": _gain_cell,
+        "gain": lambda row: ratio(row, "gain"),
         f"saved ({unit.name})": lambda row: (
             MISSING if math.isnan(row["gain"]) else f"{row['saved_s'] / unit.size:z.1f}"
         ),
@@ -106,11 +105,3 @@ def sensitivity_sheet(view: View) -> Sheet | None:
     ]
     sheet = sheet_of(view.results, "If one resource were twice as fast", columns, notes, rows)
     return sheet.with_row_key(is_worth_printing=len(rows) <= _MOST_ROWS_PRINTED)
-
-
-def _gain_cell(row: Row) -> str:
-    if math.isnan(row["gain"]):
-        return MISSING
-    return f"{row['gain']:.2f}" + (
-        "" if math.isnan(row["gain_low"]) else f" [{row['gain_low']:.2f}, {row['gain_high']:.2f}]"
-    )

@@ -54,5 +54,13 @@ def count(value: float) -> str:
     return MISSING if math.isnan(value) else f"{value:.1f}".removesuffix(".0")
 
 
+def ratio(row: Row, column: str) -> str:
+    """With its interval, if it has one."""
+    value, low, high = (row[column + end] for end in ("", "_low", "_high"))
+    if math.isnan(value):
+        return MISSING
+    return f"{value:.2f}" + ("" if math.isnan(low) else f" [{low:.2f}, {high:.2f}]")
+
+
 def percent(fraction: float | None) -> str:
     return MISSING if fraction is None or math.isnan(fraction) else f"{fraction:.1%}"

@@ -9,7 +9,7 @@ from functools import partial
 import pandas as pd
 
 from simfl.report.bottlenecks import sensitivity_sheet
-from simfl.report.cells import MISSING, Columns, Row, Sheet, count, number, percent, sheet_of
+from simfl.report.cells import MISSING, Columns, Row, Sheet, count, number, percent, ratio, sheet_of
 from simfl.report.escaping import one_line
 from simfl.report.notes import clock_notes, early_stop_note, warnings
 from simfl.report.scores import costs_sheet, goal_of, groups_sheet, score_cell, scores_sheet, with_group_titles
@@ -67,7 +67,7 @@ def _time_sheet(results: Results) -> Sheet:
         if note := early_stop_note(results):
             notes.append(note)
         if rivals := {row["baseline_setting"] for row in summary.to_dict("records") if not is_baseline(row)}:
-            columns["speed-up"] = lambda row: "baseline" if is_baseline(row) else _speedup(row)
+            columns["speed-up"] = lambda row: "baseline" if is_baseline(row) else ratio(row, "speedup")
             columns["faster in"] = lambda row: MISSING if is_baseline(row) else _wins(row)
             against = min(rivals) if len(rivals) == 1 and all(rivals) else results.baseline
             notes.append(f"Speed-ups are against {against}, paired by seed.")
@@ -155,13 +155,6 @@ def _staleness_sheet(results: Results) -> Sheet:
 def _time(row: Row, stem: str, unit: Unit) -> str:
     mean, low, high = (row[f"{stem}{part}_s"] / unit.size for part in ("", "_low", "_high"))
     return number(mean) + ("" if math.isnan(low) else f" [{number(low)}, {number(high)}]")
-
-
-def _speedup(row: Row) -> str:
-    if math.isnan(row["speedup"]):
-        return MISSING
-    interval = f" [{row['speedup_low']:.2f}, {row['speedup_high']:.2f}]"
-    return f"{row['speedup']:.2f}" + ("" if math.isnan(row["speedup_low"]) else interval)
 
 
 def _wins(row: Row) -> str:

@@ -13,6 +13,8 @@ from simfl.results.summary import speedup_with_interval
 
 WHOLE_FLEET = ""
 """In place of a group, for a resource of all groups at once, or one that they share."""
+OF_A_GROUP = ("compute", "up", "down")
+"""The resources that each group has of its own."""
 _COLUMNS = ["group", "resource", "gain", "gain_low", "gain_high", "saved_s", "plan_s", "seeds"]
 
 

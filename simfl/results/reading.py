@@ -18,7 +18,7 @@ from simfl.results.folder import CLASSES_FILE, CLIENTS_FILE, CURVE_FILE, TASKS_F
 from simfl.results.gains import gains_table
 from simfl.results.jobs import job_columns
 from simfl.results.records import RunRecord, crossing_s, metric_of, read_records
-from simfl.results.settings import NOT_SWEPT, Choice, cell, choice_name, choose
+from simfl.results.settings import NOT_SWEPT, Choice, cell, choice_name, choose, setting_row
 from simfl.results.summary import ENDING, TOTALS, summarise
 from simfl.scenario.metrics import Metric, metric_named
 from simfl.scenario.schema import SUSTAINED_EVALUATIONS, VARIANT
@@ -198,7 +198,7 @@ def _tabulate(
 
 def _baseline_choice(entries: Sequence[RunEntry], written: Baseline | None) -> Choice:
     """By default it is the first algorithm, or the first variant of the only algorithm."""
-    settings = [{"algorithm": each.algorithm} | {key: cell(each.point[key]) for key in each.point} for each in entries]
+    settings = [setting_row(entry.algorithm, entry.point) for entry in entries]
     if written is not None:
         return choose(written, settings, "baseline")
     key = VARIANT if VARIANT in settings[0] and len({entry.algorithm for entry in entries}) == 1 else "algorithm"

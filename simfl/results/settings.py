@@ -24,6 +24,10 @@ def cell(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
+def setting_row(label: str, point: Mapping[str, Any]) -> dict[str, str]:
+    return {"algorithm": label} | {key: cell(value) for key, value in point.items()}
+
+
 def setting_name(row: Mapping[Any, Any], swept_keys: Iterable[str], key_names: Mapping[str, str] = {}) -> str:
     values = (f"{key_names.get(key, key)}={row[key]}" for key in swept_keys if row[key] != NOT_SWEPT)
     return ", ".join([row["algorithm"], *values])

@@ -21,7 +21,7 @@ from simfl.reading.yaml import KeyPath
 from simfl.registry.resolving import resolve
 from simfl.registry.tailoring import Tailored, tailor
 from simfl.results.folder import RunEntry
-from simfl.results.settings import Choice, cell, choose
+from simfl.results.settings import Choice, choose, setting_row
 from simfl.runner.identity import Identity, Lookups
 from simfl.scenario.document import Document
 from simfl.scenario.fleet import Group
@@ -192,8 +192,7 @@ def baseline_of(document: Document, runs: Sequence[Run]) -> Choice | None:
     if (written := document.content.get("baseline")) in (None, {}):
         return None
     with document.blame("baseline"):
-        settings = [{"algorithm": run.label} | {key: cell(value) for key, value in run.point.items()} for run in runs]
-        return choose(written, settings, "algorithm label")
+        return choose(written, [setting_row(run.label, run.point) for run in runs], "algorithm label")
 
 
 def runs_on_the_fleet(document: Document) -> list[Run]:

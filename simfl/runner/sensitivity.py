@@ -11,7 +11,7 @@ from simfl.engine.events import JobRecord, Observer
 from simfl.engine.fleet import Boost, Experiment
 from simfl.engine.timeline import Timeline
 from simfl.results import folder as files
-from simfl.results.gains import WHOLE_FLEET
+from simfl.results.gains import OF_A_GROUP, WHOLE_FLEET
 from simfl.runner.execute import isolated
 from simfl.runner.expand import Run
 from simfl.runner.progress import Progress
@@ -22,8 +22,7 @@ from simfl.training.pool import Pool
 
 FACTOR = 2.0
 _UPLOADS, _UPLOADS_PER_SLOT = 500, 25
-"""A plan is cut after the larger of these. That settles a rate, and a dozen such plans take seconds."""
-_OF_A_GROUP = ("compute", "up", "down")
+"""A plan is cut after the larger of these, so that a dozen plans take seconds."""
 
 
 @dataclass
@@ -78,9 +77,9 @@ def _boosts(run: Run, experiment: Experiment) -> Iterator[tuple[Boost, bool]]:
     """Each with whether it can make a difference."""
     scenario = run.scenario
     for name, group in zip(scenario.group_names, scenario.fleet, strict=True):
-        yield from ((Boost(resource, name, FACTOR), _takes_time(group, resource)) for resource in _OF_A_GROUP)
+        yield from ((Boost(resource, name, FACTOR), _takes_time(group, resource)) for resource in OF_A_GROUP)
     # A round waits for its slowest client, so no single group need be what holds it back.
-    of_all = [each for each in _OF_A_GROUP if sum(_takes_time(group, each) for group in scenario.fleet) > 1]
+    of_all = [each for each in OF_A_GROUP if sum(_takes_time(group, each) for group in scenario.fleet) > 1]
     present = {
         "overhead": any(Board(group, run.profiles, experiment.models).overhead_s for group in scenario.fleet),
         "latency": any(group.link.latency_s for group in scenario.fleet),

@@ -138,15 +138,15 @@ def parse_assignment(assignment: str) -> tuple[str, Any]:
 
 def override(document: Document, dotted_key: str, value: Any, origin: str) -> Document:
     """A copy of `document` with one value replaced. Errors in that value will name `origin`."""
-    return _overridden(document, dotted_key, value, origin)[0]
+    return override_with_path(document, dotted_key, value, origin)[0]
 
 
 def key_path(document: Document, dotted_key: str, origin: str) -> KeyPath:
     """Where a dotted key leads, with positions in place of the names of groups and algorithms."""
-    return _overridden(document, dotted_key, None, origin)[1]
+    return override_with_path(document, dotted_key, None, origin)[1]
 
 
-def _overridden(document: Document, dotted_key: str, value: Any, origin: str) -> tuple[Document, KeyPath]:
+def override_with_path(document: Document, dotted_key: str, value: Any, origin: str) -> tuple[Document, KeyPath]:
     content = deepcopy(document.content)
     origins = dict(document.origins)
     node: Any = content

@@ -1,7 +1,6 @@
 """The points of a study: each variant and each combination of swept values, with the algorithms that they concern."""
 
 import itertools
-import json
 import math
 from collections.abc import Iterator, Mapping
 from copy import deepcopy
@@ -11,11 +10,9 @@ from typing import Any, NamedTuple
 from simfl import limits
 from simfl.reading.yaml import KeyPath
 from simfl.scenario.document import Document
-from simfl.scenario.opening import key_path, override
-from simfl.scenario.schema import OWN_CHANGES, VARIANT
-from simfl.scenario.settings import find_key, plain_key, respelt, with_keys
-
-_OF_THE_STUDY = ("sweep", "variants", "tune", "seeds", "baseline")
+from simfl.scenario.opening import key_path, override_with_path
+from simfl.scenario.schema import OF_THE_STUDY, OWN_CHANGES, VARIANT
+from simfl.scenario.settings import find_key, has_repeats, plain_key, with_keys
 
 
 class Change(NamedTuple):
@@ -47,8 +44,8 @@ class Point:
         document, changes = self.document, list(self.changes)
         for key in sorted(settings, key=len):  # A whole section first, and then the keys inside it.
             where = f"{origin.origin((*source, key))} ({source[0]})"
-            changes.append(Change(key, settings[key], key_path(document, key, where), (*source, key)))
-            document = override(document, key, settings[key], where)
+            document, path = override_with_path(document, key, settings[key], where)
+            changes.append(Change(key, settings[key], path, (*source, key)))
         return replace(self, document=document, changes=changes)
 
 
@@ -67,7 +64,7 @@ def points(document: Document) -> Iterator[Point]:
         with document.blame("sweep" if sweep else "seeds"):
             limits.check("too many runs", run_count, limits.RUNS)
         for values in _combinations(shared):
-            alike = [at for at in positions if not own[at] and not _own_changes(variant.document, at)]
+            alike = [at for at in positions if not own[at] and not _has_own_changes(variant.document, at)]
             apart = [([at], each) for at in positions if at not in alike for each in _combinations(own[at])]
             for algorithms, own_values in ([(alike, {})] if alike else []) + apart:
                 swept = {key: (values | own_values)[key] for key in sweep if key in values | own_values}
@@ -80,7 +77,7 @@ def points(document: Document) -> Iterator[Point]:
 def check_can_vary(document: Document, source: KeyPath, verb: str) -> None:
     """Refuse a dotted key, the last of `source`, that must be the same for all runs of a study."""
     section = plain_key(key := source[-1]).partition(".")[0]
-    if section in _OF_THE_STUDY or (plain_key(key) == "algorithms" and source[0] != "variants"):
+    if section in OF_THE_STUDY or (plain_key(key) == "algorithms" and source[0] != "variants"):
         raise document.error(source, f"{key} cannot be {verb}. List the values under that key itself.")
     if section == "target":
         raise document.error(source, "a target needs no sweep: use `simfl report --target` afterwards.")
@@ -98,7 +95,7 @@ def _sweep(document: Document) -> dict[str, list[Any]]:
         check_can_vary(document, ("sweep", key), "swept")
         if not isinstance(values, list) or not values:
             raise document.error(("sweep", key), "give a list of values, like [2, 4, 8].")
-        if len({json.dumps(respelt(value), sort_keys=True, default=str) for value in values}) < len(values):
+        if has_repeats(values):
             raise document.error(("sweep", key), "a value is listed twice.")
     return sweep
 
@@ -129,14 +126,14 @@ def _dotted_keys(settings: Any, document: Document, source: KeyPath, verb: str) 
     return settings
 
 
-def _own_changes(document: Document, position: int) -> Any:
+def _has_own_changes(document: Document, position: int) -> bool:
     entries = document.content.get("algorithms")
     entry = entries[position] if isinstance(entries, list) and entries else None
     return isinstance(entry, dict) and find_key(OWN_CHANGES, entry) in entry
 
 
 def _with_own_changes(point: Point, origin: Document) -> Point:
-    if len(point.algorithms) > 1 or not _own_changes(point.document, position := point.algorithms[0]):
+    if len(point.algorithms) > 1 or not _has_own_changes(point.document, position := point.algorithms[0]):
         return point
     content, source = deepcopy(point.document.content), ("algorithms", str(position), OWN_CHANGES)
     entry = content["algorithms"][position]

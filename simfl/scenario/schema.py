@@ -45,6 +45,8 @@ SUSTAINED_EVALUATIONS = 3
 """How many evaluations in a row must reach the target for the crossing to be sustained."""
 
 JOB_LENGTHS = ("epochs", "steps")
+OF_THE_STUDY = ("sweep", "variants", "tune", "seeds", "baseline")
+"""The keys that say which runs there are, and so cannot differ between them."""
 VARIANT = "variant"
 """The column that names a run's variant."""
 OWN_CHANGES = "with"

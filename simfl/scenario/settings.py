@@ -1,9 +1,10 @@
 """The base class of everything that a user can configure, its field types, and the spellings that they accept."""
 
+import json
 import re
 import unicodedata
 from bisect import bisect_right
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Collection, Hashable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -115,6 +116,11 @@ def respelt(value: Any, is_share: bool = False) -> Any:
         number = with_point(match[1])
         return int(number) if number.isdecimal() and not match[2] else float(number) / (100 if match[2] else 1)
     return None if text in ("none", "null") else _SWITCHES.get(text, text)
+
+
+def has_repeats(values: Collection[Any]) -> bool:
+    """Whether two of them mean the same."""
+    return len({json.dumps(respelt(value), sort_keys=True, default=str) for value in values}) < len(values)
 
 
 HUB_PREFIX = "hf:"

@@ -1,6 +1,5 @@
 """The `tune` key."""
 
-import json
 import math
 import re
 from dataclasses import dataclass
@@ -10,7 +9,17 @@ from pydantic import Field, model_validator
 
 from simfl import limits
 from simfl.errors import InputError
-from simfl.scenario.settings import NUMBER, Count, Natural, SettingError, Settings, plain_key, respelt, with_keys
+from simfl.scenario.settings import (
+    NUMBER,
+    Count,
+    Natural,
+    SettingError,
+    Settings,
+    has_repeats,
+    plain_key,
+    respelt,
+    with_keys,
+)
 from simfl.scenario.units import POWER, RATE, SIZE, TIME, Dimension
 
 Ends = Annotated[list[Any], Field(min_length=2, max_length=2)]
@@ -60,7 +69,7 @@ class Values(Settings):
     def model_post_init(self, context: Any) -> None:
         self._require_one_of("choices", "uniform", "log")
         if self.choices:
-            if len({json.dumps(respelt(each), sort_keys=True) for each in self.choices}) < len(self.choices):
+            if has_repeats(self.choices):
                 raise InputError("a value is listed twice.")
         elif not self.span.low < self.span.high:
             raise InputError("write the smaller end first, and two ends that differ.")

@@ -39,7 +39,7 @@ _VALIDATION_SHARE = 0.1
 
 class Tuner:
     def __init__(self, document: Document, folder: Path, options: Options, progress: Progress) -> None:
-        self._document, self._folder, self._options = document, folder, options
+        self._folder, self._options = folder, options
         self._progress = _TrialProgress(progress)
         self._cache, self._expander = ProcessCache(), Expander()
         scenario = (plain := _without(document, "sweep", "variants", "baseline")).validate(Scenario)

@@ -1,6 +1,6 @@
 """A score against time, bytes or energy: one panel, in which the settings meet."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from simfl.report.figures.chart import Chart, Layout, line_legend, line_style, thinned
 from simfl.report.notes import divergence_note
 from simfl.report.units import ENERGY, SIZE, TIME, Unit, unit_for
-from simfl.report.view import Setting, View
+from simfl.report.view import Display, Setting, View
 from simfl.results.reading import Results
 from simfl.scenario.metrics import VALIDATION, Metric
 
@@ -23,8 +23,6 @@ _ALL_SEEDS = "all"
 _PANEL_IN = 2.15
 _Curve = tuple[NDArray[np.float64], NDArray[np.float64]]
 """What was spent by each evaluation, and the score there."""
-_Shape = Callable[[_Curve, NDArray[np.float64]], _Curve]
-"""From a curve, and what was spent when the model next changed after each evaluation, to the points to be joined."""
 
 
 @dataclass(frozen=True)
@@ -49,8 +47,7 @@ def accuracy_chart(view: View, name: str) -> Chart | None:
         labels = dict(zip(results.setting_keys, setting, strict=True)) | {"target": target}
         curves, diverged = _curves(results, runs.to_dict("records"), cost), {"diverged_runs": runs["diverged"].sum()}
         parts += [pd.DataFrame(labels | part | diverged) for part in _over_seeds(curves, cost.column)]
-    shape = partial(_smoothed, count=view.display.smooth) if view.display.smooth > 1 else _with_plateaus
-    drawn = {each: curves for each in view.featured if (curves := _curves(results, each.runs, cost, shape))}
+    drawn = {each: curves for each in view.featured if (curves := _curves(results, each.runs, cost, view.display))}
     if not drawn:
         return None
     table = pd.concat(parts, ignore_index=True).rename(columns={"score": results.metric.name})
@@ -65,8 +62,9 @@ def axis_title(metric: Metric) -> str:
 
 
 def _curves(
-    results: Results, runs: list[dict[Any, Any]], cost: _Cost, shape: _Shape | None = None
+    results: Results, runs: list[dict[Any, Any]], cost: _Cost, display: Display | None = None
 ) -> dict[int, _Curve]:
+    """As they were measured, or with a `display` as they are drawn."""
     curves = {}
     for run in runs:
         record = results.records[run["path"]]
@@ -74,8 +72,10 @@ def _curves(
             continue
         spent, score = record.curve[cost.column].to_numpy(float), record.curve[results.metric.name].to_numpy()
         score = np.where(np.isfinite(score), score, np.nan)
-        if shape and record.changes is not None:
-            spent, score = shape((spent, score), record.changes[cost.column].to_numpy(float))
+        if display and display.smooth > 1:
+            score = _smoothed(score, display.smooth)
+        elif display and record.changes is not None:
+            spent, score = _with_plateaus((spent, score), record.changes[cost.column].to_numpy(float))
         if cost.column == "time_s" and record.outcome["end_s"] > spent[-1]:  # An unchanged model is not tested again.
             spent, score = np.append(spent, record.outcome["end_s"]), np.append(score, score[-1])
         curves[run["seed"]] = spent, score
@@ -123,12 +123,11 @@ def _with_plateaus(curve: _Curve, changes: NDArray[np.float64]) -> _Curve:
     return np.insert(spent, flat + 1, ends[flat]), np.insert(score, flat + 1, score[flat])
 
 
-def _smoothed(curve: _Curve, changes: NDArray[np.float64], count: int) -> _Curve:
+def _smoothed(score: NDArray[np.float64], count: int) -> NDArray[np.float64]:
     """Centred, and narrower towards the ends, so that a rising curve is neither delayed nor lifted at its start."""
-    spent, score = curve
     places = np.arange(len(score))
     reach = np.minimum(count // 2, np.minimum(places, places[::-1]))
-    return spent, np.array([score[at - own : at + own + 1].mean() for at, own in zip(places, reach, strict=True)])
+    return np.array([score[at - own : at + own + 1].mean() for at, own in zip(places, reach, strict=True)])
 
 
 def _notes(view: View, drawn: Mapping[Setting, Mapping[int, _Curve]]) -> Iterator[str]:
