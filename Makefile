@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 OLDEST := .venv-oldest
 SIDE_BY_SIDE := --numprocesses auto --maxprocesses 4 --dist loadfile
-BUILD_INPUTS := setup.cfg $(wildcard simfl/kernels/*.[ch])
+BUILD_INPUTS := setup.cfg setup.py $(wildcard simfl/kernels/*.[ch])
 
 .PHONY: quickstart test test-oldest lint
 

@@ -1,9 +1,15 @@
-"""A tuned CPU path for the convolution, ReLU and pooling blocks of small models. See docs/speed.md."""
+"""A tuned CPU path for convolutional networks. See docs/speed.md."""
 
 from importlib import import_module
+from typing import NamedTuple
 
-PYTORCH = "pytorch"
-"""The name of the path that is not tuned."""
+REWRITTEN, BY_LAYER, PYTORCH = "rewritten", "by-layer", "pytorch"
+
+
+class KernelPath(NamedTuple):
+    name: str = PYTORCH
+    fallback: str = ""
+    """Why a faster path could not be taken."""
 
 
 def why_unavailable() -> str | None:

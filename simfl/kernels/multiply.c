@@ -1,38 +1,69 @@
-/* A matrix product for sizes at which a BLAS call costs more than its arithmetic. */
+/* A sum of matrix products, on operands as they lie. At these sizes a BLAS call would spend its time on copies. */
 
-#include "kernels.h"
+#define TILE_ROWS 8
+#define TILE_VECTORS (MOST_SUMS / 6)
 
-#define TILE_ROWS 6
+typedef struct {
+    whole a, b;
+} Term;
 
-INLINE void multiply_tile(int rows, float *c, Matrix a, const float *b, ptrdiff_t depth, ptrdiff_t columns, int adds) {
-    vector sums[TILE_ROWS][2] = {0};
-    for (ptrdiff_t k = 0; k < depth; k++) {
-        vector left = AT(b + k * columns), right = AT(b + k * columns + LANES);
-        UNROLL for (int row = 0; row < rows; row++) {
-            float factor = a.values[row * a.row_stride + k * a.column_stride];
-            sums[row][0] += left * factor;
-            sums[row][1] += right * factor;
+/* c = the sum over the terms of (a + term.a)(b + term.b), or with `adds`, c += that. Without terms, it is a b. */
+typedef struct {
+    whole rows, depth, columns;
+    const float *a, *b;
+    float *c;
+    whole a_row_stride, a_depth_stride, b_depth_stride, c_row_stride;
+    const Term *terms;
+    whole term_count;
+    int adds;
+} Product;
+
+/* `lanes` is less than LANES for the last few columns, which are one vector wide. */
+INLINE void multiply_tile(int rows, int vectors, int lanes, const Product *p, whole top, whole left) {
+    vector sums[TILE_ROWS][TILE_VECTORS];
+    float *c = p->c + top * p->c_row_stride + left;
+    UNROLL for (int row = 0; row < rows; row++)
+        UNROLL for (int v = 0; v < vectors; v++) sums[row][v] = (vector){0};
+    const whole row_stride = p->a_row_stride, a_stride = p->a_depth_stride, b_stride = p->b_depth_stride;
+    for (const Term *term = p->terms; term < p->terms + p->term_count; term++) {
+        const float *a = p->a + term->a + top * row_stride, *b = p->b + term->b + left;
+        for (whole k = p->depth; k > 0; k--, a += a_stride, b += b_stride) {
+            vector values[TILE_VECTORS];
+            UNROLL for (int v = 0; v < vectors; v++) {
+                values[v] = lanes < LANES ? load_part(b, lanes) : AT(b + v * LANES);
+                PIN(values[v]);
+            }
+            UNROLL for (int row = 0; row < rows; row++)
+                UNROLL for (int v = 0; v < vectors; v++) sums[row][v] += values[v] * a[row * row_stride];
         }
     }
-    UNROLL for (int row = 0; row < rows; row++) {
-        float *to = c + row * columns;
-        if (adds) sums[row][0] += AT(to), sums[row][1] += AT(to + LANES);
-        AT(to) = sums[row][0];
-        AT(to + LANES) = sums[row][1];
+    const whole c_stride = p->c_row_stride, adds = p->adds;
+    UNROLL for (int row = 0; row < rows; row++)
+        UNROLL for (int v = 0; v < vectors; v++) {
+            float *to = c + row * c_stride + v * LANES;
+            if (adds) sums[row][v] += lanes < LANES ? load_part(to, lanes) : AT(to);
+            if (lanes < LANES) store_part(to, sums[row][v], lanes);
+            else AT(to) = sums[row][v];
+        }
+}
+
+INLINE void multiply_columns(int vectors, int lanes, const Product *p, whole left) {
+    const int most = least(TILE_ROWS, MOST_SUMS / vectors);
+    for (whole top = 0, rows; top < p->rows; top += rows) {
+        rows = p->rows - top >= 3 * most ? most : even_part(p->rows - top, most); /* A thin tile is a slow one. */
+        UNROLL for (int count = 1; count <= most; count++)
+            if (rows == count) multiply_tile(count, vectors, lanes, p, top, left);
     }
 }
 
-TUNED void multiply(float *c, Matrix a, const float *b, ptrdiff_t rows, ptrdiff_t depth, ptrdiff_t columns, int adds) {
-    for (ptrdiff_t row = 0, count; row < rows; row += count) {
-        Matrix part = {a.values + row * a.row_stride, a.row_stride, a.column_stride};
-        ptrdiff_t left = rows - row;
-        count = left == 8 ? 4 : left >= TILE_ROWS ? TILE_ROWS : left >= 4 ? 4 : 1;
-        for (ptrdiff_t next = 0; next < columns; next += TILE_COLUMNS) {
-            ptrdiff_t column = next + TILE_COLUMNS > columns ? columns - TILE_COLUMNS : next;
-            float *to = c + row * columns + column;
-            if (count == TILE_ROWS) multiply_tile(TILE_ROWS, to, part, b + column, depth, columns, adds);
-            else if (count == 4) multiply_tile(4, to, part, b + column, depth, columns, adds);
-            else multiply_tile(1, to, part, b + column, depth, columns, adds);
-        }
+TUNED __attribute__((noinline)) void multiply(Product p) {
+    static const Term whole_matrices = {0, 0};
+    if (!p.terms) p.terms = &whole_matrices, p.term_count = 1;
+    whole left = 0;
+    for (whole vectors; p.columns - left >= LANES; left += vectors * LANES) {
+        vectors = even_part((p.columns - left) / LANES, TILE_VECTORS);
+        UNROLL for (int count = 1; count <= TILE_VECTORS; count++)
+            if (vectors == count) multiply_columns(count, LANES, &p, left);
     }
+    if (left < p.columns) multiply_columns(1, (p.columns - left) % LANES, &p, left);
 }

@@ -296,8 +296,15 @@ class Algorithm:
     def for_workers(self, objectives: tuple[Objective, ...]) -> tuple[Objective, ...]:
         """The same copies for as long as no schedule changes the objectives, so that their price is found at once."""
         is_unchanged = all(map(operator.is_, objectives, self.objectives))
-        return self._objective_settings if is_unchanged else tuple(each.settings_alone() for each in objectives)
+        return self._objective_settings if is_unchanged else _settings_alone(objectives)
 
     @cached_property
     def _objective_settings(self) -> tuple[Objective, ...]:
-        return tuple(each.settings_alone() for each in self.objectives)
+        return _settings_alone(self.objectives)
+
+
+def _settings_alone(objectives: tuple[Objective, ...]) -> tuple[Objective, ...]:
+    """None, if they leave a step as it is: the workers can then take shortcuts."""
+    hooks = ("loss", "adjust_gradients", "references_to_run")
+    is_plain = all(getattr(type(each), hook) is getattr(Objective, hook) for each in objectives for hook in hooks)
+    return () if is_plain else tuple(each.settings_alone() for each in objectives)

@@ -145,12 +145,21 @@ class Executor:
         scores_of = scorer.by_holder([graph.fetch(each) for each in timeline.evaluator.last_passes])
         tasks = {"clients": run.scenario.client_count, "tasks": run.scenario.tasks.count} if run.scenario.tasks else {}
         facts = {
-            "kernel_path": _kernel_path(experiment, graph),
+            **self._kernel_facts(run, experiment, graph),
             "groups": record_fleet(folder, run.scenario, devices, experiment.data, recorder, scores_of),
             "has_own_test_samples": scorer.has_own_samples,
             "constant_scores": finite_or_none(scorer.judge.constant_scores()),
         }
         return asdict(ending) | recorder.totals | tasks | facts
+
+    def _kernel_facts(self, run: Run, experiment: Experiment, graph: JournalledGraph) -> dict[str, str]:
+        """Asked of a worker, which has tried the tuned kernels on the model and may have had to do without."""
+        paths = [graph.fetch(graph.delegate(ProcessCache.kernel_path, setup)) for setup in experiment.models.setups]
+        names, reasons = ("; ".join(filter(None, dict.fromkeys(column))) for column in zip(*paths, strict=True))
+        if not reasons:
+            return {"kernel_path": names}
+        self.progress.note(f"{run.title}: the model trained on the slower kernel path {names}, since {reasons}.")
+        return {"kernel_path": names, "kernel_fallback": reasons}
 
     def _write_host_file(self, folder: Path, elapsed_s: float) -> None:
         host = {
@@ -230,9 +239,3 @@ def _trust_in_steps(run: Run, experiment: Experiment) -> list[dict[str, Any]]:
         if step and step not in steps:
             steps.append(step)
     return steps
-
-
-def _kernel_path(experiment: Experiment, graph: JournalledGraph) -> str:
-    """Asked of a worker, which has tried the tuned kernels on the model and may have had to do without."""
-    paths = (graph.fetch(graph.delegate(ProcessCache.kernel_path, setup)) for setup in experiment.models.setups)
-    return "; ".join(dict.fromkeys(paths))

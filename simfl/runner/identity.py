@@ -30,7 +30,7 @@ from simfl.training.lazy import leaves, map_leaves
 from simfl.usercode import OBJECT_PREFIX, split_reference
 from simfl.usercode.fingerprint import fingerprint
 
-NUMERICS_REVISION = 6
+NUMERICS_REVISION = 7
 """Raise this when the same settings come to give other results, so that old runs are not reused."""
 
 

@@ -9,7 +9,7 @@ import torch
 
 from simfl.data.dataset import Dataset
 from simfl.data.sources import DataSpec
-from simfl.kernels import PYTORCH
+from simfl.kernels import KernelPath
 from simfl.models.hub.classifier import Classifier, Memory, remember_fixed_blocks
 from simfl.models.zoo import ModelSpec, unshared
 from simfl.randomness import torch_seed
@@ -52,9 +52,9 @@ class ProcessCache:
         """The run's model, with whatever weights were last loaded into it."""
         return self._resident(setup)[0]
 
-    def kernel_path(self, setup: Setup) -> str:
-        """The kernels that the run's model really runs on."""
-        return self._resident(setup)[1]
+    def kernel_path(self, setup: Setup) -> tuple[str, ...]:
+        """The fields of the `KernelPath` that the run's model really runs on, as plain data for a checkpoint."""
+        return tuple(self._resident(setup)[1])
 
     def new_module(self, setup: Setup) -> torch.nn.Module:
         """The run's model with its initial weights, the same in every process."""
@@ -71,21 +71,22 @@ class ProcessCache:
             del kept[next(iter(kept))]
         return value
 
-    def _resident(self, setup: Setup) -> tuple[ResidentModel, str]:
-        def make() -> tuple[ResidentModel, str]:
-            module, path = self._ready_module(setup)
-            return ResidentModel(module, lambda: self._ready_module(setup)[0]), path
+    def _resident(self, setup: Setup) -> tuple[ResidentModel, KernelPath]:
+        return self.keep("model", setup, partial(self._new_resident, setup))
 
-        return self.keep("model", setup, make)
+    def _new_resident(self, setup: Setup) -> tuple[ResidentModel, KernelPath]:
+        def rebuild() -> ResidentModel:
+            return self._new_resident(setup)[0]
 
-    def _ready_module(self, setup: Setup) -> tuple[torch.nn.Module, str]:
         if setup.is_tuned and not (setup.model.hub or setup.model.vocabulary_size):
             from simfl.kernels.tuning import tuned  # It needs the extension, which may not have been built.
 
-            return tuned(partial(self.new_module, setup), self.samples(setup).example(_TUNING_SAMPLES)[0])
+            inputs, _ = self.samples(setup).example(_TUNING_SAMPLES)
+            module, kernels, path = tuned(partial(self.new_module, setup), inputs)
+            return ResidentModel(module, rebuild, kernels), path
         module = self.new_module(setup).to(setup.accelerator)
         for part in module.modules() if setup.repeats_inputs and setup.accelerator == "cpu" else ():
             if isinstance(part, Classifier) and part.fixed_blocks:
                 memory, samples = self.keep("memory", (setup.model.hub, part.fixed_blocks), Memory), self.samples(setup)
                 remember_fixed_blocks(part, memory, samples.as_inputs(samples.x_train[:2]))
-        return module, PYTORCH
+        return ResidentModel(module, rebuild), KernelPath()

@@ -50,9 +50,11 @@ def count_step(
         # An error means that the model looks at its values, or cannot be copied. A copy's hooks may reach the original.
         with suppress(Exception), leaving_no_trace(module, without=module.parameters()), seeded_globals(seed):
             copy = partial(_copy_to, module, "meta")
-            return _count(ResidentModel(copy(), copy), spec, *_stand_ins(spec, batch_size, "meta"))
+            return _count(
+                ResidentModel(copy(), lambda: ResidentModel(copy())), spec, *_stand_ins(spec, batch_size, "meta")
+            )
     with _unfused(), leaving_no_trace(module), seeded_globals(seed):
-        model = ResidentModel(module, rebuild or partial(_copy_to, module, "cpu"))
+        model = ResidentModel(module, lambda: ResidentModel(rebuild() if rebuild else _copy_to(module, "cpu")))
         return _count(model, spec, *(example or _stand_ins(spec, batch_size, "cpu")))
 
 

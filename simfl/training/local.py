@@ -75,10 +75,10 @@ def train(
     cache: ProcessCache, steps: StepRange, start: Tensors, state: dict[str, Any], references: dict[str, Tensors]
 ) -> dict[str, Any]:
     model = cache.model(steps.setup)
-    optimiser_state = {name: tensor.clone() for name, tensor in state.get("optimiser", {}).items()}
     dropout_seed = torch_seed(steps.setup.seed, "dropout", *steps.job_key)
     losses = LossSums(state.get("losses"))
-    with model.holding(start | state.get("buffers", {})):
+    with model.holding(start | state.get("buffers", {}), is_private=not steps.spec.objectives):
+        optimiser_state = steps.spec.optimiser.resumed(state.get("optimiser", {}), model.parameters)
         stepper = Stepper(model, steps.spec, references, optimiser_state, losses)
         for step, batch in steps.each_batch(cache.samples(steps.setup)):
             seed_globals(dropout_seed + step, batch.inputs.is_cuda)

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor, nn
@@ -14,12 +15,21 @@ from simfl.training.arithmetic import Tensors
 from simfl.training.weights import Entry, Layout
 from simfl.usercode.memento import Memento
 
+if TYPE_CHECKING:  # They need the extension, which may not have been built.
+    from simfl.kernels.tuning import TunedModel
+
 
 class ResidentModel:
     """`holding` and `prepare` reset all that one client could leave behind for the next."""
 
-    def __init__(self, module: nn.Module, rebuild: Callable[[], nn.Module] | None = None) -> None:
+    def __init__(
+        self,
+        module: nn.Module,
+        rebuild: Callable[[], "ResidentModel"] | None = None,
+        kernels: "TunedModel | None" = None,
+    ) -> None:
         self.module = module
+        self._kernels = kernels
         self._rebuild = rebuild
         self._copies: dict[str, ResidentModel] = {}
         # Parameters that the model's author froze are its base. Unless `forward` changes one, they never travel.
@@ -37,10 +47,13 @@ class ResidentModel:
         return Layout({name: Entry.of(own[name]) for name in [*self.parameters, *statistics]}, frozenset(statistics))
 
     @contextmanager
-    def holding(self, tensors: Tensors) -> Iterator[None]:
-        """Its class and its globals are shared with other copies, so those are put back at once afterwards."""
+    def holding(self, tensors: Tensors, is_private: bool = False) -> Iterator[None]:
+        """`is_private` promises that no part's code will see the parameters, so the kernels may lay them out.
+
+        Its class and its globals are shared with other copies, so those are put back at once afterwards.
+        """
         with self._first_state.restoring():
-            self._copy_in(tensors)
+            self._copy_in(tensors, is_private)
             yield
 
     def load(self, tensors: Tensors) -> None:
@@ -48,15 +61,23 @@ class ResidentModel:
         self._first_state.restore()
         self._copy_in(tensors)
 
-    def _copy_in(self, tensors: Tensors) -> None:
-        own = self._own_tensors()
+    def _copy_in(self, tensors: Tensors, is_private: bool = False) -> None:
+        own, store = (
+            self._own_tensors(),
+            partial(self._kernels.store, is_private=is_private) if self._kernels else Tensor.copy_,
+        )
         with torch.no_grad():
             for name, tensor in tensors.items():
-                own[name].copy_(tensor)
+                store(own[name], tensor)
 
     def export(self, names: Collection[str] | None = None, device: str | None = None) -> Tensors:
         own = self._own_tensors()
-        return {name: plain_copy(own[name]).to(device) for name in (names or self.layout().entries)}
+        return {name: self._plain_copy(own[name]).to(device) for name in (names or self.layout().entries)}
+
+    def _plain_copy(self, tensor: Tensor) -> Tensor:
+        return (
+            self._kernels.plain_copy(tensor) if self._kernels and tensor.layout == torch.strided else plain_copy(tensor)
+        )
 
     def changed_buffers(self, travelling: Collection[str]) -> Tensors:
         """The unsaved buffers that have changed since it was loaded, which the rest of the same job needs."""
@@ -83,11 +104,29 @@ class ResidentModel:
         self.module.train()  # A model may freeze more in its own `train`, as is usual for batch-norm.
         return {name: each for name, each in self.parameters.items() if each.requires_grad and name not in frozen}
 
-    def forward(self, inputs: Tensor) -> Tensor:
+    def forward(self, inputs: Tensor, rates: dict[int, float] | None = None) -> Tensor:
+        """`rates` lets the kernels move the parameters with those ids by plain SGD, in the one backward pass.
+
+        Those that they move get no gradient.
+        """
+        scores: Tensor = self._run(self._forward, None, inputs, rates)
+        return scores
+
+    def forward_with_features(self, layer_name: str, inputs: Tensor) -> tuple[Tensor, Tensor]:
+        """The scores, and what went into the named layer."""
+        scores, features = self._run(partial(self._forward_with_features, layer_name), layer_name, inputs)
+        return scores, features
+
+    def _run(
+        self, forward: Callable[[Tensor], Any], name: str | None, inputs: Tensor, rates: dict[int, float] | None = None
+    ) -> Any:
+        return self._kernels.run(forward, name, inputs, rates) if self._kernels else forward(inputs)
+
+    def _forward(self, inputs: Tensor) -> Tensor:
         # One sample has no batch statistics, so it is normalised with the running ones. If a norm keeps none,
         # the sample goes through twice, since PyTorch refuses a single value.
         if len(inputs) == 1 and not all(layer.track_running_stats for layer in self._batch_norms):
-            return self.forward(torch.cat([inputs, inputs]))[:1]
+            return self._forward(torch.cat([inputs, inputs]))[:1]
         paused = [layer for layer in self._batch_norms if layer.training] if len(inputs) == 1 else []
         for layer in paused:
             layer.eval()
@@ -97,16 +136,11 @@ class ResidentModel:
         # A model that ends in `squeeze()` drops the batch's axis too, if that has one sample.
         return scores[None] if len(inputs) == 1 and isinstance(scores, Tensor) and scores.ndim == 1 else scores
 
-    def forward_with_features(self, layer_name: str, inputs: Tensor) -> tuple[Tensor, Tensor]:
-        """The scores, and what went into the named layer."""
+    def _forward_with_features(self, layer_name: str, inputs: Tensor) -> tuple[Tensor, Tensor]:
         seen: list[Tensor] = []
-
-        def catch(_layer: nn.Module, arguments: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
-            seen.append(arguments[0].contiguous())  # Also makes a deferred tensor real, once for both uses.
-            return seen[-1], *arguments[1:]
-
-        with self.module.get_submodule(layer_name).register_forward_pre_hook(catch):
-            scores = self.forward(inputs)
+        layer = self.module.get_submodule(layer_name)
+        with layer.register_forward_pre_hook(lambda _, arguments: seen.append(arguments[0])):
+            scores = self._forward(inputs)
         if not seen:
             raise InputError(f"the model never calls its last layer, {layer_name}, so its features cannot be seen.")
         return scores, seen[-1].flatten(1)[: len(inputs)]
@@ -115,7 +149,7 @@ class ResidentModel:
         """Another resident model of the same kind, which is made once for each name."""
         assert self._rebuild
         if name not in self._copies:
-            self._copies[name] = ResidentModel(self._rebuild())
+            self._copies[name] = self._rebuild()
         return self._copies[name]
 
     @cached_property

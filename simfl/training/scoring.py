@@ -208,7 +208,7 @@ def _outputs(
     rows, labels = (each[chosen] for each in samples.held_out[split])
     seed_globals(torch_seed(setup.seed, "evaluation", key), rows.is_cuda)
     size = 32 if setup.model.hub else max(32, _TEST_BATCH_VALUES // rows[0].numel() // 32 * 32)
-    with model.holding(tensors), torch.no_grad():
+    with model.holding(tensors, is_private=True), torch.no_grad():
         model.module.eval()
         scores = torch.cat([_forward(model, samples.as_inputs(batch)) for batch in rows.split(size)])
     return scores.to(torch.promote_types(scores.dtype, torch.float32)), labels

@@ -5,6 +5,7 @@ Workers run this code, and the clock counts its operators.
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, Protocol, Self
 
 import torch
@@ -43,16 +44,27 @@ class Optimiser:
     def has_state(self) -> bool:
         return self.is_adam or bool(self.momentum)
 
+    @property
+    def is_plain_sgd(self) -> bool:
+        return not (self.has_state or self.weight_decay or self.clip_norm)
+
     def zero_state(self, parameters: Tensors) -> Tensors:
         if not self.is_adam:
             return {name: torch.zeros_like(p) for name, p in parameters.items() if self.momentum}
         state = {f"{name} {kind}": torch.zeros_like(p) for name, p in parameters.items() for kind in ("mean", "square")}
         return state | {f"{name} steps": torch.zeros(()) for name in parameters}
 
+    def resumed(self, state: Tensors, parameters: Tensors) -> Tensors:
+        """A copy of the state that lies in memory as the parameters do, which the last bits of a step depend on."""
+        owners = {name + kind: each for name, each in parameters.items() for kind in ("", " mean", " square")}
+        return {name: torch.empty_like(owners.get(name, each)).copy_(each) for name, each in state.items()}
+
     def descend(self, parameters: Tensors, state: Tensors, lr: float) -> None:
         """Parameters without a gradient stay as they are."""
         gradients = {name: p.grad for name, p in parameters.items() if p.grad is not None}
-        if self.has_state or self.weight_decay or self.clip_norm:  # Only plain SGD takes a sparse gradient.
+        if not gradients:
+            return
+        if not self.is_plain_sgd:  # Only plain SGD takes a sparse gradient.
             gradients = {name: each.to_dense() if each.is_sparse else each for name, each in gradients.items()}
         if self.clip_norm:
             norm = torch.stack([gradient.norm() for gradient in gradients.values()]).norm()
@@ -191,7 +203,10 @@ class Stepper:
             self._models[name].module.eval()
 
     def step(self, batch: Batch, lr: float) -> None:
-        if self._spec.accumulate == 1:
+        if not self._objectives and self._spec.accumulate == 1 and self._spec.optimiser.is_plain_sgd:
+            # Nothing else needs the gradients, so they need not be written out.
+            self._loss(batch, rates=dict.fromkeys(map(id, self._parameters.values()), float(lr))).backward()
+        elif self._spec.accumulate == 1:
             self._loss(batch).backward()
         else:
             for piece in batch.pieces(self._spec.accumulate):
@@ -203,9 +218,9 @@ class Stepper:
         for parameter in self._parameters.values():
             parameter.grad = None
 
-    def _view(self, batch: Batch) -> Step:
+    def _view(self, batch: Batch, rates: dict[int, float] | None = None) -> Step:
         return Step(
-            model=self._models[None].forward,
+            model=partial(self._models[None].forward, rates=rates),
             parameters=self._parameters,
             references=self._references,
             inputs=batch.inputs,
@@ -215,8 +230,8 @@ class Stepper:
             _problem=self._spec.problem,
         )
 
-    def _loss(self, batch: Batch) -> Tensor:
-        step = self._view(batch)
+    def _loss(self, batch: Batch, rates: dict[int, float] | None = None) -> Tensor:
+        step = self._view(batch, rates)
         loss = self._objectives[0].loss(step) if self._objectives else step.cross_entropy()
         if not isinstance(loss, Tensor) or loss.numel() != 1:
             raise InputError(f"{type(self._objectives[0]).__name__}.loss must return a tensor of one value.")
