@@ -8,11 +8,12 @@ import tempfile
 import time
 import traceback
 from collections import defaultdict
+from dataclasses import replace
 from pathlib import Path
 from types import FrameType
 
 import simfl
-from analysis.speed.job import Job
+from analysis.speed.job import JOBS
 
 SAMPLE_EVERY_S = 0.005
 
@@ -37,7 +38,7 @@ signal.signal(signal.SIGALRM, sample)
 signal.setitimer(signal.ITIMER_REAL, SAMPLE_EVERY_S)
 try:
     with tempfile.TemporaryDirectory() as folder:
-        simfl.run(Job("fashion-mnist", "lenet5", 100, 20).scenario(), out=folder, jobs=1)
+        simfl.run(replace(JOBS["lenet5"], rounds=20).scenario(), out=folder, jobs=1)
 finally:
     signal.signal(signal.SIGALRM, signal.SIG_IGN)
 spent_s["in all"] = sum(spent_s.values())

@@ -1,11 +1,12 @@
 """The work that every tool in the comparison does: FedAvg on IID clients, 10 a round, 1 epoch each."""
 
-import argparse
+import json
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-COHORT, BATCH_SIZE, LR, TEST_EVERY_ROUNDS, TEST_BATCH_SIZE = 10, 32, 0.05, 5, 256
+COHORT, LR, TEST_EVERY_ROUNDS = 10, 0.05, 5
 
 
 @dataclass(frozen=True)
@@ -15,18 +16,35 @@ class Job:
     model: str
     clients: int
     rounds: int
+    batch_size: int = 32
+    seed: int = 0
 
     def scenario(self) -> dict[str, Any]:
         return {
             "data": {"path": str(Path(self.data).resolve())} if self.data.endswith(".npz") else self.data,
             "model": self.model,
-            "train": {"batch_size": BATCH_SIZE, "lr": LR},
+            "train": {"batch_size": self.batch_size, "lr": LR},
             "fleet": [{"count": self.clients, "device": "raspberry-pi-4"}],
             "server": {"concurrency": COHORT},
             "algorithms": ["fedavg"],
             "evaluate": {"versions": TEST_EVERY_ROUNDS},
             "stop": {"versions": self.rounds},
+            "seeds": [self.seed],
         }
+
+
+JOBS = {
+    "lenet5": Job("fashion-mnist", "lenet5", clients=100, rounds=100),
+    "cnn": Job("fashion-mnist", f"{Path(__file__).with_name('fedavg_cnn.py')}:Cnn", clients=100, rounds=20),
+    "resnet20": Job("cifar10", "resnet20", clients=40, rounds=10),
+    "resnet18": Job("cifar10", "torchvision:resnet18", clients=40, rounds=10),
+    "vgg11": Job("cifar10", "vgg11", clients=40, rounds=10, batch_size=20),
+}
+
+
+def test_batch_size(job: Job) -> int:
+    """simfl's own. VGG11 normalises by the batch in a test too, and small batches are faster for every tool."""
+    return 64 if job.data != "fashion-mnist" else 224
 
 
 def start_peer() -> tuple[Job, Any, list[tuple[Any, Any]], tuple[Any, Any]]:
@@ -35,20 +53,21 @@ def start_peer() -> tuple[Job, Any, list[tuple[Any, Any]], tuple[Any, Any]]:
 
     import simfl
 
-    parser = argparse.ArgumentParser()
-    for name, kind in [("data", str), ("model", str), ("clients", int), ("rounds", int), ("threads", int)]:
-        parser.add_argument(name, type=kind)
-    *arguments, threads = vars(parser.parse_args()).values()
-    job = Job(*arguments)
-    torch.set_num_threads(threads)
-    torch.manual_seed(0)
+    job, settings = Job(**json.loads(sys.argv[1])), json.loads(sys.argv[2])
+    torch.set_num_threads(settings["threads"])
+    layout = torch.channels_last if settings["channels_last"] else torch.contiguous_format
+    torch.manual_seed(job.seed)
     data = simfl.load_data(job.scenario()["data"])
     mean, deviation = map(torch.from_numpy, data.channel_moments or ())
 
     def as_tensors(images: Any, labels: Any) -> tuple[torch.Tensor, torch.Tensor]:
-        return torch.tensor(images, dtype=torch.float32).sub_(mean).div_(deviation), torch.from_numpy(labels)
+        inputs = torch.tensor(images, dtype=torch.float32).sub_(mean).div_(deviation)
+        return inputs.contiguous(memory_format=layout), torch.from_numpy(labels)
 
     parts = (part.numpy() for part in torch.randperm(len(data.y_train)).chunk(job.clients))
     shards = [as_tensors(data.x_train[part], data.y_train[part]) for part in parts]
-    model = simfl.build_model(job.model, data.input_shape, data.num_classes)
-    return job, model, shards, as_tensors(data.x_test, data.y_test)
+    model: Any = simfl.build_model(job.model, data.input_shape, data.num_classes)
+    for layer in model.modules():  # It is built alike under every seed.
+        if hasattr(layer, "reset_parameters"):
+            layer.reset_parameters()
+    return job, model.to(memory_format=layout), shards, as_tensors(data.x_test, data.y_test)

@@ -11,10 +11,10 @@ from pfl.hyperparam import NNEvalHyperParams, NNTrainHyperParams
 from pfl.metrics import Weighted
 from pfl.model.pytorch import PyTorchModel
 
-from analysis.speed.job import BATCH_SIZE, COHORT, LR, TEST_BATCH_SIZE, TEST_EVERY_ROUNDS, start_peer
+from analysis.speed.job import COHORT, LR, TEST_EVERY_ROUNDS, start_peer, test_batch_size
 
 job, module, shards, test_set = start_peer()
-random = np.random.default_rng(0)
+random = np.random.default_rng(job.seed)
 
 
 def loss(inputs: torch.Tensor, labels: torch.Tensor, eval: bool = False) -> torch.Tensor:
@@ -37,7 +37,7 @@ def shuffled_shard(client: int) -> Dataset:
 module.loss, module.metrics = loss, metrics
 model = PyTorchModel(module, torch.optim.SGD, central_optimizer=torch.optim.SGD(module.parameters(), lr=1.0))
 clients = FederatedDataset(shuffled_shard, lambda: random.integers(job.clients))
-testing = NNEvalHyperParams(local_batch_size=TEST_BATCH_SIZE)
+testing = NNEvalHyperParams(local_batch_size=test_batch_size(job))
 FederatedAveraging().run(
     algorithm_params=NNAlgorithmParams(
         central_num_iterations=job.rounds,
@@ -47,7 +47,7 @@ FederatedAveraging().run(
     ),
     backend=SimulatedBackend(clients, val_data=None),
     model=model,
-    model_train_params=NNTrainHyperParams(local_learning_rate=LR, local_num_epochs=1, local_batch_size=BATCH_SIZE),
+    model_train_params=NNTrainHyperParams(local_learning_rate=LR, local_num_epochs=1, local_batch_size=job.batch_size),
     model_eval_params=testing,
     callbacks=[CentralEvaluationCallback(Dataset(list(test_set)), testing, frequency=TEST_EVERY_ROUNDS)],
 )

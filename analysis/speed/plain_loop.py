@@ -2,7 +2,7 @@
 
 import torch
 
-from analysis.speed.job import BATCH_SIZE, COHORT, LR, TEST_BATCH_SIZE, TEST_EVERY_ROUNDS, start_peer
+from analysis.speed.job import COHORT, LR, TEST_EVERY_ROUNDS, start_peer, test_batch_size
 
 job, model, shards, (test_inputs, test_labels) = start_peer()
 optimiser = torch.optim.SGD(model.parameters(), lr=LR)
@@ -13,7 +13,7 @@ for finished_rounds in range(1, job.rounds + 1):
     for client in torch.randperm(job.clients)[:COHORT]:
         model.load_state_dict(start)
         inputs, labels = shards[client]
-        for batch in torch.randperm(len(labels)).split(BATCH_SIZE):
+        for batch in torch.randperm(len(labels)).split(job.batch_size):
             optimiser.zero_grad()
             torch.nn.functional.cross_entropy(model(inputs[batch]), labels[batch]).backward()
             optimiser.step()
@@ -23,6 +23,6 @@ for finished_rounds in range(1, job.rounds + 1):
     if finished_rounds % TEST_EVERY_ROUNDS == 0 or finished_rounds == job.rounds:
         model.eval()
         with torch.no_grad():
-            answers = torch.cat([model(batch).argmax(1) for batch in test_inputs.split(TEST_BATCH_SIZE)])
+            answers = torch.cat([model(batch).argmax(1) for batch in test_inputs.split(test_batch_size(job))])
         accuracy = float((answers == test_labels).float().mean())
 print(accuracy)

@@ -5,7 +5,6 @@
  * channels, which stay in the cache. */
 
 #define SLAB_WEIGHTS 65536
-#define SAMPLES_AT_ONCE 32
 #define PLACES_AT_ONCE 16
 
 typedef struct {
@@ -42,6 +41,9 @@ static Links link_places(Window s) {
     return l;
 }
 
+/* Large maps lie far apart, often by a power of two, and then the cache has room for few samples at the same place. */
+static whole samples_at_once(Links l) { return l.in_places == 1 ? 512 : l.in_places <= 64 ? 32 : 8; }
+
 static whole slab_channels(Window s, Links l, whole filters) {
     return least(s.channels, 32 * parts_of(SLAB_WEIGHTS, 32 * filters * (l.live_taps ? l.live_taps : 1)));
 }
@@ -53,7 +55,7 @@ static void multiply_places(Product p, Links l, const int *linked, whole places,
     float *c = p.c;
     p.terms = l.terms;
     for (whole first = 0, batch = p.rows; first < batch; first += p.rows) {
-        p.rows = even_part(batch - first, SAMPLES_AT_ONCE);
+        p.rows = even_part(batch - first, least(48, samples_at_once(l)));
         p.a = a + first * p.a_row_stride;
         for (whole place = 0; place < places; place++) {
             p.c = c + first * p.c_row_stride + place * (p.c_row_stride / places);
@@ -103,7 +105,7 @@ TUNED void sum_slab(Window s, Links l, whole filters, whole slab, const float *x
         .b_depth_stride = l.out_places * filters, .c_row_stride = filters, .terms = l.terms,
     };
     for (whole sample = 0; sample < s.batch; sample += p.depth) {
-        p.depth = even_part(s.batch - sample, SAMPLES_AT_ONCE * (l.out_places == 1 ? PLACES_AT_ONCE : 1));
+        p.depth = even_part(s.batch - sample, samples_at_once(l));
         p.a = x + sample * p.a_depth_stride, p.b = dy + sample * p.b_depth_stride;
         for (whole first = 0; first < l.out_places; first += PLACES_AT_ONCE)
             for (whole tap = 0; tap < l.taps; tap++) {

@@ -21,9 +21,8 @@ Rate = float | None
 """What an operand needs: None for nothing, 0.0 for its gradient, or the rate of a step of SGD if it can take one."""
 Gradients = tuple[Tensor | None, ...]
 
-_LEAST_WINOGRAD_SIDE = 6
-_LEAST_WINOGRAD_TILES = 32  # Or transforming the filters costs more than it saves.
-_MOST_WINOGRAD_PAIRS = 256 * 256  # Of a channel and a filter. Their transforms are four times their size.
+_LEAST_WINOGRAD_SIDE = 4
+_LEAST_WINOGRAD_TILES = 16  # Or transforming the filters costs more than it saves.
 
 
 class Stage(ABC):
@@ -82,7 +81,6 @@ class Convolution(Stage):
         return (
             (window.kernel, window.stride, window.padding) == ((3, 3), (1, 1), (1, 1))
             and channels % NARROW_LANES == self.filters % NARROW_LANES == 0
-            and channels * self.filters <= _MOST_WINOGRAD_PAIRS
             and min(sides) >= _LEAST_WINOGRAD_SIDE
             and batch * math.prod(sides) >= 16 * _LEAST_WINOGRAD_TILES
         )

@@ -24,6 +24,7 @@
 /* Loop bounds that are constant at the call then unroll, which keeps the sums in registers. */
 #define INLINE TUNED inline __attribute__((always_inline))
 #define UNROLL _Pragma("GCC unroll 8")
+#define ROLLED _Pragma("GCC unroll 1") /* Where unrolling would need more addresses than there are registers. */
 #define MOST_SUMS (LANES == 16 ? 24 : 12) /* Three quarters of the registers. */
 
 typedef ptrdiff_t whole;
@@ -71,6 +72,21 @@ static inline void *reserve(size_t floats) { return aligned_alloc(64, (floats * 
 static inline void *zeros(size_t floats) {
     void *memory = reserve(floats);
     return memory ? memset(memory, 0, floats * sizeof(float)) : NULL;
+}
+
+/* Memory that is needed next. It is fetched in so many parts, between which there is arithmetic to hide the wait. */
+typedef struct {
+    const float *next, *end;
+    whole part;
+} Ahead;
+
+static inline Ahead plan_ahead(const float *start, whole floats, whole parts) {
+    return (Ahead){start, start + floats, parts_of(floats, 16 * parts)};
+}
+
+static inline void fetch_part(Ahead *ahead) {
+    for (whole line = 0; line < ahead->part && ahead->next < ahead->end; line++, ahead->next += 16)
+        __builtin_prefetch(ahead->next, 0, 2);
 }
 
 /* Where a parameter's gradient goes: nowhere if `to` is NULL, and into `to` if the rate is 0. With a rate, `to` is the
