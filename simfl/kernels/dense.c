@@ -45,9 +45,11 @@ TUNED int dense_backward(Dense s, const float *x, const float *weight, const flo
     /* A slab of the weights passes the gradient on, and takes its own while it is still in the cache. */
     for (whole first = 0; first < s.outputs; first += most) {
         whole slab = least(most, s.outputs - first);
+        Ahead ahead = plan_ahead(weight + (first + slab) * s.inputs, least(most, s.outputs - first - slab) * s.inputs, 1);
         if (dx)
             multiply((Product){
-                s.batch, slab, s.inputs, passed + first, weight + first * s.inputs, dx, .adds = first > 0,
+                s.batch, slab, s.inputs, passed + first, weight + first * s.inputs, dx,
+                .adds = first > 0, .ahead = &ahead,
                 .a_row_stride = s.outputs, .a_depth_stride = 1, .b_depth_stride = s.inputs, .c_row_stride = s.inputs,
             });
         if (!dweight.to) continue;

@@ -48,6 +48,12 @@ static whole slab_channels(Window s, Links l, whole filters) {
     return least(s.channels, 32 * parts_of(SLAB_WEIGHTS, 32 * filters * (l.live_taps ? l.live_taps : 1)));
 }
 
+/* The weights of the slab that begins at this channel, unless there is none, or most of its taps are not needed. */
+static Ahead taps_ahead(Window s, Links l, whole filters, const float *weight, whole channel) {
+    whole slab = least(slab_channels(s, l, filters), s.channels - channel), size = l.taps * filters;
+    return slab > 0 && l.live_taps == l.taps ? plan_ahead(weight + channel * size, slab * size, 1) : (Ahead){0};
+}
+
 /* For each of the places, p with a term for each tap that links it to one of a. */
 static void multiply_places(Product p, Links l, const int *linked, whole places, whole a_place_stride,
                             whole b_tap_stride) {
@@ -73,10 +79,11 @@ TUNED int direct_forward(Window s, whole filters, const float *x, const float *w
     Links l = link_places(s);
     if (!l.terms) return 0;
     for (whole first = 0, slab = slab_channels(s, l, filters); first < s.channels; first += slab) {
+        Ahead ahead = taps_ahead(s, l, filters, weight, first + slab);
         Product p = {
             s.batch, least(slab, s.channels - first), filters, x + first, weight + first * l.taps * filters, y,
             .a_row_stride = l.in_places * s.channels, .a_depth_stride = 1, .b_depth_stride = l.taps * filters,
-            .c_row_stride = l.out_places * filters, .adds = first > 0,
+            .c_row_stride = l.out_places * filters, .adds = first > 0, .ahead = &ahead,
         };
         multiply_places(p, l, l.sources, l.out_places, s.channels, filters);
     }
@@ -86,14 +93,14 @@ TUNED int direct_forward(Window s, whole filters, const float *x, const float *w
 
 /* x, the weight and dx begin at the slab's first channel. */
 TUNED void pass_slab(Window s, Links l, whole filters, whole slab, const float *weight, const float *dy, float *dx,
-                     float *transposed) {
+                     float *transposed, Ahead *ahead) {
     for (whole tap = 0; tap < l.taps; tap++)
         if (l.is_live[tap])
             transpose(slab, filters, weight + tap * filters, l.taps * filters, transposed + tap * filters * slab, slab);
     Product p = {
         s.batch, filters, slab, dy, transposed, dx,
         .a_row_stride = l.out_places * filters, .a_depth_stride = 1, .b_depth_stride = slab,
-        .c_row_stride = l.in_places * s.channels,
+        .c_row_stride = l.in_places * s.channels, .ahead = ahead,
     };
     multiply_places(p, l, l.targets, l.in_places, filters, filters * slab);
 }
@@ -126,7 +133,8 @@ TUNED int direct_backward(Window s, whole filters, const float *x, const float *
     float *scratch = l.terms ? reserve(most * l.taps * filters) : NULL;
     for (whole first = 0; scratch && first < s.channels; first += most) {
         whole slab = least(most, s.channels - first), start = first * l.taps * filters;
-        if (dx) pass_slab(s, l, filters, slab, weight + start, dy, dx + first, scratch);
+        Ahead ahead = taps_ahead(s, l, filters, weight, first + slab);
+        if (dx) pass_slab(s, l, filters, slab, weight + start, dy, dx + first, scratch, &ahead);
         if (!dweight.to) continue;
         sum_slab(s, l, filters, slab, x + first, dy, scratch);
         for (whole c = 0, at = start; c < slab; c++)

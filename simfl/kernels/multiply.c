@@ -16,6 +16,7 @@ typedef struct {
     const Term *terms;
     whole term_count;
     int adds;
+    Ahead *ahead; /* If given, a line of it is fetched at each step. */
 } Product;
 
 /* `lanes` is less than LANES for the last few columns, which are one vector wide. */
@@ -25,10 +26,12 @@ INLINE void multiply_tile(int rows, int vectors, int lanes, const Product *p, wh
     UNROLL for (int row = 0; row < rows; row++)
         UNROLL for (int v = 0; v < vectors; v++) sums[row][v] = (vector){0};
     const whole row_stride = p->a_row_stride, a_stride = p->a_depth_stride, b_stride = p->b_depth_stride;
+    const float *next = p->ahead->next, *end = p->ahead->end;
     for (const Term *term = p->terms; term < p->terms + p->term_count; term++) {
         const float *a = p->a + term->a + top * row_stride, *b = p->b + term->b + left;
         for (whole k = p->depth; k > 0; k--, a += a_stride, b += b_stride) {
             vector values[TILE_VECTORS];
+            if (vectors > 1 && next < end) __builtin_prefetch(next, 0, 2), next += 16;
             UNROLL for (int v = 0; v < vectors; v++) {
                 values[v] = lanes < LANES ? load_part(b, lanes) : AT(b + v * LANES);
                 PIN(values[v]);
@@ -37,6 +40,7 @@ INLINE void multiply_tile(int rows, int vectors, int lanes, const Product *p, wh
                 UNROLL for (int v = 0; v < vectors; v++) sums[row][v] += values[v] * a[row * row_stride];
         }
     }
+    p->ahead->next = next;
     const whole c_stride = p->c_row_stride, adds = p->adds;
     UNROLL for (int row = 0; row < rows; row++)
         UNROLL for (int v = 0; v < vectors; v++) {
@@ -59,6 +63,8 @@ INLINE void multiply_columns(int vectors, int lanes, const Product *p, whole lef
 TUNED __attribute__((noinline)) void multiply(Product p) {
     static const Term whole_matrices = {0, 0};
     if (!p.terms) p.terms = &whole_matrices, p.term_count = 1;
+    Ahead nothing = {0};
+    if (!p.ahead) p.ahead = &nothing;
     whole left = 0;
     for (whole vectors; p.columns - left >= LANES; left += vectors * LANES) {
         vectors = even_part((p.columns - left) / LANES, TILE_VECTORS);

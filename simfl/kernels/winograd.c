@@ -187,7 +187,9 @@ static void multiply_planes(Product p, Planes c, Planes a, int is_transposed, Pl
     p.b_depth_stride = b.columns, p.c_row_stride = c.columns;
     for (whole i = 0; i < POINTS; i++) {
         p.a = a.values + i * a.size, p.b = b.values + i * b.size, p.c = c.values + i * c.size;
-        fetch_part(&one), fetch_part(&other);
+        fetch_part(&other);
+        if (p.columns < 2 * LANES) fetch_part(&one);
+        p.ahead = &one;
         multiply(p);
     }
 }
