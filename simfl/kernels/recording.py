@@ -62,11 +62,12 @@ class Recording:
 
 def record(module: nn.Module, forward: Callable[[Tensor], Any], inputs: Tensor) -> Recording:
     """Run a pass of this module, and then undo all that it has changed."""
-    state, inputs = state_of(module), inputs.detach().clone()
-    recorder = _Recorder(inputs, state.tensors.values())
+    parameters, inputs = [*module.parameters()], inputs.detach().clone()
+    state = state_of(module, without=parameters)  # They are large, so they are guarded and not copied.
+    recorder = _Recorder(inputs, [*parameters, *state.tensors.values()])
     with state.restoring(), seeded_globals(0):
         draws = _python_generators()
-        with _ValueWatcher(recorder.refusals), recorder:
+        with _Guard(recorder.refusals, parameters), recorder:
             outputs = forward(inputs)
         outputs = recorder.as_values(outputs)
         if _python_generators() != draws:
@@ -77,6 +78,11 @@ def record(module: nn.Module, forward: Callable[[Tensor], Any], inputs: Tensor) 
     if recorder.refusals:
         raise NotRecordable(recorder.refusals[0])
     return Recording(recorder.inputs, recorder.calls, outputs)
+
+
+def memory_of(tensor: Tensor) -> int:
+    """The same for tensors that are views of one another."""
+    return tensor.untyped_storage().data_ptr() if tensor.layout == torch.strided else id(tensor)
 
 
 def converted(tree: Any, kind: type, convert: Callable[[Any], Any]) -> Any:
@@ -141,10 +147,20 @@ class _Recorder(TorchFunctionMode):
         return value
 
 
-class _ValueWatcher(OperatorWatcher):
-    def __init__(self, refusals: list[str]) -> None:
+class _Guard(OperatorWatcher):
+    """It sees the operators inside a call."""
+
+    def __init__(self, refusals: list[str], parameters: list[nn.Parameter]) -> None:
         super().__init__()
         self._refusals = refusals
+        self._guarded = set(map(memory_of, parameters))
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        written = leaves([args[:1], (kwargs or {}).get("out")]) if func._schema.is_mutable else []
+        if any(isinstance(each, Tensor) and memory_of(each) in self._guarded for each in written):
+            self._refusals.append("it changes a parameter")
+            raise NotRecordable(self._refusals[-1])
+        return super().__torch_dispatch__(func, types, args, kwargs)
 
     def see(self, func: Any, args: Any, inputs: list[Tensor], result: Any) -> None:
         if torch.Tag.dynamic_output_shape in func.tags or torch.Tag.data_dependent_output in func.tags:

@@ -11,7 +11,7 @@ from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
 from simfl.kernels.chain import Chain
-from simfl.kernels.recording import Call, Recording, Value, converted, leaves
+from simfl.kernels.recording import Call, Recording, Value, converted, leaves, memory_of
 from simfl.kernels.rules import LAYERS, Match, first_stage, fused, next_stage
 from simfl.kernels.stages import Convolution
 
@@ -76,11 +76,11 @@ class Program:
     def _used_once(self) -> set[Value]:
         """The held values that one call alone reads, and whose gradients no hook awaits."""
         held = {value: tensor for value, tensor in self._held.items() if value.is_native}
-        sharers = Counter(tensor.untyped_storage().data_ptr() for tensor in held.values())
+        sharers = Counter(map(memory_of, held.values()))
         return {
             value
             for value, tensor in held.items()
-            if value.uses == sharers[tensor.untyped_storage().data_ptr()] == 1
+            if value.uses == sharers[memory_of(tensor)] == 1
             and not (tensor._backward_hooks or tensor._post_accumulate_grad_hooks)
         }
 

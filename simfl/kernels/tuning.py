@@ -2,7 +2,7 @@
 
 import warnings
 from collections import Counter
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
 from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any
@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from simfl.errors import describe
 from simfl.kernels import BY_LAYER, PYTORCH, REWRITTEN, KernelPath
 from simfl.kernels.layout import copy_into, viewed
-from simfl.kernels.recording import NotRecordable, Value, converted, record
+from simfl.kernels.recording import NotRecordable, Value, converted, memory_of, record
 from simfl.kernels.rewriting import LayerByLayer, Program, Rates
 from simfl.models.seeding import seeded_globals
 from simfl.models.state import in_mode, leaving_no_trace, state_of
@@ -33,6 +33,10 @@ class TunedModel:
         self._programs: dict[Hashable, tuple[Memento, Program]] = {}
         self._is_running = False
         self._free_weights: set[Tensor] = set()
+        """Those that may lie as the kernels like."""
+        self._is_private = False
+        self._confirmed: dict[Hashable, Program] = {}
+        """The programs that are known to be current, because only programs have run since they were checked."""
 
     def run(self, forward: Pass, name: Hashable, inputs: Tensor, rates: Rates | None = None) -> Any:
         """`forward(inputs)`, where that is a pass through the model which is the same for the same name.
@@ -45,16 +49,19 @@ class TunedModel:
         try:
             if self._rewrites:
                 try:
-                    return self.program(forward, name, inputs).run(inputs, rates or {})
+                    return self._program(forward, name, inputs).run(inputs, rates or {})
                 except NotRecordable as refusal:
                     warnings.warn(f"a pass of the model runs layer by layer, since {refusal}", stacklevel=1)
+            self._confirmed.clear()
             with LayerByLayer():
                 return converted(forward(inputs), Tensor, Tensor.contiguous)
         finally:
             self._is_running = False
 
-    def program(self, forward: Pass, name: Hashable, inputs: Tensor) -> Program:
+    def _program(self, forward: Pass, name: Hashable, inputs: Tensor) -> Program:
         key = (name, inputs.shape, torch.is_grad_enabled(), *(layer.training for layer in self._layers))
+        if key in self._confirmed:
+            return self._confirmed[key]
         kept = self._programs.pop(key, None)
         if not kept or kept[0].changes() or not kept[1].is_current:
             program = Program(record(self._module, forward, inputs))
@@ -62,13 +69,19 @@ class TunedModel:
         self._programs[key] = kept
         if len(self._programs) > _MOST_PROGRAMS:
             del self._programs[next(iter(self._programs))]
+        if self._is_private:
+            self._confirmed[key] = kept[1]
         return kept[1]
 
-    def store(self, own: Tensor, values: Tensor, is_private: bool) -> None:
-        """Copy values into one of the model's tensors. If no other code will see it, it lies as the kernels like."""
-        if own in self._free_weights:
-            own.data = viewed(own.data, filters_last=is_private)
-        copy_into(own, values)
+    def load(self, own: Mapping[str, Tensor], values: Mapping[str, Tensor], is_private: bool) -> None:
+        """Copy values into the model's tensors. `is_private` promises that until the next load, nothing but the
+        model's own passes will read or change it."""
+        self._is_private = is_private
+        self._confirmed.clear()
+        for name, tensor in values.items():
+            if own[name] in self._free_weights:
+                own[name].data = viewed(own[name].data, filters_last=is_private)
+            copy_into(own[name], tensor)
 
     def plain_copy(self, own: Tensor) -> Tensor:
         """A contiguous copy of one of the model's tensors."""
@@ -79,7 +92,10 @@ class TunedModel:
         if self._rewrites:
             weights = []
             for training in (False, True):
-                with leaving_no_trace(self._module), torch.set_grad_enabled(training):
+                with (
+                    leaving_no_trace(self._module, without=self._module.parameters()),
+                    torch.set_grad_enabled(training),
+                ):
                     in_mode(self._module, training=training)
                     weights.append(Program(record(self._module, self._module, inputs)).convolution_weights)
             self._free_weights = set.intersection(*weights) & _unshared_parameters(self._module)
@@ -137,10 +153,9 @@ def _has_convolution(module: nn.Module) -> bool:
 
 def _unshared_parameters(module: nn.Module) -> set[Tensor]:
     """Those that fill memory of their own. An attribute may be a view of one."""
-    parameters = [each for each in module.parameters() if each.layout == torch.strided]
-    others = [each for each in state_of(module, without=parameters).tensors.values() if each.layout == torch.strided]
-    sharers = Counter(each.untyped_storage().data_ptr() for each in [*parameters, *others])
-    return {each for each in parameters if each.is_contiguous() and sharers[each.untyped_storage().data_ptr()] == 1}
+    parameters = [*module.parameters()]
+    sharers = Counter(map(memory_of, [*parameters, *state_of(module, without=parameters).tensors.values()]))
+    return {each for each in parameters if each.ndim == 4 and each.is_contiguous() and sharers[memory_of(each)] == 1}
 
 
 def _probe(module: nn.Module, inputs: Tensor) -> list[Tensor]:

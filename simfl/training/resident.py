@@ -48,7 +48,7 @@ class ResidentModel:
 
     @contextmanager
     def holding(self, tensors: Tensors, is_private: bool = False) -> Iterator[None]:
-        """`is_private` promises that no part's code will see the parameters, so the kernels may lay them out.
+        """`is_private` promises that no part's code will see the model, which lets the kernels take shortcuts.
 
         Its class and its globals are shared with other copies, so those are put back at once afterwards.
         """
@@ -62,13 +62,13 @@ class ResidentModel:
         self._copy_in(tensors)
 
     def _copy_in(self, tensors: Tensors, is_private: bool = False) -> None:
-        own, store = (
-            self._own_tensors(),
-            partial(self._kernels.store, is_private=is_private) if self._kernels else Tensor.copy_,
-        )
+        own = self._own_tensors()
         with torch.no_grad():
-            for name, tensor in tensors.items():
-                store(own[name], tensor)
+            if self._kernels:
+                self._kernels.load(own, tensors, is_private)
+            else:
+                for name, tensor in tensors.items():
+                    own[name].copy_(tensor)
 
     def export(self, names: Collection[str] | None = None, device: str | None = None) -> Tensors:
         own = self._own_tensors()
