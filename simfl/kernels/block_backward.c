@@ -47,27 +47,34 @@ TUNED void gather(Block s, vector *sums, const float *image, const Live *live, w
         }
 }
 
-/* Each live gradient adds its filter, scaled, to the patch that it came from; here, `length` vectors of it. */
-INLINE void scatter_run(int length, vector *dimage, const vector *filter, whole depth, const Live *live,
+/* Each live gradient adds its filter, scaled, to the patch that it came from: here, `length` taps of one row, and
+ * `vectors` of each. */
+INLINE void scatter_run(int length, int vectors, vector *dimage, const vector *filter, whole depth, const Live *live,
                         whole count) {
-    vector held[5];
-    UNROLL for (int v = 0; v < length; v++) held[v] = filter[v];
+    vector held[5][2];
+    UNROLL for (int tap = 0; tap < length; tap++)
+        UNROLL for (int v = 0; v < vectors; v++) held[tap][v] = filter[tap * depth + v];
     for (whole i = 0; i < count; i++) {
         vector *patch = dimage + live[i].place * depth;
         float gradient = live[i].gradient;
-        UNROLL for (int v = 0; v < length; v++) patch[v] += held[v] * gradient;
+        UNROLL for (int tap = 0; tap < length; tap++)
+            UNROLL for (int v = 0; v < vectors; v++) patch[tap * depth + v] += held[tap][v] * gradient;
     }
 }
 
 TUNED void scatter(Block s, vector *dimage, const vector *filter, const Live *live, whole count) {
-    whole depth = parts_of(s.channels, LANES), row_length = s.kernel_width * depth;
+    whole depth = parts_of(s.channels, LANES);
     for (whole row = 0; row < s.kernel_height; row++)
-        for (whole v = 0, length; v < row_length; v += length) {
-            vector *to = dimage + row * (s.width + 2 * s.pad_x) * depth + v;
-            const vector *from = filter + row * row_length + v;
-            if (row_length - v >= 5) scatter_run(length = 5, to, from, depth, live, count);
-            else if (row_length - v >= 3) scatter_run(length = 3, to, from, depth, live, count);
-            else scatter_run(length = 1, to, from, depth, live, count);
+        for (whole column = 0, length; column < s.kernel_width; column += length) {
+            length = least(5, s.kernel_width - column);
+            for (whole v = 0; v < depth; v += 2) {
+                vector *to = dimage + (row * (s.width + 2 * s.pad_x) + column) * depth + v;
+                const vector *from = filter + (row * s.kernel_width + column) * depth + v;
+                UNROLL for (int fixed = 1; fixed <= 5; fixed++)
+                    if (length == fixed && depth == 1) scatter_run(fixed, 1, to, from, 1, live, count);
+                    else if (length == fixed && v + 1 == depth) scatter_run(fixed, 1, to, from, depth, live, count);
+                    else if (length == fixed) scatter_run(fixed, 2, to, from, depth, live, count);
+            }
         }
 }
 

@@ -159,8 +159,8 @@ def test_work_that_follows_the_samples_is_priced_by_its_mean_and_named(simulate)
 @pytest.mark.parametrize(
     ("model", "kernels", "path"),
     [
-        ("lenet5", "tuned", "fused"),
-        ("resnet8", "tuned", "winograd"),
+        ("lenet5", "tuned", "rewritten"),
+        ("resnet8", "tuned", "rewritten"),
         ("mlp", "tuned", "pytorch"),
         ("lenet5",) + ("pytorch",) * 2,
     ],
