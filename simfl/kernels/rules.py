@@ -1,6 +1,7 @@
 """Which stage does the work of a PyTorch call, and which calls after it the stage can take over too.
 
-A rule has its call's signature, with values in place of tensors.
+A rule has its call's signature, with values in place of tensors. It leaves to PyTorch any call that PyTorch would
+refuse, since the kernels trust their sizes.
 """
 
 import math
@@ -100,9 +101,11 @@ def _convolution(
     kernel = weight.shape[2:]
     if padding == "same" and all(side % 2 for side in kernel):
         padding = [side // 2 for side in kernel]
-    if len(x.shape) != 4 or padding == "same" or _pair(dilation) != (1, 1) or groups != 1:
+    if not len(x.shape) == len(weight.shape) == 4 or padding == "same" or _pair(dilation) != (1, 1) or groups != 1:
         return _NO_STAGE
     window = Window(x.shape, kernel, _pair(stride), _pair(0 if padding == "valid" else padding))
+    if not (window.is_valid and _connects(x, weight, bias)):
+        return _NO_STAGE
     return Convolution(window, weight.shape[0]), (weight, bias)
 
 
@@ -119,13 +122,18 @@ def _norm(
     operands = (weight, bias, running_mean, running_var)
     if not (_fills_vectors(x) and weight and bias and all(map(_lies_plainly, operands))):
         return _NO_STAGE
+    has_statistics = math.prod(x.shape) > x.shape[1] if training else bool(running_mean)
+    are_whole = bool(running_mean) == bool(running_var) and all(each.shape == x.shape[1:2] for each in operands if each)
+    if not (has_statistics and are_whole):
+        return _NO_STAGE
     return Norm(x.shape, training, float(momentum), float(eps)), (*operands, None)
 
 
 def _pool(x: Value, *settings: Any, **named: Any) -> _Made:
-    window = _pool_window(x, *settings, **named)
-    fits = window and _fills_vectors(x) and math.prod(window.kernel) <= _MOST_POOL_TAPS
-    return (Pool(window), ()) if window and fits else _NO_STAGE
+    if not (_fills_vectors(x) and (window := _pool_window(x, *settings, **named)) and window.is_valid):
+        return _NO_STAGE
+    never_is_empty = all(2 * padding <= side for padding, side in zip(window.padding, window.kernel, strict=True))
+    return (Pool(window), ()) if never_is_empty and math.prod(window.kernel) <= _MOST_POOL_TAPS else _NO_STAGE
 
 
 def _pool_window(
@@ -143,10 +151,14 @@ def _pool_window(
 
 
 def _dense(x: Value, weight: Value, bias: Value | None = None) -> _Made:
-    is_plain = len(x.shape) == len(weight.shape) == 2 and (not bias or bias.shape == weight.shape[:1])
+    is_plain = len(x.shape) == len(weight.shape) == 2 and _connects(x, weight, bias)
     if not (is_plain and _lies_plainly(weight) and _lies_plainly(bias)):
         return _NO_STAGE
     return Dense(x.shape[0], x.shape[1], weight.shape[0]), (weight, bias)
+
+
+def _connects(x: Value, weight: Value, bias: Value | None) -> bool:
+    return x.shape[1] == weight.shape[1] and (not bias or bias.shape == weight.shape[:1])
 
 
 def _fills_vectors(maps: Value) -> bool:

@@ -52,6 +52,10 @@ class Window:
     stride: Shape
     padding: Shape
 
+    @property
+    def is_valid(self) -> bool:
+        return min(*self.kernel, *self.stride) > 0 and min(self.padding) >= 0 and min(self.out_sides) > 0
+
     @cached_property
     def out_sides(self) -> Shape:
         along = zip(self.shape[2:], self.kernel, self.stride, self.padding, strict=True)

@@ -227,6 +227,13 @@ def test_a_pass_that_can_no_longer_be_recorded_says_so():
     assert seen[0].requires_grad
 
 
+@pytest.mark.parametrize("forward", [tutorial, looking_at_values])
+@pytest.mark.parametrize("shape", [(2, 3, 28, 28), (2, 1, 2, 2), (2, 1, 32, 32)])
+def test_inputs_that_do_not_fit_get_pytorchs_error(forward, shape):
+    with pytest.raises(RuntimeError, match=r"to have 1 channels|too small|cannot be multiplied"):
+        tuned_model(lambda: Own(forward))[0](torch.randn(shape))
+
+
 def test_other_weights_a_copy_and_a_part_all_work(stages_run):
     spec, inputs = ModelSpec("resnet8", (1, 28, 28), 10), torch.randn(5, 1, 28, 28)
     fast, other = tuned_model(spec.build)[0], spec.build(seed=1)
