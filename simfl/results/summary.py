@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import stdtrit
 
 from simfl.results.costs import COSTS
 from simfl.results.folder import OUTCOMES
@@ -162,6 +161,8 @@ def mean_with_interval(
     mean = float(np.mean(values))
     if len(values) < 2 or not math.isfinite(mean):
         return mean, math.nan, math.nan
+    from scipy.special import stdtrit  # Slow to import, and one seed has no interval.
+
     margin = float(stdtrit(len(values) - 1, 0.975) * np.std(values, ddof=1) / math.sqrt(len(values)))
     return mean, max(mean - margin, lowest), min(mean + margin, highest)
 
