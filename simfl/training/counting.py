@@ -17,6 +17,7 @@ from simfl.devices.operators import OperatorCounter
 from simfl.errors import describe
 from simfl.models.seeding import seeded_globals
 from simfl.models.state import leaving_no_trace, uncompiled
+from simfl.models.zoo import MODELS
 from simfl.scenario.settings import Settings
 from simfl.training.arithmetic import Tensors
 from simfl.training.batches import Batch, DrawnFrom
@@ -29,6 +30,7 @@ from simfl.usercode.memento import Memento
 from simfl.usercode.reach import cells_of
 
 _SMALL_STEP_VALUES = 200_000
+_SMALL_SHIPPED_WEIGHTS = 1_000_000
 
 Countable = StepSpec | ProbeSpec | Embedding
 
@@ -42,18 +44,31 @@ def count_step(
     seed: int = 0,
 ) -> OperatorCounts:
     """`example` holds real inputs and labels, and `rebuild` makes another such model. The module is left as it is."""
-    # The meta device takes two seconds to load, so a small step is simply run. Both count the same,
+    # The meta device takes two seconds to load, so a small step is simply run. Both count nearly the same,
     # but for recurrent layers.
     weights, inputs = sum(p.numel() for p in module.parameters()), batch_size * math.prod(spec.model.input_shape)
     is_recurrent = any(isinstance(layer, nn.RNNBase | nn.RNNCellBase) for layer in module.modules())
-    if max(weights, inputs) > _SMALL_STEP_VALUES or is_recurrent or next(module.parameters()).is_meta:
+    counts_alike = _is_plain_and_shipped(spec) and batch_size > 1 and not is_recurrent
+    is_large = inputs > _SMALL_STEP_VALUES or weights > (_SMALL_SHIPPED_WEIGHTS if counts_alike else _SMALL_STEP_VALUES)
+    if is_large or is_recurrent or next(module.parameters()).is_meta:
         # An error means that the model looks at its values, or cannot be copied. A copy's hooks may reach the original.
         with suppress(Exception), leaving_no_trace(module, without=module.parameters()), seeded_globals(seed):
             copy = partial(_copy_to, module, "meta")
             return _count(ResidentModel(copy(), copy), spec, *_stand_ins(spec, batch_size, "meta"))
-    with _unfused(), leaving_no_trace(module), seeded_globals(seed):
+    with _unfused(keep_onednn=counts_alike), leaving_no_trace(module), seeded_globals(seed):
         model = ResidentModel(module, rebuild or partial(_copy_to, module, "cpu"))
         return _count(model, spec, *(example or _stand_ins(spec, batch_size, "cpu")))
+
+
+def _is_plain_and_shipped(spec: Countable) -> bool:
+    """Such a step counts exactly the same on the meta device and on the CPU, with oneDNN or without.
+
+    Others may not: batch-norm in evaluation mode, a frozen filter and a tensor's layout each make a small difference.
+    """
+    if not isinstance(spec, StepSpec) or spec.model.name not in MODELS or spec.model.adaptation:
+        return False
+    is_plain = spec == StepSpec(spec.model, spec.objectives, optimiser=spec.optimiser, problem=spec.problem)
+    return is_plain and all(type(each).__module__.startswith("simfl.") for each in spec.objectives)
 
 
 def _stand_ins(spec: Countable, batch_size: int, device: str) -> tuple[Tensor, Tensor]:
@@ -61,10 +76,11 @@ def _stand_ins(spec: Countable, batch_size: int, device: str) -> tuple[Tensor, T
 
 
 @contextmanager
-def _unfused() -> Iterator[None]:
+def _unfused(keep_onednn: bool) -> Iterator[None]:
     """Fused kernels would hide their arithmetic, so they are switched off, as on the meta device."""
     with ExitStack() as stack:
-        stack.enter_context(torch.backends.mkldnn.flags(enabled=False, allow_tf32=None))
+        if not keep_onednn:
+            stack.enter_context(torch.backends.mkldnn.flags(enabled=False, allow_tf32=None))
         stack.enter_context(sdpa_kernel(SDPBackend.MATH))
         stack.callback(torch.backends.mha.set_fastpath_enabled, torch.backends.mha.get_fastpath_enabled())
         torch.backends.mha.set_fastpath_enabled(False)

@@ -7,7 +7,7 @@ from torch import nn
 from typer.testing import CliRunner
 
 from simfl.cli import app
-from simfl.models.zoo import ModelSpec
+from simfl.models.zoo import MODELS, ModelSpec
 from simfl.training.counting import count_step
 from simfl.training.steps import Optimiser, StepSpec
 from tests.support import tiny
@@ -115,6 +115,15 @@ def test_running_a_small_step_counts_what_the_meta_device_does(name):
     step = StepSpec(spec, optimiser=Optimiser(momentum=0.9))
     real, meta = (count_step(spec.build().to(device), step, 8) for device in ("cpu", "meta"))
     assert real.amounts == meta.amounts
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+@pytest.mark.parametrize("name", sorted(MODELS.keys() - {"vgg11", "resnet12", "alexnet", "moon-resnet50", "gru"}))
+def test_a_plain_step_of_a_shipped_model_runs_the_very_operators_of_the_meta_device(name, channels):
+    shape = {"cnn1d": (channels, 50), "textcnn": (12,)}.get(name, (channels, 32, 32))
+    spec = ModelSpec(name, shape, 10, vocabulary_size=50 if name == "textcnn" else None)
+    real, meta = (count_step(spec.build().to(device), StepSpec(spec), 2) for device in ("cpu", "meta"))
+    assert repr(real.operators) == repr(meta.operators)
 
 
 def test_a_frozen_weight_that_is_broadcast_over_a_batch_counts_once():
