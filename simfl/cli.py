@@ -4,7 +4,7 @@ import gc
 import io
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -15,6 +15,7 @@ from simfl.errors import InputError, RunError
 from simfl.runner.options import DEFAULT_CHECKPOINT_EVERY_S, DEFAULT_MEMORY_BUDGET, Options
 
 if TYPE_CHECKING:
+    from simfl.report.pictures import Illustrator
     from simfl.scenario.document import Document
 
 app = typer.Typer(
@@ -77,12 +78,12 @@ def run_or_plan(
     options = Options(jobs, checkpoint_every, memory_budget, cluster, tensorboard=tensorboard, sensitivity=sensitivity)
     document = _open(scenario, assignments, accelerator)
     folder = out.expanduser() if out else default_folder(scenario, "-plan" if kind == "plan" else "")
-    with _long_work():
+    with _illustrator(jobs) as illustrator, _long_work():
         from simfl.console.printing import print_results, showing_progress
         from simfl.runner.study import conduct
 
         with showing_progress() as progress:
-            results = conduct(kind, document, folder, options, progress)
+            results = conduct(kind, document, folder, options, progress, illustrator=illustrator)
     print_results(results)
     print(f"Results are in {folder}")
     if unwell := int((results.runs["status"] != "done").sum()):
@@ -312,6 +313,15 @@ def _open(scenario: str, assignments: list[str] | None, accelerator: str | None 
 
     overrides = dict(map(parse_assignment, assignments or []))
     return open_scenario(scenario, overrides | ({"accelerator": accelerator} if accelerator else {}))
+
+
+def _illustrator(cores: int | None) -> AbstractContextManager["Illustrator"]:
+    """Open it first, so that matplotlib loads on one core while PyTorch loads on another."""
+    from loky import cpu_count
+
+    from simfl.report.pictures import open_illustrator
+
+    return open_illustrator(cores or cpu_count())
 
 
 @contextmanager

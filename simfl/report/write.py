@@ -2,18 +2,18 @@
 
 import json
 from base64 import b64encode
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined, select_autoescape
 
 from simfl.errors import InputError
-from simfl.files import check_folder_destination, write_json, write_text
+from simfl.files import check_folder_destination, write_bytes, write_json, write_text
 from simfl.report.answer import answer
 from simfl.report.escaping import breakable_latex, csv_text, latex, markdown
 from simfl.report.overview import overview
 from simfl.report.paper import paper_table
+from simfl.report.pictures import Illustrator, Picture, pictures_of
 from simfl.report.samples import TRACE_FILE, sample_runs, trace_note, trace_text
 from simfl.report.sheets import summary_sheets, trust_sheet
 from simfl.report.view import Display, View
@@ -21,9 +21,6 @@ from simfl.results.folder import SCENARIO_FILE, is_result_folder, locked
 from simfl.results.gains import WHOLE_FLEET
 from simfl.results.reading import Results, compare_results, load_results
 from simfl.results.settings import setting_name
-
-if TYPE_CHECKING:
-    from simfl.report.figures.chart import Chart
 
 MANIFEST_FILE = "report.json"
 """The files that the last report wrote. No others are ever deleted."""
@@ -42,10 +39,11 @@ def write_report(
     baseline: str | None = None,
     metric: str | None = None,
     display: Display | None = None,
+    illustrator: Illustrator = pictures_of,
 ) -> Results:
     """The caller holds the folder's lock."""
     results = load_results(folder, target, baseline, metric)
-    _write(View(results, display))
+    _write(View(results, display), illustrator)
     return results
 
 
@@ -64,29 +62,28 @@ def write_comparison(
     results = compare_results(folders, out, target, baseline, metric)
     view = View(results, display)
     with locked(out):
-        _write(view, is_guest=True)
+        _write(view, pictures_of, is_guest=True)
     return results
 
 
-def _write(view: View, is_guest: bool = False) -> None:
-    # Imported late: matplotlib takes half a second, which a wrong scenario need not wait for.
-    from simfl.report.figures import all_charts
-    from simfl.report.figures.chart import save
-
+def _write(view: View, illustrator: Illustrator, is_guest: bool = False) -> None:
     results, folder, samples = view.results, view.results.folder, sample_runs(view)
-    charts = {chart.name if chart.name in _AT_THE_TOP else f"figures/{chart.name}": chart for chart in all_charts(view)}
+    pictures = {each.name if each.name in _AT_THE_TOP else f"figures/{each.name}": each for each in illustrator(view)}
     tables = {"runs": results.runs, "summary": results.summary, "devices": results.devices}
     tables |= {"shut_out": results.shut_out, "groups": results.groups}
     if len(gains := results.sensitivity):
         tables["sensitivity"] = gains[gains["group"] != WHOLE_FLEET]
-    tables |= {stem: chart.table for stem, chart in charts.items()}
     texts = {f"{stem}.csv": csv_text(table) for stem, table in tables.items()}
+    texts |= {f"{stem}.csv": picture.csv for stem, picture in pictures.items()}
     texts |= {TRACE_FILE: trace_text(samples)} if samples else {}
-    images = [f"{stem}.{suffix}" for stem in charts for suffix in ("png", "pdf")]
+    images: dict[str, bytes] = {}
+    for stem, picture in pictures.items():
+        images |= {f"{stem}.png": picture.png, f"{stem}.pdf": picture.pdf}
     _claim(folder, [*texts, *images, *_DOCUMENTS], is_guest)
     for name, text in texts.items():
         write_text(folder / name, text)
-    pictures = [(stem, chart, b64encode(save(chart, folder / stem)).decode()) for stem, chart in charts.items()]
+    for name, content in images.items():
+        write_bytes(folder / name, content)
     for name, text in _documents(view, pictures, trace_note(samples)).items():
         write_text(folder / name, text)
 
@@ -110,8 +107,8 @@ def _claim(folder: Path, names: list[str], is_guest: bool) -> None:
     write_json(folder / MANIFEST_FILE, {"simfl_files": names})
 
 
-def _documents(view: View, pictures: Sequence[tuple[str, "Chart", str]], trace: str) -> dict[str, str]:
-    """The text of each document, from the templates beside this file. A picture is a chart's path, it and its PNG."""
+def _documents(view: View, pictures: Mapping[str, Picture], trace: str) -> dict[str, str]:
+    """The text of each document, from the templates beside this file. Pictures are by their paths."""
     environment = Environment(
         loader=FileSystemLoader(Path(__file__).parent),
         autoescape=select_autoescape(["html.jinja"]),
@@ -127,7 +124,7 @@ def _documents(view: View, pictures: Sequence[tuple[str, "Chart", str]], trace: 
         "answer": answer(view),
         "table": paper_table(view),
         "sheets": summary_sheets(view),
-        "pictures": pictures,
+        "pictures": [(stem, each, b64encode(each.png).decode()) for stem, each in pictures.items()],
         "troubles": [*_trouble_rows(results)],
         "trust": trust_sheet(results),
         "trace_note": trace,

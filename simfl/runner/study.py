@@ -8,6 +8,7 @@ from loky import cpu_count
 
 from simfl.errors import InputError, explaining_full_disk
 from simfl.kernels import why_unavailable
+from simfl.report.pictures import Illustrator, pictures_of
 from simfl.report.write import write_report
 from simfl.results import folder as files
 from simfl.results.older import keep_reportable
@@ -36,6 +37,7 @@ def conduct(
     options: Options,
     progress: Progress,
     on_evaluation: Listener | None = None,
+    illustrator: Illustrator = pictures_of,
 ) -> Results:
     """Do the runs that the folder lacks, and write its report."""
     cache = ProcessCache()
@@ -66,7 +68,7 @@ def conduct(
             if options.sensitivity:
                 with open_pool(options.cores or cpu_count(), cache) as pool:
                     record_gains(runs, cache, pool, progress)
-            return write_report(folder)
+            return write_report(folder, illustrator=illustrator)
 
 
 def _index(kind: files.Kind, document: Document, runs: list[Run]) -> files.Index:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
+from io import BytesIO
 from typing import Any
 
 import numpy as np
@@ -23,7 +23,6 @@ from matplotlib.textpath import text_to_path
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 
-from simfl.files import replacing
 from simfl.report.escaping import one_line
 
 SMALL_PT = 8.0
@@ -98,14 +97,18 @@ def drawn(chart: Chart) -> Iterator[Figure]:
         yield figure
 
 
-def save(chart: Chart, stem: Path) -> bytes:
-    """Write the PDF and the PNG, and return the PNG."""
+def rendered(chart: Chart) -> tuple[bytes, bytes]:
+    """The PDF and the PNG."""
+    pdf, png = BytesIO(), BytesIO()
     with drawn(chart) as figure:
-        with replacing(stem.with_suffix(".pdf")) as scratch:
-            figure.savefig(scratch, format="pdf", metadata={"CreationDate": None, "Creator": None, "Producer": None})
-        with replacing(stem.with_suffix(".png")) as scratch:
-            figure.savefig(scratch, format="png", dpi=200, metadata={"Software": None})
-            return scratch.read_bytes()
+        figure.savefig(pdf, format="pdf", metadata={"CreationDate": None, "Creator": None, "Producer": None})
+        figure.savefig(png, format="png", dpi=200, metadata={"Software": None})
+    return pdf.getvalue(), png.getvalue()
+
+
+def warm_up() -> None:
+    """Matplotlib loads its backends and fonts only as it renders its first figure."""
+    rendered(Chart("", "", pd.DataFrame(), lambda: Layout("x").build([""])[0]))
 
 
 @dataclass(frozen=True)
