@@ -1,3 +1,3 @@
-from simfl.cli import main
+from simfl.cli import main_and_exit
 
-main()
+main_and_exit()

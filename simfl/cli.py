@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from simfl import __version__
+from simfl.console.process import skip_teardown
 from simfl.errors import InputError, RunError
 from simfl.runner.options import DEFAULT_CHECKPOINT_EVERY_S, DEFAULT_MEMORY_BUDGET, Options
 
@@ -354,3 +355,13 @@ def main() -> None:
         sys.exit(2 if isinstance(error, InputError) else 1)
     except KeyboardInterrupt:
         sys.exit(130)
+
+
+def main_and_exit() -> None:
+    """For a process that does nothing else."""
+    try:
+        main()
+    except SystemExit as ending:
+        if not ending.code:
+            skip_teardown()
+        raise

@@ -11,6 +11,21 @@ import pytest
 from simfl.reading.yaml import format_yaml
 from tests.support import COMMAND, files_of, simfl_command, tiny, toy
 
+WITNESS = """
+import atexit, os, sys
+atexit.register(lambda: print(*sys.modules))
+class Witness:
+    def __del__(self, write=os.write):
+        write(2, b"torn down")
+witness = Witness()
+"""
+
+
+def command_after(code, *arguments):
+    """In a process that has run `code`, and that buffers its output."""
+    command = [sys.executable, "-c", f"{code}\nimport simfl.__main__", *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, env=os.environ | {"PYTHONUNBUFFERED": ""})
+
 
 def imported_modules(*arguments):
     done = subprocess.run([sys.executable, "-X", "importtime", *COMMAND[1:], *arguments], capture_output=True)
@@ -42,6 +57,24 @@ def test_help_does_not_import_torch():
     modules = imported_modules("--help")
     assert "typer" in modules
     assert "torch" not in modules
+
+
+def test_a_plain_run_leaves_slow_libraries_alone_and_skips_the_teardown(scenario, pictures, tmp_path):
+    content = scenario(data={"path": str(pictures)}, model="resnet20", stop={"uploads": 1})
+    (tmp_path / "study.yaml").write_text(format_yaml(content))
+    done = command_after(WITNESS, "run", tmp_path / "study.yaml", "-o", tmp_path / "out", "-j", 2)
+    assert done.returncode == 0, done.stderr
+    modules = set(done.stdout.splitlines()[-1].split())
+    assert "torch" in modules
+    assert not modules & {"torch._dynamo", "sympy", "scipy", "torchvision", "transformers", "optuna"}
+    assert ("matplotlib" not in modules) == (sys.platform == "linux")
+    assert "torn down" not in done.stderr
+
+
+def test_a_file_that_is_left_open_is_still_written(tmp_path):
+    done = command_after(f"log = open({str(tmp_path / 'log')!r}, 'w'); log.write('kept')", "--version")
+    assert done.returncode == 0
+    assert (tmp_path / "log").read_text() == "kept"
 
 
 def test_report_takes_a_new_target_without_torch(study, tmp_path):
