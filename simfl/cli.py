@@ -316,24 +316,31 @@ def _open(scenario: str, assignments: list[str] | None, accelerator: str | None 
     return open_scenario(scenario, overrides | ({"accelerator": accelerator} if accelerator else {}))
 
 
+@contextmanager
+def _heavy_imports() -> Iterator[None]:
+    gc.disable()  # They make a million objects and no garbage; collecting only costs time.
+    yield
+    gc.freeze()
+    gc.enable()
+
+
 def _illustrator(cores: int | None) -> AbstractContextManager["Illustrator"]:
     """Open it first, so that matplotlib loads on one core while PyTorch loads on another."""
-    from loky import cpu_count
+    with _heavy_imports():
+        from loky import cpu_count
 
-    from simfl.report.pictures import open_illustrator
+        from simfl.report.pictures import open_illustrator
 
     return open_illustrator(cores or cpu_count())
 
 
 @contextmanager
 def _long_work() -> Iterator[None]:
-    gc.disable()  # These imports make a million objects and no garbage; collecting only costs time.
-    import simfl.console.printing
-    import simfl.runner.study  # noqa: F401
-    from simfl.training.host import keep_freed_memory
+    with _heavy_imports():
+        import simfl.console.printing
+        import simfl.runner.study  # noqa: F401
+        from simfl.training.host import keep_freed_memory
 
-    gc.freeze()
-    gc.enable()
     keep_freed_memory()
     try:
         yield
