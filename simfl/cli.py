@@ -4,17 +4,19 @@ import gc
 import io
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from simfl import __version__
+from simfl.console.process import skip_teardown
 from simfl.errors import InputError, RunError
 from simfl.runner.options import DEFAULT_CHECKPOINT_EVERY_S, DEFAULT_MEMORY_BUDGET, Options
 
 if TYPE_CHECKING:
+    from simfl.report.pictures import Illustrator
     from simfl.scenario.document import Document
 
 app = typer.Typer(
@@ -77,12 +79,12 @@ def run_or_plan(
     options = Options(jobs, checkpoint_every, memory_budget, cluster, tensorboard=tensorboard, sensitivity=sensitivity)
     document = _open(scenario, assignments, accelerator)
     folder = out.expanduser() if out else default_folder(scenario, "-plan" if kind == "plan" else "")
-    with _long_work():
+    with _illustrator(jobs) as illustrator, _long_work():
         from simfl.console.printing import print_results, showing_progress
         from simfl.runner.study import conduct
 
         with showing_progress() as progress:
-            results = conduct(kind, document, folder, options, progress)
+            results = conduct(kind, document, folder, options, progress, illustrator=illustrator)
     print_results(results)
     print(f"Results are in {folder}")
     if unwell := int((results.runs["status"] != "done").sum()):
@@ -315,14 +317,30 @@ def _open(scenario: str, assignments: list[str] | None, accelerator: str | None 
 
 
 @contextmanager
-def _long_work() -> Iterator[None]:
-    gc.disable()  # These imports make a million objects and no garbage; collecting only costs time.
-    import simfl.console.printing
-    import simfl.runner.study  # noqa: F401
-    from simfl.training.host import keep_freed_memory
-
+def _heavy_imports() -> Iterator[None]:
+    gc.disable()  # They make a million objects and no garbage; collecting only costs time.
+    yield
     gc.freeze()
     gc.enable()
+
+
+def _illustrator(cores: int | None) -> AbstractContextManager["Illustrator"]:
+    """Open it first, so that matplotlib loads on one core while PyTorch loads on another."""
+    with _heavy_imports():
+        from loky import cpu_count
+
+        from simfl.report.pictures import open_illustrator
+
+    return open_illustrator(cores or cpu_count())
+
+
+@contextmanager
+def _long_work() -> Iterator[None]:
+    with _heavy_imports():
+        import simfl.console.printing
+        import simfl.runner.study  # noqa: F401
+        from simfl.training.host import keep_freed_memory
+
     keep_freed_memory()
     try:
         yield
@@ -344,3 +362,13 @@ def main() -> None:
         sys.exit(2 if isinstance(error, InputError) else 1)
     except KeyboardInterrupt:
         sys.exit(130)
+
+
+def main_and_exit() -> None:
+    """For a process that does nothing else."""
+    try:
+        main()
+    except SystemExit as ending:
+        if not ending.code:
+            skip_teardown()
+        raise
