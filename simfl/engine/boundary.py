@@ -9,11 +9,10 @@ from numbers import Integral, Real
 from types import SimpleNamespace
 from typing import Any, Protocol
 
-from simpy import Environment
-
 from simfl import limits
 from simfl.data.client_data import Task
 from simfl.data.partition import Indices
+from simfl.engine.clock import Clock
 from simfl.errors import InputError
 from simfl.parts.base import Algorithm, Codec, Part, ServerRule
 from simfl.parts.views import Job, Numerics, Payload, Reply, Server, Update
@@ -134,7 +133,7 @@ class CodecMemory:
 class Surroundings:
     """What all the jobs of a run share."""
 
-    env: Environment
+    env: Clock
     graph: Graph
     numerics: Numerics
     """The graph as parts see it."""

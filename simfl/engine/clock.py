@@ -2,32 +2,103 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from heapq import heappop, heappush
 from itertools import count
+from typing import Any
 
-from simpy import Environment
+from simpy import Environment, Event
+from simpy.core import EmptySchedule
+from simpy.events import NORMAL, EventPriority
 
 INSTANT_S = 1e-9
 """Times this close are one instant, so that rounding never decides the order of events."""
+_COARSE_FROM_S = 2.0**21
+_MOST_INSTANTS_AT_ONCE = 100  # So that a display hears of the time in between.
+
+Timer = list[Any]
+"""An entry of the agenda: its time, its priority, its number, and the function until that is called."""
 
 
 def instant_width_s(time_s: float) -> float:
     """`INSTANT_S`, or more once the clock is so far on (weeks) that floats are coarser than that."""
-    return max(INSTANT_S, 4 * math.ulp(time_s))
+    return INSTANT_S if time_s < _COARSE_FROM_S else 4 * math.ulp(time_s)
 
 
-class Timer:
-    """Calls `ring` at a simulated time, unless it is cancelled first."""
+class Clock(Environment):
+    """A SimPy environment whose agenda holds plain calls, since only what a routine waits for needs an `Event`."""
 
-    __slots__ = ("_timeout",)
+    now: float = 0.0
 
-    def __init__(self, env: Environment, at_s: float, ring: Callable[[], None]) -> None:
-        self._timeout = env.timeout(max(0.0, at_s - env.now))
-        self._timeout.callbacks.append(lambda _: ring())
+    def __init__(self) -> None:
+        super().__init__()
+        self.now = 0.0
+        self.needs_server = False
+        """Whether something has happened that the server must look at when this instant ends."""
+        self._agenda: list[Timer] = []
+        self._numbers = count()
 
-    def cancel(self) -> None:
-        if self._timeout.callbacks:
-            self._timeout.callbacks.clear()
+    def call_in(self, delay_s: float, call: Callable[[], object], priority: EventPriority = NORMAL) -> Timer:
+        """Calls of one time and priority are made in the order in which they were asked for."""
+        heappush(self._agenda, timer := [self.now + delay_s, priority, next(self._numbers), call])
+        return timer
+
+    def call_at(self, time_s: float, call: Callable[[], object]) -> Timer:
+        """As `call_in` with the delay until then, which rounds the time as SimPy would."""
+        now_s = self.now
+        timer = [now_s + (time_s - now_s) if time_s > now_s else now_s, NORMAL, next(self._numbers), call]
+        heappush(self._agenda, timer)
+        return timer
+
+    def run_instants(self, first_s: float, before_s: float = 0.0) -> tuple[float, float | None]:
+        """Make every call of an instant, and those that they cause within it.
+
+        Then go on with the instants before `before_s`, until one needs the server. Returns the last instant, and
+        the time at which the one before it ended, if there were several.
+        """
+        agenda, next_s, instant_s, passed_s = self._agenda, first_s, first_s, None
+        for place in range(_MOST_INSTANTS_AT_ONCE):
+            if place:
+                instant_s, passed_s = next_s, self.now
+            width_s = instant_width_s(instant_s)
+            last_s = instant_s + width_s
+            while agenda and (next_s := agenda[0][0]) <= last_s:
+                self.now = next_s
+                heappop(agenda).pop()()
+            if self.needs_server or not agenda or next_s + 2 * width_s >= before_s:
+                break
+        return instant_s, passed_s
+
+    # What SimPy uses.
+
+    def schedule(self, event: Event, priority: EventPriority = NORMAL, delay: float = 0.0) -> None:
+        self.call_in(delay, partial(_process, event), priority)
+
+    def peek(self) -> float:
+        return self._agenda[0][0] if self._agenda else math.inf
+
+    def step(self) -> None:
+        if not self._agenda:
+            raise EmptySchedule
+        self.now, _, _, call = heappop(self._agenda)
+        call()
+
+
+def call_off(timer: Timer) -> None:
+    """Its time still counts as an instant. This does nothing once the call has been made."""
+    timer[3:] = [do_nothing]
+
+
+def do_nothing() -> None:
+    pass
+
+
+def _process(event: Event) -> None:
+    callbacks, event.callbacks = event.callbacks, None  # type: ignore[assignment]
+    for callback in callbacks:
+        callback(event)
+    if not event.ok and not event.defused:
+        raise event.value  # type: ignore[misc]
 
 
 class Alarms:
@@ -56,11 +127,5 @@ class Alarms:
 
     def take(self, now_s: float) -> Callable[[], None] | None:
         """The next call of this instant."""
-        return self._calls.pop(heappop(self._times)[1]) if self.next_s <= now_s + instant_width_s(now_s) else None
-
-
-def run_instant(env: Environment, instant_s: float) -> None:
-    """Process every event of an instant, and those that they cause within it."""
-    last_s = instant_s + instant_width_s(instant_s)
-    while env.peek() <= last_s:
-        env.step()
+        is_due = self._calls and self.next_s <= now_s + instant_width_s(now_s)
+        return self._calls.pop(heappop(self._times)[1]) if is_due else None

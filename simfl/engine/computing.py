@@ -2,18 +2,17 @@
 
 from bisect import bisect_right
 from collections.abc import Callable
-
-from simpy import Environment
+from functools import partial
 
 from simfl.devices.traces.rates import Rate
-from simfl.engine.clock import INSTANT_S, Timer
+from simfl.engine.clock import INSTANT_S, Clock, call_off
 
 
 class Computation:
     """Consecutive steps. `cost_s(n)` is what the first n steps take at a speed of 1."""
 
     def __init__(
-        self, env: Environment, speed: Rate, steps: int, cost_s: Callable[[int], float], done: Callable[[int], None]
+        self, env: Clock, speed: Rate, steps: int, cost_s: Callable[[int], float], done: Callable[[int], None]
     ) -> None:
         self._env = env
         self._speed = speed
@@ -31,14 +30,13 @@ class Computation:
 
     def cancel(self) -> int:
         """Stop, and return the number of steps finished so far."""
-        self._timer.cancel()
+        call_off(self._timer)
         return bisect_right(range(1, self._steps + 1), self._env.now + INSTANT_S, key=self._time_after)
 
     def _plan(self, steps: int) -> None:
         self._steps = steps
         self.end_s = self._time_after(steps)
-        done = self._done
-        self._timer = Timer(self._env, self.end_s, lambda: done(steps))
+        self._timer = self._env.call_at(self.end_s, partial(self._done, steps))
 
     def _time_after(self, steps: int) -> float:
         return self._speed.end_s(self.start_s, self._cost_s(steps)) if steps else self.start_s
@@ -47,7 +45,7 @@ class Computation:
 class Processor:
     """It does one computation at a time, for one job."""
 
-    def __init__(self, env: Environment, speed: Rate, slowdown: float) -> None:
+    def __init__(self, env: Clock, speed: Rate, slowdown: float) -> None:
         self._env = env
         self._speed = speed
         self._slowdown = slowdown
@@ -55,7 +53,7 @@ class Processor:
         self.running: Computation | None = None
         self.spent_s = self.spent_j = 0.0
         self._owed_s = self._owed_j = 0.0
-        self._waiting: list[Callable[[], None]] = []
+        self._waiting: list[Callable[[], object]] = []
         """What goes on once the arithmetic that is running has ended."""
 
     @property
@@ -71,7 +69,7 @@ class Processor:
     def forgive(self) -> None:
         self._owed_s = self._owed_j = 0.0
 
-    def after_catching_up(self, action: Callable[[], None]) -> None:
+    def after_catching_up(self, action: Callable[[], object]) -> None:
         if not self.is_behind:
             action()
             return

@@ -27,7 +27,8 @@ class Evaluator(Observer):
         self._observer = observer
         self._version = -1
         self._next_tick = 0
-        self._counted: list[int] = []
+        self.next_tick_s = 0.0 if self._grid.every_s else math.inf
+        self._counted = (-1, -1) if self._grid.versions or self._grid.uploads else (0, 0)
         self._latest: deque[Lazy[Metrics]] = deque(maxlen=SUSTAINED_EVALUATIONS)
         self._losses: list[tuple[Lazy[float], int]] = []
         """Of the updates since the last evaluation, each with the number of samples that it is a mean of."""
@@ -36,8 +37,7 @@ class Evaluator(Observer):
     @property
     def next_time_s(self) -> float:
         """When the clock must next pause for an evaluation."""
-        every_s = self._grid.every_s
-        return self._next_tick * every_s if every_s and self._server.version != self._version else math.inf
+        return self.next_tick_s if self._server.version != self._version else math.inf
 
     def update_accepted(self, train_loss: Lazy[float] | None, samples: int) -> None:
         if train_loss is not None and not (graph := self._server.lazy_graph).is_plan:
@@ -48,14 +48,15 @@ class Evaluator(Observer):
 
     def evaluate_if_due(self) -> bool:
         grid, server = self._grid, self._server
-        counts = [(server.version, grid.versions), (server.uploads, grid.uploads)]
-        counted = [count // spacing for count, spacing in counts if spacing]
+        versions, uploads = grid.versions, grid.uploads
+        counted = server.version // versions if versions else 0, server.uploads // uploads if uploads else 0
         is_due, self._counted = counted != self._counted, counted
         if every_s := grid.every_s:  # Ticks that passed while the version stood still are skipped.
             width_s = instant_width_s(server.now_s)
             self._next_tick = max(self._next_tick, math.ceil((server.now_s - width_s) / every_s))
             if self._next_tick * every_s <= server.now_s + width_s:
                 self._next_tick, is_due = self._next_tick + 1, True
+            self.next_tick_s = self._next_tick * every_s
         return is_due and self.evaluate()
 
     def evaluate(self) -> bool:

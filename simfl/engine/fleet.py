@@ -8,8 +8,6 @@ from functools import partial
 from itertools import accumulate
 from typing import Any
 
-from simpy import Environment
-
 from simfl.data.client_data import DataSource
 from simfl.data.dataset import Dataset
 from simfl.devices.profiles import Profile
@@ -17,6 +15,7 @@ from simfl.devices.traces.fedscale import Capacity
 from simfl.devices.traces.formats import TraceLibrary
 from simfl.devices.traces.rates import Constant, Looped, MarkovRate, OnOff, Rate, Scaled, Signal, Streams, Trace
 from simfl.engine.board import Board, GroupMeter, RadioMeter
+from simfl.engine.clock import Clock
 from simfl.engine.network import Direction, Routes, Window
 from simfl.engine.roster import Roster
 from simfl.randomness import stream
@@ -175,7 +174,7 @@ class Client:
 class Fleet:
     """Clients are made on first use, so that a large population costs little."""
 
-    def __init__(self, env: Environment, scenario: Scenario, experiment: Experiment) -> None:
+    def __init__(self, env: Clock, scenario: Scenario, experiment: Experiment) -> None:
         profiles, models = experiment.profiles, experiment.models
         self._groups = groups = scenario.fleet
         self._group_names = scenario.group_names

@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Callable, Collection, Generator, Sequence
-from contextlib import closing
 from functools import partial
 from typing import Any
 
 import numpy as np
 from simpy import Event
+from simpy.events import URGENT
 
 from simfl.data.partition import Indices
 from simfl.engine.boundary import Assignment, Port, Surroundings, cargo, encoded
@@ -51,6 +51,9 @@ class ClientJob(Job):
         self._known_version = assignment.version
         self._replies: list[Event] = []
         self._cargo = cargo({})
+        self._course: Course | None = None
+        self._spare_waits = 0
+        self._at_interrupt: tuple[Weights, Weights, dict[str, Any]] | None = None
         self._is_leaving = False
 
         self.client = _ClientNumber(device.number)
@@ -77,8 +80,7 @@ class ClientJob(Job):
         self.start_model = run.local.whole(device.number, self._download.weights)
         self.trainer.model = self._origin = self.start_model
         """The origin follows the merges, so that the model less it is the client's own change."""
-        self._life = self._live()
-        env.process(self._life)
+        env.call_in(0.0, self._begin_download, URGENT)
 
     # What parts may use. `Job` describes each.
 
@@ -134,11 +136,11 @@ class ClientJob(Job):
             if reply := self._port.newer_model(self._device.number, self._known_version):
                 model, size_bytes = self._as_downloaded(reply.model, without=self._assignment.frozen)
                 reply, self._known_version = Reply(reply.version, as_reply(model)), reply.version
-            self._traffic.send(size_bytes, is_upload=False).callbacks.append(lambda _: _settle(replied, reply))
+            self._traffic.send(size_bytes, is_upload=False, then=partial(_settle, replied, reply))
 
         def send() -> None:
             if not (self.is_interrupted or self._is_leaving):
-                self._traffic.send(0, is_upload=True).callbacks.append(lambda _: self._port.ask(answer))
+                self._traffic.send(0, is_upload=True, then=partial(self._port.ask, answer))
 
         self._replies.append(replied)
         self.trainer.processor.after_catching_up(send)
@@ -177,7 +179,8 @@ class ClientJob(Job):
 
     def end(self, outcome: Outcome, failure: str | None = None) -> None:
         """Stop whatever is under way, and account for the part of it that was done."""
-        self._life.close()
+        if self._course:
+            self._course.close()
         self.trainer.halt()
         self._traffic.cancel()
         record, board, processor = self.record, self._device.board, self.trainer.processor
@@ -189,59 +192,87 @@ class ClientJob(Job):
         record.energy_j = board.energy_j(processor.spent_j, record.end_s - record.start_s - record.compute_s)
         self._device.meter.add_job(record)
 
-    # The job's life.
+    # The job's life, in order. It may end while it waits for any of these stages.
 
-    def _live(self) -> Course:
-        yield self._traffic.send(self._download.size_bytes + self._notes_bytes(), is_upload=False)
+    def _begin_download(self) -> None:
+        if not self.outcome:
+            size_bytes = self._download.size_bytes + self._notes_bytes()
+            self._traffic.send(size_bytes, is_upload=False, then=self._spend_overhead)
+
+    def _spend_overhead(self) -> None:
+        if self.outcome:
+            return
         self.record.downloaded_s = self._env.now
         self._device.holds_frozen = self._assignment.frozen
         if overhead_s := self._device.board.overhead_s:
-            yield self._env.timeout(overhead_s)
-        self.trainer.review()
-        yield from self._follow_routine()
-        yield from self._leave()
+            self._env.call_in(overhead_s, self._begin_routine)
+        else:
+            self._begin_routine()
 
-    def _follow_routine(self) -> Course:
+    def _begin_routine(self) -> None:
+        if self.outcome:
+            return
+        self.trainer.review()
         routine = self._run.algorithm.routine
         if not isinstance(course := routine.run(self.view), Generator):
             raise InputError(f"{type(routine).__name__}.run must yield what it asks for, like 'yield job.train()'.")
-        with closing(course):
-            yield from self._each_wait(course)
-        if self.trainer.is_busy:
-            raise InputError(f"{type(routine).__name__}.run ends while its job computes. Write 'yield job.train()'.")
+        self._course, self._spare_waits = course, self.total_steps + _SPARE_WAITS
+        self._follow_routine(None)
 
-    def _each_wait(self, course: Course) -> Course:
+    def _follow_routine(self, awaited: Event | None) -> None:
         """An interrupted routine runs on to its end. If it has none, its job is put back to the interrupt."""
-        value, spare_waits, at_interrupt = None, self.total_steps + _SPARE_WAITS, None
-        while spare_waits:
+        if self.outcome:
+            return
+        assert self._course
+        while self._spare_waits:
             if self.is_interrupted:
-                at_interrupt = at_interrupt or (self.model, self._origin, dict(self.state))
-                spare_waits -= 1
+                self._at_interrupt = self._at_interrupt or (self.model, self._origin, dict(self.state))
+                self._spare_waits -= 1
             try:
                 with self.trainer.metered():
-                    event = course.send(value)
+                    awaited = self._course.send(awaited and awaited.value)
             except StopIteration:
+                break
+            if not isinstance(awaited, Event):
+                name = type(self._run.algorithm.routine).__name__
+                raise RunError(f"{name}.run yields {awaited!r}, for which no job can wait. Write 'yield job.train()'.")
+            if awaited.callbacks is not None:  # Or it has happened already.
+                awaited.callbacks.append(self._follow_routine)
                 return
-            value = yield event
-        assert at_interrupt
-        self.trainer.processor.forgive()
-        self.trainer.model, self._origin, self.state = at_interrupt
+        else:
+            assert self._at_interrupt
+            self.trainer.processor.forgive()
+            self.trainer.model, self._origin, self.state = self._at_interrupt
+            self._course.close()
+        self._course = None
+        self._leave()
 
-    def _leave(self) -> Course:
+    def _leave(self) -> None:
         """Every upload takes this path."""
+        if self.trainer.is_busy:
+            name = type(self._run.algorithm.routine).__name__
+            raise InputError(f"{name}.run ends while its job computes. Write 'yield job.train()'.")
         self._is_leaving = True
         self._traffic.cancel()
         with self.trainer.metered():
             for objective in self.trainer.objectives:
                 objective.on_trained(self.view)
         update, size_bytes = self._pack()
-        if self.trainer.processor.is_behind:
-            caught_up = self._env.event()
-            self.trainer.processor.after_catching_up(partial(_settle, caught_up, None))
-            yield caught_up
-        self.record.trained_s = self._env.now
-        self._device.state = self.state
-        yield self._traffic.send(size_bytes, is_upload=True)
+        if (processor := self.trainer.processor).is_behind:
+            upload = partial(self._begin_upload, update, size_bytes)
+            processor.after_catching_up(partial(self._env.call_in, 0.0, upload))
+        else:
+            self._begin_upload(update, size_bytes)
+
+    def _begin_upload(self, update: Update, size_bytes: int) -> None:
+        if not self.outcome:
+            self.record.trained_s = self._env.now
+            self._device.state = self.state
+            self._traffic.send(size_bytes, is_upload=True, then=partial(self._arrive, update))
+
+    def _arrive(self, update: Update) -> None:
+        if self.outcome:
+            return
         if self._env.now - self.record.start_s <= INSTANT_S:
             raise RunError(f"a job of client {self.client} took no time, so the clock cannot advance.")
         self._port.deliver(update)

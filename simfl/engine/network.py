@@ -2,14 +2,12 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
-
-from simpy import Environment, Event
 
 from simfl.devices.traces.rates import Rate
 from simfl.engine.board import RadioMeter
-from simfl.engine.clock import Timer
+from simfl.engine.clock import Clock, call_off
 from simfl.engine.events import JobRecord
 from simfl.engine.sharing import Flow, JointLinks, Route, SharedLink
 from simfl.scenario.schema import Scenario
@@ -38,7 +36,7 @@ class Window:
         acknowledged_s = from_s + self._round_trip_s
         self._size_bytes = self._size_bytes + size_bytes if to_s < acknowledged_s else math.inf
         self._used_s = to_s
-        return max(to_s, acknowledged_s)
+        return acknowledged_s if to_s < acknowledged_s else to_s
 
 
 class Routes:
@@ -47,7 +45,7 @@ class Routes:
     Links are divided together only if a transfer can cross two of them, since that costs more.
     """
 
-    def __init__(self, env: Environment, scenario: Scenario, boost_of: Callable[[str], float]) -> None:
+    def __init__(self, env: Clock, scenario: Scenario, boost_of: Callable[[str], float]) -> None:
         declared = scenario.networks or {}
         networks = {
             name: (declared[name].bytes_per_s or math.inf) * boost_of(f"networks.{name}")
@@ -90,7 +88,7 @@ class Transfer:
     end is known at once, however often its own rate changes.
     """
 
-    def __init__(self, env: Environment, size_bytes: int, way: Direction, done: Callable[[], None]) -> None:
+    def __init__(self, env: Clock, size_bytes: int, way: Direction, done: Callable[[], object]) -> None:
         self._env = env
         self._size_bytes = size_bytes
         self._rate, self._route, self._window = way.rate, way.route, way.window
@@ -103,11 +101,11 @@ class Transfer:
         else:
             # A bare message takes no bandwidth, but cannot cross a link that is down.
             is_up = way.rate.at(from_s)[0] > 0
-            self._timer = Timer(env, from_s if is_up else way.rate.end_s(from_s, 1e-6), done)
+            self._timer = env.call_at(from_s if is_up else way.rate.end_s(from_s, 1e-6), done)
 
     def cancel(self) -> int:
         """Stop, and return the bytes moved so far."""
-        self._timer.cancel()
+        call_off(self._timer)
         moved_bytes = 0.0
         if self._route and self._flow:
             moved_bytes = self._piece_bytes - self._route.links.bytes_left(self._flow)
@@ -117,15 +115,18 @@ class Transfer:
         return math.floor(self._sent_bytes + min(self._piece_bytes, moved_bytes + 1e-3))
 
     def _send_piece(self) -> None:
-        from_s, window = self._piece_from_s, self._window
-        self._piece_bytes = min(self._size_bytes - self._sent_bytes, window.size_bytes(from_s) if window else math.inf)
+        from_s, size_bytes = self._piece_from_s, self._size_bytes - self._sent_bytes
+        if self._window and (window_bytes := self._window.size_bytes(from_s)) < size_bytes:
+            size_bytes = window_bytes
+        self._piece_bytes = size_bytes
         if self._route:
-            self._timer = Timer(self._env, from_s, partial(self._join, self._route))
+            self._timer = self._env.call_at(from_s, self._join)
         else:
-            self._timer = Timer(self._env, self._rate.end_s(from_s, self._piece_bytes), self._end_piece)
+            self._timer = self._env.call_at(self._rate.end_s(from_s, size_bytes), self._end_piece)
 
-    def _join(self, route: Route) -> None:
-        self._flow = route.add(self._piece_bytes, self._rate.smoothed(), self._end_piece)
+    def _join(self) -> None:
+        assert self._route
+        self._flow = self._route.add(self._piece_bytes, self._rate.smoothed(), self._end_piece)
 
     def _end_piece(self) -> None:
         self._flow = None
@@ -138,34 +139,34 @@ class Transfer:
             self._done()
 
 
-@dataclass(eq=False)
 class Traffic:
     """One job's transfers, and the bytes that they really move."""
 
-    _env: Environment
-    _up: Direction
-    _down: Direction
-    _radio: RadioMeter | None
-    _record: JobRecord
-    _transfers: dict[Event, tuple[Transfer, bool]] = field(default_factory=dict)
+    def __init__(self, env: Clock, up: Direction, down: Direction, radio: RadioMeter | None, record: JobRecord) -> None:
+        self._env = env
+        self._up, self._down = up, down
+        self._radio = radio
+        self._record = record
+        self._transfers: dict[Callable[[], None], tuple[Transfer, bool]] = {}
+        """Those under way, by what is to follow each."""
 
-    def send(self, size_bytes: int, is_upload: bool) -> Event:
-        done, way = self._env.event(), self._up if is_upload else self._down
-
-        def finish() -> None:
-            del self._transfers[done]
-            self._count(size_bytes, is_upload)
-            done.succeed()
-
-        self._transfers[done] = Transfer(self._env, size_bytes, way, finish), is_upload
+    def send(self, size_bytes: int, is_upload: bool, then: Callable[[], None]) -> None:
+        finish = partial(self._finish, size_bytes, is_upload, then)
+        way = self._up if is_upload else self._down
+        self._transfers[then] = Transfer(self._env, size_bytes, way, finish), is_upload
         if self._radio:
             self._radio.begin_transfer(self._env.now)
-        return done
 
     def cancel(self) -> None:
-        for transfer, is_upload in self._transfers.values():
-            self._count(transfer.cancel(), is_upload)
-        self._transfers.clear()
+        if self._transfers:
+            for transfer, is_upload in self._transfers.values():
+                self._count(transfer.cancel(), is_upload)
+            self._transfers.clear()
+
+    def _finish(self, size_bytes: int, is_upload: bool, then: Callable[[], None]) -> None:
+        del self._transfers[then]
+        self._count(size_bytes, is_upload)
+        self._env.call_in(0.0, then)
 
     def _count(self, size_bytes: int, is_upload: bool) -> None:
         if is_upload:

@@ -43,7 +43,15 @@ class Roster:
     @property
     def next_change_s(self) -> float:
         """When a client next leaves, or comes online while a slot may be waiting for it."""
-        return min(self._departures[0][0] if self._departures else math.inf, self._next_return_s())
+        return_s = self._next_return_s() if self._returns else math.inf
+        return min(self._departures[0][0], return_s) if self._departures else return_s
+
+    @property
+    def quiet_until_s(self) -> float:
+        """Before this time, `settle` would do no more than `pass_time`."""
+        if self.awaits_returns and self._returns:
+            return min(self.next_change_s, self._returns[0][0])
+        return self.next_change_s
 
     @property
     def is_deserted(self) -> bool:
@@ -97,6 +105,10 @@ class Roster:
         if client not in self.retired:
             self._is_candidate[client] = True
             self._candidate_count += 1
+
+    def pass_time(self, now_s: float) -> None:
+        """An instant has ended in which nothing was due."""
+        self._settled_s = now_s + instant_width_s(now_s)
 
     def settle(self, now_s: float) -> tuple[list[int], bool]:
         """Let this instant's changes take effect: who has left, and whether an awaited client is back."""

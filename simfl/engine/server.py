@@ -7,10 +7,9 @@ from itertools import islice, takewhile
 from numbers import Integral, Real
 
 import numpy as np
-from simpy import Environment
 
 from simfl.engine.boundary import Assignment, Downloads, LocalParameters, Surroundings, check_steps
-from simfl.engine.clock import Alarms
+from simfl.engine.clock import Alarms, Clock
 from simfl.engine.events import Observer
 from simfl.engine.fleet import Experiment, Fleet
 from simfl.engine.job import ClientJob
@@ -31,7 +30,7 @@ class Coordinator(Server):
 
     def __init__(
         self,
-        env: Environment,
+        env: Clock,
         scenario: Scenario,
         algorithm: Algorithm,
         experiment: Experiment,
@@ -142,6 +141,7 @@ class Coordinator(Server):
             self._end(self.slots.jobs[job.client], "failed" if as_failure else "cancelled", str(cause) or "cancelled")
 
     def hold(self, client: int) -> None:
+        self._env.needs_server = True
         self.slots.hold(self._checked(client))
 
     def release(self, client: int) -> None:
@@ -150,15 +150,18 @@ class Coordinator(Server):
     def call_at(self, time_s: float, function: Callable[[Server], None]) -> Callable[[], None]:
         if not (isinstance(time_s, Real) and time_s >= 0 and callable(function)):
             raise InputError("server.call_at takes a time in seconds, and a function of the server.")
+        self._env.needs_server = True
         return self.alarms.add(max(float(time_s), self.now_s), partial(function, self.view))
 
     def is_free(self, client: int) -> bool:
+        self._env.needs_server = True  # A routine may have kept the server, and this may change the roster.
         return self.slots.roster.is_free(self._checked(client), self._env.now)
 
     def free_clients(self) -> list[int]:
         return list(filter(self.is_free, range(self.client_count)))
 
     def draw_clients(self, count: int, without: Collection[int] = ()) -> list[int]:
+        self._env.needs_server = True
         return self.slots.roster.draw(count, without, self._env.now)
 
     def group_of(self, client: int) -> str:
@@ -198,12 +201,14 @@ class Coordinator(Server):
 
     def ask(self, answer: Callable[[], None]) -> None:
         self.requests.append(answer)
+        self._env.needs_server = True
 
     def newer_model(self, client: int, version: int) -> Reply | None:
         return Reply(self.version, self._downloads.latest(client)) if self.version > version else None
 
     def deliver(self, update: Update) -> None:
         self.arrivals.append((self.slots.jobs[update.client], update))
+        self._env.needs_server = True
 
     # What the timeline uses.
 

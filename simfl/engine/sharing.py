@@ -6,10 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from simpy import Environment
 
 from simfl.devices.traces.rates import Rate
-from simfl.engine.clock import Timer, instant_width_s
+from simfl.engine.clock import Clock, Timer, call_off, instant_width_s
 
 Rates = NDArray[np.float64]
 Places = NDArray[np.intp]
@@ -76,7 +75,7 @@ class Flow:
 class SharedLink:
     """Holds its flows as the columns of one array, and sets one timer for the next change among them."""
 
-    def __init__(self, env: Environment, bytes_per_s: float) -> None:
+    def __init__(self, env: Clock, bytes_per_s: float) -> None:
         self._env = env
         self._bytes_per_s = bytes_per_s
         self._flows: list[Flow] = []
@@ -132,8 +131,8 @@ class SharedLink:
         if not self._is_due:
             self._is_due = True
             if self._timer:
-                self._timer.cancel()
-            self._timer = Timer(self._env, self._env.now, self._advance)
+                call_off(self._timer)
+            self._timer = self._env.call_in(0.0, self._advance)
 
     def _advance(self) -> None:
         now_s, width_s = self._env.now, instant_width_s(self._env.now)
@@ -144,7 +143,7 @@ class SharedLink:
             self._drop(flow)
         self._divided_s, self._is_due = now_s, False
         next_s = self._divide(now_s, now_s + width_s) if self._flows else math.inf
-        self._timer = Timer(self._env, next_s, self._advance) if next_s < math.inf else None
+        self._timer = self._env.call_at(next_s, self._advance) if next_s < math.inf else None
         for flow in finished:
             flow.done()
 
@@ -167,7 +166,7 @@ class SharedLink:
 class JointLinks(SharedLink):
     """Networks, and the server's link in each direction. A flow crosses one of each, and one may have no limit."""
 
-    def __init__(self, env: Environment, network_rates: Sequence[float], server_rates: Sequence[float]) -> None:
+    def __init__(self, env: Clock, network_rates: Sequence[float], server_rates: Sequence[float]) -> None:
         super().__init__(env, math.inf)
         self._network_rates, self._server_rates = np.array(network_rates, float), np.array(server_rates, float)
 

@@ -4,8 +4,7 @@ from collections import OrderedDict, deque
 from dataclasses import dataclass
 from itertools import takewhile
 
-from simpy import Environment
-
+from simfl.engine.clock import Clock
 from simfl.engine.events import JobRecord
 from simfl.engine.job import ClientJob
 from simfl.engine.roster import Roster
@@ -47,7 +46,7 @@ class StalenessBound:
 
 
 class Slots:
-    def __init__(self, env: Environment, roster: Roster, rows: Rows) -> None:
+    def __init__(self, env: Clock, roster: Roster, rows: Rows) -> None:
         self._env = env
         self.roster = roster
         self.rows = rows

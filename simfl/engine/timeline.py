@@ -1,16 +1,13 @@
 """The main loop: it advances the clock an instant at a time, and orders what happens within one."""
 
 import math
-from collections.abc import Iterator
 from copy import deepcopy
 from dataclasses import replace
 from functools import partial
-from itertools import chain, count
-
-from simpy import Environment
+from itertools import count
 
 from simfl.data.client_data import Task, TaskStreams
-from simfl.engine.clock import INSTANT_S, run_instant
+from simfl.engine.clock import INSTANT_S, Clock, do_nothing
 from simfl.engine.evaluator import Evaluator
 from simfl.engine.events import Ending, Observer, TaskScore
 from simfl.engine.fleet import Experiment
@@ -26,14 +23,14 @@ UPDATES_TO_STALL = 1000
 """So many updates without a version end a run, unless the fleet or the rule's settings could explain them."""
 CALLS_TO_STALL = 100_000
 """So many timed calls and returns of clients in a row, in one instant or with no job in flight, end a run."""
-_INSTANTS_PER_SIGN_OF_LIFE = 1000
+_PLAYS_PER_SIGN_OF_LIFE = 100
 
 
 class Timeline:
     def __init__(
         self, scenario: Scenario, algorithm: Algorithm, experiment: Experiment, graph: Graph, observer: Observer
     ) -> None:
-        self._env = env = Environment(initial_time=0.0)
+        self._env = env = Clock()
         self._scenario = scenario
         self._stop_s = scenario.stop.time_s or math.inf
         self.server = server = Coordinator(env, scenario, deepcopy(algorithm), experiment, graph, observer)
@@ -49,13 +46,11 @@ class Timeline:
     def run(self) -> Ending:
         env, server = self._env, self.server
         server.begin()
-        instant_s, instants = 0.0, count(1)
-        while (ending := self._play(instant_s)) is None:
-            if next(instants) % _INSTANTS_PER_SIGN_OF_LIFE == 0:
-                self._observer.time_passed(instant_s)
-            instant_s = min(self._next_event_s(), self.evaluator.next_time_s, self._stop_s)
-            if instant_s < env.peek():
-                env.timeout(instant_s - env.now)
+        ending, plays = self._play(0.0, quiet_until_s=0.0), count(1)
+        while ending is None:
+            if next(plays) % _PLAYS_PER_SIGN_OF_LIFE == 0:
+                self._observer.time_passed(env.now)
+            ending = self._play_on()
         if self._curriculum:
             self._curriculum.score()
         self.evaluator.evaluate()
@@ -63,66 +58,85 @@ class Timeline:
         radio_j, fleet_j = server.fleet.energy_j(ending.end_s)
         return replace(ending, radio_energy_j=radio_j, fleet_energy_j=fleet_j)
 
-    def _play(self, instant_s: float) -> Ending | None:
-        """One instant: arrivals; availability changes; alarms; requests; evaluation; stop."""
+    def _play_on(self) -> Ending | None:
+        """Most instants concern only a client or a link, and the clock goes through those by itself."""
+        env, alarm_s = self._env, self.server.alarms.next_s
+        instant_s = env.peek()
+        due_s = min(self._roster.quiet_until_s, alarm_s, self.evaluator.next_tick_s, self._stop_s)
+        if due_s < instant_s:
+            instant_s = min(instant_s, self._roster.next_change_s, alarm_s, self.evaluator.next_time_s, self._stop_s)
+            if instant_s < env.peek():
+                env.call_at(instant_s, do_nothing)
+        return self._play(instant_s, quiet_until_s=due_s)
+
+    def _play(self, instant_s: float, quiet_until_s: float) -> Ending | None:
+        """The next instant that concerns the server: arrivals; availability; alarms; requests; evaluation; stop."""
         env, server = self._env, self.server
-        run_instant(env, instant_s)
+        env.needs_server = False
+        instant_s, passed_s = env.run_instants(instant_s, before_s=quiet_until_s)
+        if passed_s is not None:
+            self._roster.pass_time(passed_s)
         if server.in_flight:
             self._idle_calls = 0
         while True:
-            for _ in chain(self._receive_arrivals(), self._change_availability(), self._ring_alarms()):
-                if ending := self._counted_out():
-                    return ending
+            if ending := self._receive_arrivals() or self._change_availability() or self._ring_alarms():
+                return ending
             requests, server.requests = server.requests, []
             for answer in requests:
                 answer()
-            run_instant(env, instant_s)
+            env.run_instants(instant_s)
             if not (server.arrivals or server.requests):
                 break
         if self.evaluator.evaluate_if_due() and self._scenario.stop.at_target and self.evaluator.has_sustained_target():
             return self._ending("target")
         if instant_s + INSTANT_S >= self._stop_s:
             return self._ending("time")
-        if self._next_event_s() == math.inf:
+        if env.peek() == math.inf and self._roster.next_change_s == server.alarms.next_s == math.inf:
             if self._roster.is_deserted and not server.in_flight:
                 return self._ending("no client will ever be online", stalled=True)
             return self._ending("no job can finish, and none can start", stalled=True)
         return None
 
-    def _next_event_s(self) -> float:
-        return min(self._env.peek(), self._roster.next_change_s, self.server.alarms.next_s)
+    # Each of these three stops wherever the run has met a limit.
 
-    # Each of these three yields wherever the run may have met a limit.
-
-    def _receive_arrivals(self) -> Iterator[None]:
+    def _receive_arrivals(self) -> Ending | None:
         server = self.server
         arrivals, server.arrivals = server.arrivals, []
-        for job, update in sorted(arrivals, key=lambda arrival: (arrival[0].precedence, arrival[1].client)):
+        if len(arrivals) > 1:
+            arrivals.sort(key=lambda arrival: (arrival[0].precedence, arrival[1].client))
+        for job, update in arrivals:
             if not job.outcome:  # Or a part has cancelled it, on an earlier arrival of this instant.
                 server.receive(job, update)
-                yield
+                if ending := self._counted_out():
+                    return ending
                 server.refill()
+        return None
 
-    def _change_availability(self) -> Iterator[None]:
+    def _change_availability(self) -> Ending | None:
         server = self.server
         departed, is_anyone_back = self._roster.settle(self._env.now)
-        lost = [client for client in departed if client in server.in_flight]
+        lost = departed and [client for client in departed if client in server.in_flight]
         for client in lost:
             if job := server.slots.jobs.get(client):  # Or the version that an earlier failure released has ended it.
                 server.fail(job, "went offline")
-                yield
+                if ending := self._counted_out():
+                    return ending
         if lost or is_anyone_back:
             self._idle_calls += 1
-            yield
+            if ending := self._counted_out():
+                return ending
             server.refill()
+        return None
 
-    def _ring_alarms(self) -> Iterator[None]:
+    def _ring_alarms(self) -> Ending | None:
         while call := self.server.alarms.take(self._env.now):
             self._idle_calls += 1
             call()
             self.server.publish_if_ready()
-            yield
+            if ending := self._counted_out():
+                return ending
             self.server.refill()
+        return None
 
     def _counted_out(self) -> Ending | None:
         server, stop = self.server, self._scenario.stop

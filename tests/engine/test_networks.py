@@ -11,10 +11,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from pytest import approx
-from simpy import Environment
 
 from simfl.devices.traces.rates import Looped, Trace
-from simfl.engine.clock import Timer
+from simfl.engine.clock import Clock
 from simfl.engine.network import Direction, Routes, Transfer
 from simfl.engine.sharing import joint_levels
 from tests.support import clients, tiny
@@ -82,7 +81,7 @@ def reference(cases, networks, server):
 
 @given(st.lists(CASE, min_size=2, max_size=9), st.tuples(RATES, RATES, RATES), st.tuples(*[RATES | st.none()] * 2))
 def test_transfers_end_when_the_reference_says(cases, network_rates, server):
-    env, ends_s, moved = Environment(0.0), {}, {}
+    env, ends_s, moved = Clock(), {}, {}
     networks = dict(zip(NETWORKS, network_rates, strict=True))
     scenario = SimpleNamespace(
         networks={name: SimpleNamespace(bytes_per_s=rate) for name, rate in networks.items()},
@@ -103,7 +102,7 @@ def test_transfers_end_when_the_reference_says(cases, network_rates, server):
             env, case.size_bytes, Direction(rate=rate, latency_s=float(case.start_tick * TICK_S), route=route), done
         )
         if case.lasts_ticks < math.inf:
-            Timer(env, float((case.start_tick + case.lasts_ticks) * TICK_S) + 1e-10, partial(cancel, index, transfer))
+            env.call_at(float((case.start_tick + case.lasts_ticks) * TICK_S) + 1e-10, partial(cancel, index, transfer))
     env.run()
     expected_ends_s, expected_moved = reference(cases, networks, server)
     assert ends_s == approx(expected_ends_s, abs=1e-6)

@@ -10,10 +10,9 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 from pytest import approx
-from simpy import Environment
 
 from simfl.devices.traces.rates import Constant, Looped, Trace
-from simfl.engine.clock import Timer
+from simfl.engine.clock import Clock
 from simfl.engine.network import Direction, Transfer
 from simfl.engine.sharing import Route, SharedLink, fair_level
 
@@ -78,7 +77,7 @@ def rate_of(case):
 
 
 def play(cases, capacity):
-    env, ends_s, moved = Environment(0.0), {}, {}
+    env, ends_s, moved = Clock(), {}, {}
     link = capacity and Route(SharedLink(env, capacity))
 
     def cancel(index, transfer):
@@ -95,7 +94,7 @@ def play(cases, capacity):
         )
         if case.cancel_after_ticks:
             # As in the timeline, what ends in an instant comes before what is cancelled in it.
-            Timer(env, float(case.cancel_tick * TICK_S) + 1e-10, partial(cancel, index, transfer))
+            env.call_at(float(case.cancel_tick * TICK_S) + 1e-10, partial(cancel, index, transfer))
     env.run()
     return ends_s, moved
 
@@ -110,7 +109,7 @@ def test_transfers_end_when_the_reference_says(cases, capacity):
 
 @given(CASES, CAPACITIES)
 def test_bytes_are_conserved_within_every_cap(cases, capacity):
-    env, flows, samples = Environment(0.0), {}, []
+    env, flows, samples = Clock(), {}, []
     link = SharedLink(env, capacity)
     for index, case in enumerate(cases):
         flows[index] = link.add(case.size_bytes, rate_of(case), partial(flows.pop, index))
@@ -133,7 +132,7 @@ def test_shares_are_max_min_fair(caps, capacity):
 
 
 def events_until_done(rate, capacity):
-    env, events = Environment(0.0), 0
+    env, events = Clock(), 0
     Transfer(
         env,
         10**6,

@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from pytest import approx
-from simpy import Environment
 
 from simfl.devices.traces.rates import Constant, Looped, Trace
+from simfl.engine.clock import Clock
 from simfl.engine.network import Direction, Transfer, Window
 from simfl.engine.sharing import Route, SharedLink
 from tests.support import clients, tiny
@@ -24,7 +24,7 @@ def start(env, size_bytes, window, is_shared=False, rate=RATE):
 
 
 def seconds(size_bytes, window, *way, env=None):
-    env = env or Environment(0.0)
+    env = env or Clock()
     started_s = env.now
     env.run(start(env, size_bytes, window, *way)[1])
     return env.now - started_s
@@ -42,7 +42,7 @@ def test_the_window_doubles_each_round_trip_until_the_link_is_full(windows, expe
 
 @pytest.mark.parametrize(("pause_s", "expected_s"), [(0.2, 0.12), (0.3, 0.29)])
 def test_it_starts_again_only_after_a_pause(pause_s, expected_s):
-    env, window = Environment(0.0), Window(0.1)
+    env, window = Clock(), Window(0.1)
     seconds(7 * FIRST, window, env=env)
     env.run(env.now + pause_s)
     assert seconds(7 * FIRST, window, env=env) == approx(expected_s)
@@ -51,7 +51,7 @@ def test_it_starts_again_only_after_a_pause(pause_s, expected_s):
 @EITHER_WAY
 @pytest.mark.parametrize(("at_s", "windows"), [(0.04, 0), (0.055, 0.5), (0.1, 1), (0.16, 2), (0.2, 3), (0.95, 65)])
 def test_a_cancelled_transfer_counts_what_it_moved(at_s, windows, is_shared):
-    env = Environment(0.0)
+    env = Clock()
     transfer, done = start(env, 100 * FIRST, Window(0.1), is_shared)
     env.run(at_s)
     assert transfer.cancel() == windows * FIRST
