@@ -2,7 +2,7 @@
 
 import math
 from bisect import bisect_right
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import accumulate
@@ -59,7 +59,7 @@ class Experiment:
         return [*self.dataset.warnings, *self.data.warnings, *self.models.specimen().warnings]
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Conditions:
     """One client's timelines, from its group's settings and its own random streams."""
 
@@ -76,17 +76,10 @@ class Conditions:
         capacity = self._capacity()
         return (factor * capacity.computation if capacity else factor) / self.boost_of("compute")
 
-    def direction(self, routes: Routes, is_upload: bool) -> Direction:
-        link, latency_s = self.group.link, self.latency_s() / self.boost_of("latency")
-        name, settings = ("up", link.up) if is_upload else ("down", link.down)
-        rate, factor = self.bandwidth(settings, name), self.boost_of(name)
-        is_switched_off = link.preset is not None and settings is None  # `up: null` leaves only the latency.
-        return Direction(
-            rate=rate if factor == 1 else Scaled(rate, factor),
-            latency_s=latency_s,
-            window=Window(2 * latency_s) if link.slow_start and latency_s and not is_switched_off else None,
-            route=routes.of(link.network, is_upload),
-        )
+    def directions(self, routes: Routes) -> tuple[Direction, Direction]:
+        """Up and down."""
+        latency_s = self.latency_s() / self.boost_of("latency")
+        return self._direction(routes, True, latency_s), self._direction(routes, False, latency_s)
 
     def bandwidth(self, settings: Bandwidth | None, direction: str) -> Rate:
         if settings is None:
@@ -123,6 +116,18 @@ class Conditions:
         if settings and settings.mean_on_s and settings.mean_off_s:
             return OnOff(settings.mean_on_s, settings.mean_off_s, self._streams("availability"))
         return _STEADY
+
+    def _direction(self, routes: Routes, is_upload: bool, latency_s: float) -> Direction:
+        link = self.group.link
+        name, settings = ("up", link.up) if is_upload else ("down", link.down)
+        rate, factor = self.bandwidth(settings, name), self.boost_of(name)
+        is_switched_off = link.preset is not None and settings is None  # `up: null` leaves only the latency.
+        return Direction(
+            rate=rate if factor == 1 else Scaled(rate, factor),
+            latency_s=latency_s,
+            window=Window(2 * latency_s) if link.slow_start and latency_s and not is_switched_off else None,
+            route=routes.of(link.network, is_upload),
+        )
 
     def _capacity(self) -> Capacity | None:
         if not self.group.device.fedscale:
@@ -180,8 +185,10 @@ class Fleet:
         self._group_names = scenario.group_names
         self._horizon_s = scenario.stop.time_s or math.inf
         self._traces = experiment.traces
-        self._routes = Routes(env, scenario, experiment.boost.of)
-        self._boost = experiment.boost
+        self._routes = Routes(env, scenario, experiment.boost.of, _common_rates(groups, experiment.boost))
+        self._boosts = [partial(experiment.boost.of, group=name) for name in self._group_names]
+        self._common_directions: dict[int, tuple[Direction, Direction]] = {}
+        """By group, where the clients' links are alike."""
         self._boards = [Board(group, profiles, models, scenario.clock == "uncertain") for group in groups]
         for board in self._boards:
             board.overhead_s /= experiment.boost.of("overhead")
@@ -192,15 +199,14 @@ class Fleet:
         self._group_ends = list(accumulate(group.count for group in groups))
         self._seed = models.setup.seed
         self._clients: dict[int, Client] = {}
-        self.roster = Roster(len(self), lambda number: self[number].availability, self._seed)
+        may_be_offline = any(group.availability for group in groups)
+        self.roster = Roster(len(self), self._availability if may_be_offline else None, self._seed)
 
     def __len__(self) -> int:
         return self._group_ends[-1]
 
     def __getitem__(self, number: int) -> Client:
-        if number not in self._clients:
-            self._clients[number] = self._make(number)
-        return self._clients[number]
+        return self._clients.get(number) or self._clients.setdefault(number, self._make(number))
 
     @property
     def device_names(self) -> list[str]:
@@ -213,11 +219,19 @@ class Fleet:
         known_j = [boards_j for meter in self._meters if (boards_j := meter.boards_j(end_s)) is not None]
         return radios_j, radios_j + math.fsum(known_j) if len(known_j) == len(self._meters) else None
 
+    def _availability(self, number: int) -> Signal:
+        return self[number].availability
+
     def _make(self, number: int) -> Client:
         index = bisect_right(self._group_ends, number)
         group = self._groups[index]
-        boost_of = partial(self._boost.of, group=self._group_names[index])
-        conditions = Conditions(group, self._traces, self._seed, number, self._horizon_s, boost_of)
+        conditions = Conditions(group, self._traces, self._seed, number, self._horizon_s, self._boosts[index])
+        if common := self._common_directions.get(index):
+            up, down = common[0].for_another_client(), common[1].for_another_client()
+        else:
+            up, down = conditions.directions(self._routes)
+            if _has_one_link(group):
+                self._common_directions[index] = up, down
         return Client(
             number=number,
             group=self._group_names[index],
@@ -225,9 +239,31 @@ class Fleet:
             slowdown=conditions.slowdown(),
             jitter=group.jitter or 0.0,
             speed=conditions.speed(),
-            up=conditions.direction(self._routes, is_upload=True),
-            down=conditions.direction(self._routes, is_upload=False),
+            up=up,
+            down=down,
             availability=conditions.availability(),
             meter=self._meters[index],
             radio=self._meters[index].add_radio(),
         )
+
+
+def _fixed_rate(group: Group, is_upload: bool) -> float | None:
+    """None if it varies over time or between the group's clients."""
+    if settings := group.link.up if is_upload else group.link.down:
+        return settings.bytes_per_s
+    return None if group.device.fedscale else math.inf
+
+
+def _has_one_link(group: Group) -> bool:
+    rates = _fixed_rate(group, is_upload=True), _fixed_rate(group, is_upload=False)
+    return all(rates) and not isinstance(group.link.latency_s, DrawnLatency)
+
+
+def _common_rates(groups: Sequence[Group], boost: Boost) -> dict[bool, float]:
+    """Those that all clients have, by whether they are of uploads."""
+    common = {}
+    for is_upload, name in [(True, "up"), (False, "down")]:
+        rate, *others = {_fixed_rate(group, is_upload) for group in groups}
+        if rate and not others and boost.resource != name:
+            common[is_upload] = rate
+    return common

@@ -1,7 +1,7 @@
 """Transfers between clients and the server."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 
@@ -9,7 +9,7 @@ from simfl.devices.traces.rates import Rate
 from simfl.engine.board import RadioMeter
 from simfl.engine.clock import Clock, call_off
 from simfl.engine.events import JobRecord
-from simfl.engine.sharing import Flow, JointLinks, Route, SharedLink
+from simfl.engine.sharing import EvenLink, Flow, JointLinks, Route, SharedLink
 from simfl.scenario.schema import Scenario
 
 FIRST_WINDOW_BYTES = 14_600
@@ -45,7 +45,10 @@ class Routes:
     Links are divided together only if a transfer can cross two of them, since that costs more.
     """
 
-    def __init__(self, env: Clock, scenario: Scenario, boost_of: Callable[[str], float]) -> None:
+    def __init__(
+        self, env: Clock, scenario: Scenario, boost_of: Callable[[str], float], common_rates: Mapping[bool, float]
+    ) -> None:
+        """`common_rates` has the rate of uploads (True) and of downloads, where all clients have one constant rate."""
         declared = scenario.networks or {}
         networks = {
             name: (declared[name].bytes_per_s or math.inf) * boost_of(f"networks.{name}")
@@ -63,15 +66,22 @@ class Routes:
                     if rate or name is not None:
                         self._routes[name, is_upload] = Route(joint, place, int(is_upload))
         else:
+            both_ways = common_rates.get(True) if common_rates.get(True) == common_rates.get(False) else None
             for name, rate in networks.items():
-                self._routes[name, False] = self._routes[name, True] = Route(SharedLink(env, rate))
-            self._routes |= {(None, is_up): Route(SharedLink(env, rate)) for is_up, rate in server.items() if rate}
+                self._routes[name, False] = self._routes[name, True] = _route(env, rate, both_ways)
+            for is_upload, rate in server.items():
+                if rate:
+                    self._routes[None, is_upload] = _route(env, rate, common_rates.get(is_upload))
 
     def of(self, network: str | None, is_upload: bool) -> Route | None:
         return self._routes.get((network, is_upload))
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+def _route(env: Clock, bytes_per_s: float, common_rate: float | None) -> Route:
+    return Route(EvenLink(env, bytes_per_s, common_rate) if common_rate else SharedLink(env, bytes_per_s))
+
+
+@dataclass(slots=True)
 class Direction:
     """One way of one client's connection."""
 
@@ -79,6 +89,9 @@ class Direction:
     latency_s: float
     window: Window | None = None
     route: Route | None = None
+
+    def for_another_client(self) -> "Direction":
+        return Direction(self.rate, self.latency_s, Window(2 * self.latency_s), self.route) if self.window else self
 
 
 class Transfer:

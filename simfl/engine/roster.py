@@ -22,13 +22,14 @@ class Roster:
     online. So the choice never depends on the order in which clients came back, and fleets of other speeds stay paired.
     """
 
-    def __init__(self, count: int, availability: Callable[[int], Signal], seed: int) -> None:
+    def __init__(self, count: int, availability: Callable[[int], Signal] | None, seed: int) -> None:
+        """With no `availability`, all clients are always online."""
         self._availability = availability
         self._seed = seed
         self._jobs = 0
         self._first_draws: dict[int, list[int]] = {}
         self._candidate_count = count
-        self._is_candidate = np.ones(count, bool)
+        self._is_candidate = bytearray(b"\1") * count
         """Idle clients that are not known to be offline."""
         self._returns: list[tuple[float, int]] = []
         self._departures: list[tuple[float, int]] = []
@@ -65,34 +66,34 @@ class Roster:
 
     def is_free(self, client: int, now_s: float) -> bool:
         as_of_s = self._admit_returns(now_s)
-        is_free = bool(self._is_candidate[client]) and self._is_online(client, as_of_s)
-        self.awaits_returns |= not is_free
-        return is_free
+        if self._is_candidate[client] and self._is_online(client, as_of_s):
+            return True
+        self.awaits_returns = True
+        return False
 
     def draw(self, count: int, without: Collection[int], now_s: float) -> list[int]:
         """Up to `count` different free clients, each drawn uniformly."""
-        as_of_s, drawn = self._admit_returns(now_s), list[int]()
+        as_of_s = self._admit_returns(now_s)
         set_aside = [client for client in set(without) if self._is_candidate[client]]
         for client in set_aside:
             self._remove(client)
-        while len(drawn) < count:
-            online = (client for client in self._drawn_candidates() if self._is_online(client, as_of_s))
-            if (found := next(online, None)) is None:
-                break
+        drawn: list[int] = []
+        while len(drawn) < count and (found := self._draw_one(as_of_s)) is not None:
             self._remove(found)
             self._jobs += 1
             drawn.append(found)
-        for client in (*set_aside, *drawn):
+        for client in set_aside + drawn:
             self.release(client)
         return drawn
 
     def occupy(self, client: int, now_s: float) -> None:
         """A free client is busy until it is released."""
         self._remove(client)
-        _, until_s = self._availability(client).at(self._admit_returns(now_s))
-        if until_s < math.inf and client not in self._departing:
-            self._departing.add(client)
-            heappush(self._departures, (until_s, client))
+        if self._availability:
+            _, until_s = self._availability(client).at(self._admit_returns(now_s))
+            if until_s < math.inf and client not in self._departing:
+                self._departing.add(client)
+                heappush(self._departures, (until_s, client))
 
     def withdraw(self, client: int) -> None:
         """An idle client, online or not, is no candidate until it is released."""
@@ -112,6 +113,8 @@ class Roster:
 
     def settle(self, now_s: float) -> tuple[list[int], bool]:
         """Let this instant's changes take effect: who has left, and whether an awaited client is back."""
+        if not self._availability:
+            return [], False
         as_of_s = now_s + instant_width_s(now_s)
         is_anyone_back = self._next_return_s() <= as_of_s
         self._settled_s = as_of_s
@@ -125,6 +128,8 @@ class Roster:
 
     def _admit_returns(self, now_s: float) -> float:
         """Returns the time as of which availability counts, since an instant's arrivals come before its changes."""
+        if not self._availability:
+            return now_s
         as_of_s = max(self._settled_s, now_s - instant_width_s(now_s))
         while self._returns and self._returns[0][0] <= as_of_s:
             self.release(heappop(self._returns)[1])
@@ -132,6 +137,8 @@ class Roster:
 
     def _is_online(self, candidate: int, as_of_s: float) -> bool:
         """One that is offline is no candidate until it returns."""
+        if not self._availability:
+            return True
         is_online, until_s = self._availability(candidate).at(as_of_s)
         if not is_online:
             self._remove(candidate)
@@ -143,23 +150,26 @@ class Roster:
         self._is_candidate[candidate] = False
         self._candidate_count -= 1
 
-    def _drawn_candidates(self) -> Iterator[int]:
+    def _draw_one(self, as_of_s: float) -> int | None:
         if self._jobs not in self._first_draws:
             shape = (_JOBS_PER_BLOCK, _FIRST_DRAWS)
             block = stream(self._seed, "selection", self._jobs).integers(len(self._is_candidate), size=shape)
             self._first_draws = dict(enumerate(block.tolist(), self._jobs))
-        yield from filter(self._is_candidate.__getitem__, self._first_draws[self._jobs])
-        if self._candidate_count > 1:
-            yield from self._further_candidates()
-        if self._candidate_count:  # The draws would come to the last one too, but only after as many as the fleet has.
-            yield int(self._is_candidate.argmax())
+        for client in self._first_draws[self._jobs]:
+            if self._is_candidate[client] and self._is_online(client, as_of_s):
+                return client
+        return next((client for client in self._further_candidates() if self._is_online(client, as_of_s)), None)
 
     def _further_candidates(self) -> Iterator[int]:
-        random, size = stream(self._seed, "further selection", self._jobs), _FIRST_DRAWS
-        while self._candidate_count > 1:
-            drawn = random.integers(len(self._is_candidate), size=size)
-            yield from filter(self._is_candidate.__getitem__, drawn[self._is_candidate[drawn]].tolist())
-            size = min(2 * size, _FIRST_DRAWS * len(self._is_candidate))
+        if self._candidate_count > 1:
+            random, size = stream(self._seed, "further selection", self._jobs), _FIRST_DRAWS
+            is_candidate = np.frombuffer(self._is_candidate, bool)
+            while self._candidate_count > 1:
+                drawn = random.integers(len(is_candidate), size=size)
+                yield from filter(self._is_candidate.__getitem__, drawn[is_candidate[drawn]].tolist())
+                size = min(2 * size, _FIRST_DRAWS * len(is_candidate))
+        if self._candidate_count:  # The draws would come to the last one too, but only after as many as the fleet has.
+            yield self._is_candidate.index(True)
 
     def _next_return_s(self) -> float:
         has_choice = self._candidate_count and not self.awaits_returns

@@ -88,7 +88,7 @@ def test_transfers_end_when_the_reference_says(cases, network_rates, server):
         networks_in_use=NETWORKS,
         server=SimpleNamespace(egress_bytes_per_s=server[0], ingress_bytes_per_s=server[1]),
     )
-    routes = Routes(env, scenario, lambda resource: 1.0)
+    routes = Routes(env, scenario, lambda resource: 1.0, common_rates={})
 
     def cancel(index, transfer):
         if index not in ends_s:
