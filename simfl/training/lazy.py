@@ -6,7 +6,6 @@ and on what that depends on. The numbers are the same in every replay, so checkp
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any, Generic, Self, TypeVar
 
@@ -15,11 +14,11 @@ import torch
 from simfl.errors import RunError
 from simfl.models.seeding import seed_globals, seeded_globals
 from simfl.randomness import torch_seed
-from simfl.training.host import temporarily
 from simfl.usercode.capture import Captured, capture
 from simfl.usercode.memento import ABSENT, Change, Memento, is_generator
 
 T = TypeVar("T")
+_CONTAINERS = frozenset([dict, list, tuple])
 _WATCHED_ITEMS = 32  # Or every call would go through all of a long log.
 
 
@@ -139,8 +138,12 @@ class Graph:
             function, arguments = Sealed(Captured(call.value[0], call.class_attributes), seed), call.value[1]
         return Lazy(self, self._add(function, arguments, on_worker=False), form)
 
-    def metered(self, meter: Meter | None) -> AbstractContextManager[None]:
-        return temporarily(self, "_meter", meter)
+    def metered(self, meter: Meter | None) -> "Metering":
+        return Metering(self, meter)
+
+    def unknown(self) -> Lazy[Any]:
+        """For a plan alone: what any computation gives, without the cost of describing one."""
+        return Lazy(self, self._nothing)
 
     def delegate(self, function: Callable[..., T], *arguments: Any) -> Lazy[T]:
         """Heavy work. `function` runs on a worker, and takes that worker's `ProcessCache` first."""
@@ -165,6 +168,22 @@ class Graph:
         return self._nothing
 
 
+class Metering:
+    """A block in which a graph has this meter. Every job enters several, and `contextmanager` costs four times more."""
+
+    __slots__ = ("_graph", "_meter")
+
+    def __init__(self, graph: Graph, meter: Meter | None) -> None:
+        self._graph = graph
+        self._meter = meter
+
+    def __enter__(self) -> None:
+        self._graph._meter, self._meter = self._meter, self._graph._meter
+
+    def __exit__(self, *_: object) -> None:
+        self._graph._meter = self._meter
+
+
 def map_leaves(tree: Any, convert: Callable[[Any], Any]) -> Any:
     """A copy of nested dicts, lists and tuples with every other value converted."""
     kind = type(tree)
@@ -176,6 +195,14 @@ def map_leaves(tree: Any, convert: Callable[[Any], Any]) -> Any:
 
 
 def leaves(tree: Any) -> list[Any]:
-    found: list[Any] = []
-    map_leaves(tree, found.append)
+    """The values that `map_leaves` would convert, in its order."""
+    kind = type(tree)
+    if kind not in _CONTAINERS:
+        return [tree]
+    found = []
+    for item in tree.values() if kind is dict else tree:
+        if type(item) in _CONTAINERS:
+            found += leaves(item)
+        else:
+            found.append(item)
     return found

@@ -43,6 +43,8 @@ class Layout:
         return {name: entry.size * entry.dtype.itemsize for name, entry in self.entries.items()}
 
     def size_bytes(self, without: frozenset[str] = frozenset()) -> int:
+        if not without:
+            return self._total_bytes
         return self._total_bytes - sum(self.sizes_bytes.get(name, 0) for name in without)
 
     @cached_property
@@ -63,6 +65,7 @@ class Contribution(Protocol):
 
 
 UNSET = float("nan")
+_CHOSEN = Statistics(origin=Origin.CHOSEN)
 
 
 def _shares(updates: Sequence[Contribution]) -> list[float]:
@@ -74,15 +77,22 @@ def _shares(updates: Sequence[Contribution]) -> list[float]:
 class Weights(Lazy[Tensors]):
     """A mapping from `state_dict` names to tensors. Every method returns new weights."""
 
-    __slots__ = ("_is_from_reply", "_statistics", "layout")
+    __slots__ = ("_is_from_reply", "_known", "layout")
 
     __array_ufunc__ = None  # So that a NumPy number on the left leaves the product to us.
 
     def __init__(self, tensors: Lazy[Tensors], layout: Layout, statistics: Statistics | None = None) -> None:
-        super().__init__(tensors._graph, tensors._node, tensors._form or layout._form)
+        self._graph, self._node, self._form = tensors._graph, tensors._node, tensors._form or layout._form
         self.layout = layout
-        self._statistics = statistics or Statistics()
+        self._known = statistics
         self._is_from_reply = False
+
+    @property
+    def _statistics(self) -> Statistics:
+        """Made on first use, since most weights are never asked."""
+        if self._known is None:
+            self._known = Statistics()
+        return self._known
 
     @property
     def size(self) -> int:
@@ -134,7 +144,7 @@ class Weights(Lazy[Tensors]):
             model = max(operands, key=lambda each: each._statistics.say)
             result = result if model is self else result.taking(self.layout.statistics, model)
             is_chosen = {each._statistics.origin for each in operands if each._statistics.say} == {Origin.CHOSEN}
-            result._statistics = replace(model._statistics, origin=Origin.CHOSEN if is_chosen else Origin.LEFT_OUT)
+            result._known = replace(model._statistics, origin=Origin.CHOSEN if is_chosen else Origin.LEFT_OUT)
         return result
 
     def dot(self, other: "Weights") -> Lazy[float]:
@@ -164,15 +174,16 @@ class Weights(Lazy[Tensors]):
     def _with_statistics_towards(self, others: Sequence["Weights"], shares: Sequence[float]) -> "Weights":
         if not (names := self.layout.statistics):
             return self
-        chosen = Statistics(origin=Origin.CHOSEN)
-        return self._derived(chosen, arithmetic.average_statistics, self, list(others), convex(shares), names)
+        return self._derived(_CHOSEN, arithmetic.average_statistics, self, list(others), convex(shares), names)
 
     def _blended(self, others: list["Weights"], shares: list[float]) -> "Weights":
-        if not all(isinstance(other, Weights) for other in others):
-            raise RunError("weights mix with other weights, such as update.model or reply.model.")
-        operands, names = [each._statistics for each in (self, *others)], self.layout.statistics
+        for other in others:
+            if not isinstance(other, Weights):
+                raise RunError("weights mix with other weights, such as update.model or reply.model.")
+        names = self.layout.statistics
         if not names or not all(isinstance(share, Real) for share in shares):  # None to follow, or a lazy share.
-            return self._derived(Statistics(origin=Origin.CHOSEN), arithmetic.blend, self, others, shares, names)
+            return self._derived(_CHOSEN, arithmetic.blend, self, others, shares, names)
+        operands = [each._statistics for each in (self, *others)]
         terms = list(zip(operands, [1 - sum(shares), *shares], strict=True))
         counted = [each for each, share in terms if abs(share) > 1e-9]
         origins = {each.origin for each in counted}
@@ -193,19 +204,23 @@ class Weights(Lazy[Tensors]):
     def _scaled(self, operator: Callable[..., torch.Tensor], number: float, power: int) -> "Weights":
         if not isinstance(number, Real):  # Other weights, a tensor or a lazy number, whose value is not known here.
             result = self.each(operator, number)
-            result._statistics = replace(result._statistics, origin=Origin.LEFT_OUT)
+            result._known = replace(result._statistics, origin=Origin.LEFT_OUT)
             return result
         known = self._statistics.scaled(float(number) ** power if number else 0)
         return self._derived(known, arithmetic.each, operator, self, self.layout.statistics, number)
 
     def _derived(self, statistics: Statistics, function: Callable[..., Tensors], *arguments: Any) -> "Weights":
         result = Weights(self._graph.compute(function, *arguments), self.layout, statistics)
-        result._is_from_reply = any(isinstance(each, Weights) and each._is_from_reply for each in leaves(arguments))
+        for each in leaves(arguments):
+            if isinstance(each, Weights) and each._is_from_reply:
+                result._is_from_reply = True
         return result
 
 
 def size_bytes_of(value: Lazy[Any]) -> int:
     """The size of the tensors in a lazy value, as far as its form is known."""
+    if isinstance(value, Weights) and value._form is value.layout._form:
+        return value.layout.size_bytes()
     entries = [each for each in leaves(value._form and value._form.tree) if isinstance(each, Entry)]
     return sum(entry.size * entry.dtype.itemsize for entry in entries)
 
@@ -225,7 +240,8 @@ def as_next_model(aggregate: Weights, last: Weights, updates: Sequence[Contribut
     """A rule's result. If the rule has not aggregated the statistics, they move by each update's weight."""
     if aggregate is last:
         return last
-    if aggregate._statistics.is_unsettled or aggregate._statistics.origin is last._statistics.origin:
+    has_any = aggregate.layout.statistics or last.layout.statistics
+    if has_any and (aggregate._statistics.is_unsettled or aggregate._statistics.origin is last._statistics.origin):
         shares = [1.0 if update.weight is UNSET else update.weight for update in updates]
         moved = last._with_statistics_towards([update.model for update in updates], shares)
         aggregate = aggregate.taking(aggregate.layout.statistics, moved)
