@@ -3,10 +3,10 @@
 import csv
 import json
 import math
-from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, dataclass, fields
+from operator import attrgetter
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -55,10 +55,14 @@ def curve_columns(metrics: Sequence[str]) -> list[str]:
 
 
 class Recorder(Observer):
-    def __init__(self, tables: Mapping[str, "csv.DictWriter[str]"], columns: Columns, client_count: int) -> None:
-        self._tables = tables
+    def __init__(self, tables: Mapping[str, TextIO], columns: Columns, client_count: int) -> None:
+        self._tables = {name: csv.writer(file, lineterminator="\n") for name, file in tables.items()}
+        self._headers = columns.by_table()
+        for name, table in self._tables.items():
+            table.writerow(self._headers[name])
         self._columns = columns
-        self._bytes = Counter(bytes_down=0, bytes_up=0)
+        self._own_cells = attrgetter(*(name for name in JOB_COLUMNS if name not in columns.of_parts))
+        self._bytes_down = self._bytes_up = 0
         self._energy_j: float | None = 0.0
         self._overhead_s = 0.0
         self._latest: dict[str, float | None] = {}
@@ -68,14 +72,18 @@ class Recorder(Observer):
     @property
     def totals(self) -> dict[str, Any]:
         """Sums over all jobs, and the last main score. The energy is None unless every job's is known."""
-        sums = {"energy_j": _tidy(self._energy_j), "overhead_s": _tidy(self._overhead_s)}
-        return {outcome: int(jobs.sum()) for outcome, jobs in self.jobs.items()} | self._bytes | sums | self._latest
+        sums: dict[str, Any] = {"bytes_down": self._bytes_down, "bytes_up": self._bytes_up}
+        sums |= {"energy_j": _tidy(self._energy_j), "overhead_s": _tidy(self._overhead_s)}
+        return {outcome: int(jobs.sum()) for outcome, jobs in self.jobs.items()} | sums | self._latest
 
     def job_ended(self, record: JobRecord) -> None:
-        values = {name: getattr(record, name) for name in JOB_COLUMNS}
-        self._write(files.UPDATES_FILE, values | {name: record.extra.get(name) for name in self._columns.of_parts})
+        cells = self._own_cells(record)
+        if self._columns.of_parts:
+            cells += tuple(map(record.extra.get, self._columns.of_parts))
+        self._tables[files.UPDATES_FILE].writerow(_tidy_row(cells))
         self.jobs[record.outcome][record.client] += 1
-        self._bytes.update(bytes_down=record.bytes_down, bytes_up=record.bytes_up)
+        self._bytes_down += record.bytes_down
+        self._bytes_up += record.bytes_up
         self._overhead_s += record.overhead_s
         is_known = self._energy_j is not None and record.energy_j is not None
         self._energy_j = (self._energy_j or 0) + (record.energy_j or 0) if is_known else None
@@ -98,7 +106,7 @@ class Recorder(Observer):
 
     def _write(self, name: str, values: Mapping[str, Any]) -> None:
         if table := self._tables.get(name):
-            table.writerow({column: _tidy(values[column]) for column in table.fieldnames})
+            table.writerow(_tidy_row(values[column] for column in self._headers[name]))
 
 
 @contextmanager
@@ -108,12 +116,11 @@ def recording(run_folder: Path, columns: Columns, client_count: int, tables: Col
     curve.csv grows row by row, for whoever follows the run. The others appear only if the block ends without an error.
     """
     with ExitStack() as stack:
-        writers = {}
-        for name in [*tables, files.UPDATES_FILE]:
-            file = stack.enter_context((growing if name == files.CURVE_FILE else _appearing_whole)(run_folder / name))
-            writers[name] = csv.DictWriter(file, columns.by_table()[name], lineterminator="\n", extrasaction="ignore")
-            writers[name].writeheader()
-        yield Recorder(writers, columns, client_count)
+        opened = {
+            name: stack.enter_context((growing if name == files.CURVE_FILE else _appearing_whole)(run_folder / name))
+            for name in [*tables, files.UPDATES_FILE]
+        }
+        yield Recorder(opened, columns, client_count)
 
 
 @contextmanager
@@ -183,3 +190,10 @@ def _finite_or_none(score: float) -> float | None:
 def _tidy(value: Any) -> Any:
     """Fourteen digits keep every nanosecond of a day, and hide the noise of floating-point sums."""
     return float(f"{value:.14g}") if isinstance(value, float) else value
+
+
+def _tidy_row(cells: Iterable[Any]) -> list[Any]:
+    """Unless it has an exponent, this text of a float is that of its tidy value, which would cost twice as much."""
+    return [
+        (_tidy(cell) if "e" in (text := f"{cell:.14}") else text) if isinstance(cell, float) else cell for cell in cells
+    ]

@@ -123,8 +123,10 @@ class Relay(Observer):
 
     def _advance(self, time_s: float, version: int) -> None:
         standing, stop = self.standing, self.stop
-        limits = [(time_s, stop.time_s), (version, stop.versions), (self.uploads, stop.uploads)]
-        standing.fraction = max(standing.fraction, *(done / limit for done, limit in limits if limit))
-        standing.time_s = max(standing.time_s, time_s)
+        for done, limit in (time_s, stop.time_s), (version, stop.versions), (self.uploads, stop.uploads):
+            if limit and done / limit > standing.fraction:
+                standing.fraction = done / limit
+        if time_s > standing.time_s:
+            standing.time_s = time_s
         standing.is_replaying = self.is_replaying()
         self.progress.advance(standing)
