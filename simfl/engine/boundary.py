@@ -7,12 +7,14 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, is_dataclass
 from numbers import Integral, Real
 from types import SimpleNamespace
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol, TypeGuard
 
 from simfl import limits
 from simfl.data.client_data import Task
 from simfl.data.partition import Indices
 from simfl.engine.clock import Clock
+from simfl.engine.hooks import Hooks
+from simfl.engine.steps import StepCatalogue
 from simfl.errors import InputError
 from simfl.parts.base import Algorithm, Codec, Part, ServerRule
 from simfl.parts.views import Job, Numerics, Payload, Reply, Server, Update
@@ -89,8 +91,7 @@ class Downloads:
         return version - lag, self._history[-1 - lag]
 
 
-@dataclass(frozen=True, kw_only=True)
-class Assignment:
+class Assignment(NamedTuple):
     """What the server asks of a client."""
 
     version: int
@@ -99,7 +100,8 @@ class Assignment:
     """The parameters that are frozen for good."""
     lr: float
     steps: int | None
-    """None asks for as many as `train` says."""
+    """None asks for so many epochs."""
+    epochs: int
     schedule_version: int
     """The version whose scheduled settings apply. Injected staleness does not set it back."""
     shard: Indices
@@ -139,16 +141,24 @@ class Surroundings:
     """The graph as parts see it."""
     algorithm: Algorithm
     models: ClientModels
+    hooks: Hooks
+    steps: StepCatalogue
     train: Train
     local: LocalParameters
     arithmetic: ArithmeticCounter = field(default_factory=ArithmeticCounter)
     codec_memory: CodecMemory = field(default_factory=CodecMemory)
 
 
+def is_whole(number: object) -> TypeGuard[int]:
+    return isinstance(number, (int, Integral))  # The abstract class alone is ten times slower.
+
+
 def check_steps(steps: object, caller: str) -> None:
-    if not isinstance(steps, Integral | None):
+    if steps is None:
+        return
+    if not is_whole(steps):
         raise InputError(f"{caller} takes a whole number of steps, not {steps!r}. Divide with //.")
-    if steps is not None and not 0 <= int(steps) <= limits.STEPS:
+    if not 0 <= int(steps) <= limits.STEPS:
         raise InputError(f"{caller} takes 0 to {limits.STEPS:,} steps, not {steps}. With none, it does all the rest.")
 
 

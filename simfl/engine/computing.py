@@ -9,13 +9,20 @@ from simfl.engine.clock import INSTANT_S, Clock, call_off
 
 
 class Computation:
-    """Consecutive steps. `cost_s(n)` is what the first n steps take at a speed of 1."""
+    """Consecutive steps. `cost_s(n)` is what the first n take on the board, and `done` gets the number finished."""
 
     def __init__(
-        self, env: Clock, speed: Rate, steps: int, cost_s: Callable[[int], float], done: Callable[[int], None]
+        self,
+        env: Clock,
+        speed: Rate,
+        slowdown: float,
+        steps: int,
+        cost_s: Callable[[int], float],
+        done: Callable[[int], None],
     ) -> None:
         self._env = env
         self._speed = speed
+        self._slowdown = slowdown
         self._cost_s = cost_s
         self._done = done
         self.start_s = env.now
@@ -25,7 +32,8 @@ class Computation:
         finished = self.cancel()
         is_between_steps = self._time_after(finished) >= self._env.now - INSTANT_S
         # In a pause that began between two steps, the next one has not started either.
-        is_between_steps |= self._speed.amount(self.start_s, self._env.now) <= self._cost_s(finished) + INSTANT_S
+        work_s = self._cost_s(finished) * self._slowdown
+        is_between_steps |= self._speed.amount(self.start_s, self._env.now) <= work_s + INSTANT_S
         self._plan(finished if is_between_steps else finished + 1)
 
     def cancel(self) -> int:
@@ -39,7 +47,7 @@ class Computation:
         self._timer = self._env.call_at(self.end_s, partial(self._done, steps))
 
     def _time_after(self, steps: int) -> float:
-        return self._speed.end_s(self.start_s, self._cost_s(steps)) if steps else self.start_s
+        return self._speed.end_s(self.start_s, self._cost_s(steps) * self._slowdown) if steps else self.start_s
 
 
 class Processor:
@@ -81,12 +89,8 @@ class Processor:
     def run(self, steps: int, cost_s: Callable[[int], float], power_w: float, done: Callable[[int], None]) -> None:
         """`cost_s(n)` is the board's time for the first n steps, and `done` gets the number that were finished."""
         self._power_w = power_w
-
-        def finish(count: int) -> None:
-            self._charge()
-            done(count)
-
-        self.running = Computation(self._env, self._speed, steps, lambda n: cost_s(n) * self._slowdown, finish)
+        finish = partial(self._finish, done)
+        self.running = Computation(self._env, self._speed, self._slowdown, steps, cost_s, finish)
 
     def stop(self) -> int:
         """Charge for what is running, and return the number of its steps that are finished."""
@@ -95,6 +99,10 @@ class Processor:
         self._charge()
         self._waiting.clear()
         return computation.cancel()
+
+    def _finish(self, done: Callable[[int], None], steps: int) -> None:
+        self._charge()
+        done(steps)
 
     def _go_on(self, _steps: int) -> None:
         waiting, self._waiting = self._waiting, []

@@ -42,7 +42,7 @@ class ClientJob(Job):
         self._run = run
         self._env = env = run.env
         self.view: Job = narrowed(self, Job)
-        self.trainer = Trainer(self.view, assignment, device, run)
+        self.trainer = Trainer(self, self.view, assignment, device, run)
         device.jobs_started += 1
         self.record = JobRecord(
             device.number, device.board.name, start_s=env.now, start_version=assignment.version, group=device.group
@@ -50,7 +50,7 @@ class ClientJob(Job):
         self._traffic = Traffic(env, device.up, device.down, device.radio, self.record)
         self._known_version = assignment.version
         self._replies: list[Event] = []
-        self._cargo = cargo({})
+        self._cargo: dict[int, tuple[object, int]] = {}
         self._course: Course | None = None
         self._spare_waits = 0
         self._at_interrupt: tuple[Weights, Weights, dict[str, Any]] | None = None
@@ -62,10 +62,10 @@ class ClientJob(Job):
         self.shard_size = len(assignment.shard)
         self.tasks = assignment.tasks
         self.lr = assignment.lr
-        train = run.train.at_version(assignment.schedule_version)
-        self.epochs = train.epochs
-        if (steps := train.steps if assignment.steps is None else assignment.steps) is not None:
-            self.total_steps = steps
+        if assignment.steps is None:
+            self.epochs = assignment.epochs
+        else:
+            self.total_steps = assignment.steps
         self.frozen = assignment.frozen
         self.state = dict(device.state)
         self.notes = {}
@@ -191,6 +191,7 @@ class ClientJob(Job):
             record.overhead_s = min(board.overhead_s, record.end_s - record.downloaded_s)
         record.energy_j = board.energy_j(processor.spent_j, record.end_s - record.start_s - record.compute_s)
         self._device.meter.add_job(record)
+        del self.view  # With no circle of references, a job is freed as soon as it is forgotten.
 
     # The job's life, in order. It may end while it waits for any of these stages.
 
@@ -254,9 +255,10 @@ class ClientJob(Job):
             raise InputError(f"{name}.run ends while its job computes. Write 'yield job.train()'.")
         self._is_leaving = True
         self._traffic.cancel()
-        with self.trainer.metered():
-            for objective in self.trainer.objectives:
-                objective.on_trained(self.view)
+        if self._run.hooks.has_on_trained:
+            with self.trainer.metered():
+                for objective in self.trainer.objectives:
+                    objective.on_trained(self.view)
         update, size_bytes = self._pack()
         if (processor := self.trainer.processor).is_behind:
             upload = partial(self._begin_upload, update, size_bytes)
@@ -314,11 +316,14 @@ class ClientJob(Job):
             _row=self.record,
             log=partial(_log, self.record, self._run.algorithm.columns),
         )
-        attached_bytes = sum(size for _, size in cargo(self.attachments).values())
-        return update, size_bytes + attached_bytes + self._notes_bytes()
+        if self.attachments:
+            size_bytes += sum(size for _, size in cargo(self.attachments).values())
+        return update, size_bytes + self._notes_bytes()
 
     def _notes_bytes(self) -> int:
         """The size of what the notes hold and the other side does not have yet."""
+        if not (self.notes or self._cargo):
+            return 0
         before, self._cargo = self._cargo, cargo(self.notes)
         known = {*before, id(self._download.weights)}
         return sum(size_bytes for key, (_, size_bytes) in self._cargo.items() if key not in known)

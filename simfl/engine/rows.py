@@ -22,8 +22,10 @@ class Rows:
             self._graph.watch(loss, partial(self._fill_in, record))
 
     def add(self, record: JobRecord) -> None:
-        self._queue.append(record)
-        self._send()
+        if self._queue or record in self._lacking_loss:
+            self._queue.append(record)
+        else:
+            self._observer.job_ended(record)
 
     def _fill_in(self, record: JobRecord, loss: float) -> None:
         record.train_loss = loss

@@ -4,17 +4,19 @@ import math
 from collections.abc import Callable, Collection, Iterator
 from functools import partial
 from itertools import islice, takewhile
-from numbers import Integral, Real
+from numbers import Real
 
 import numpy as np
 
-from simfl.engine.boundary import Assignment, Downloads, LocalParameters, Surroundings, check_steps
+from simfl.engine.boundary import Assignment, Downloads, LocalParameters, Surroundings, check_steps, is_whole
 from simfl.engine.clock import Alarms, Clock
 from simfl.engine.events import Observer
 from simfl.engine.fleet import Experiment, Fleet
+from simfl.engine.hooks import Hooks
 from simfl.engine.job import ClientJob
 from simfl.engine.rows import Rows
 from simfl.engine.slots import Slots, StalenessBound
+from simfl.engine.steps import StepCatalogue
 from simfl.errors import InputError
 from simfl.parts.base import Algorithm
 from simfl.parts.views import Job, Network, Numerics, Outcome, Policy, Reply, Server, Update, narrowed, row_of
@@ -42,6 +44,7 @@ class Coordinator(Server):
         self._seed = models.setup.seed
         self.fleet = fleet = Fleet(env, scenario, experiment)
         self.algorithm = algorithm
+        self._hooks = Hooks(algorithm)
         self.scorer = experiment.scorer
         self.lazy_graph = graph
         graph.upcoming, graph.seed = self._upcoming_models, self._seed
@@ -70,6 +73,8 @@ class Coordinator(Server):
             numerics=narrowed(graph, Numerics),
             algorithm=algorithm,
             models=models,
+            hooks=self._hooks,
+            steps=StepCatalogue(algorithm, models),
             train=scenario.train,
             local=self._local,
         )
@@ -85,6 +90,8 @@ class Coordinator(Server):
         self.total_shard_size = sum(data.shard_sizes)
         self.is_personal = algorithm.rule.personal or self._local.keeps_any
         self.train = scenario.train
+        self._train_now = scenario.train.at_version(0)
+        self._has_schedule = self._train_now is not scenario.train
         self.stop = scenario.stop
         self.workload = narrowed(models, Network)
         self.graph = self.shared.numerics
@@ -118,20 +125,22 @@ class Coordinator(Server):
             model=model,
             frozen=self.frozen,
             lr=self._lr(),
-            steps=steps,
+            steps=self._train_now.steps if steps is None else steps,
+            epochs=self._train_now.epochs,
             schedule_version=self.version,
             shard=self._data.shard(client, device.uploads),
             tasks=self._data.tasks(client, device.uploads),
         )
         self.slots.enter(client, job := ClientJob(assignment, device, self, self.shared))
-        for part in self.algorithm.parts:
-            part.on_dispatch(self.view, job.view)
-        return job.view
+        view = job.view
+        for on_dispatch in self._hooks.on_dispatch:
+            on_dispatch(self.view, view)
+        return view
 
     def start_selected(self, count: int) -> None:
         selector = self.algorithm.selector
         picks = selector.select(self.view, count) if count > 0 else []
-        if picks is None or isinstance(picks, Integral):
+        if not isinstance(picks, list) and (picks is None or is_whole(picks)):
             raise InputError(f"{type(selector).__name__}.select must return a list of clients, not {picks}.")
         started = [self.start(client) for client in islice(picks, max(0, count))]
         self.slots.roster.awaits_returns |= len(started) < count and self.slots.roster.may_have_anyone
@@ -227,14 +236,18 @@ class Coordinator(Server):
             for job in [self.slots.jobs[client] for client in sorted(job.client for job in stragglers)]:
                 if not job.outcome and not job.interrupt():
                     self.fail(job, "interrupted")
-        name = f"{type(self.rule).__name__}.vacancies"
-        if not isinstance(wanted := self.rule.vacancies(self.view), Integral) and wanted != math.inf:
-            raise InputError(f"{name} must return a whole number, not {wanted!r}.")
-        if wanted > max(0, self.concurrency - len(self.in_flight)):
-            advice = "so fewer start. Raise server.concurrency."
-            self.warn(f"{name} asks for more jobs than server.concurrency allows, {advice}")
+        if not is_whole(wanted := self.rule.vacancies(self.view)) and wanted != math.inf:
+            raise InputError(f"{type(self.rule).__name__}.vacancies must return a whole number, not {wanted!r}.")
+        if wanted <= 0:
+            return
+        if wanted > self.concurrency - len(self.in_flight):
+            name, advice = type(self.rule).__name__, "so fewer start. Raise server.concurrency."
+            self.warn(f"{name}.vacancies asks for more jobs than server.concurrency allows, {advice}")
         if (count := min(wanted, self.concurrency - self.slots.taken)) > 0:
-            self.start_selected(count + sum(part.extra_starts(self.view, count) for part in self.algorithm.parts))
+            extra_count = 0
+            for extra_starts in self._hooks.extra_starts:
+                extra_count += extra_starts(self.view, count)
+            self.start_selected(count + extra_count)
 
     def receive(self, job: ClientJob, update: Update) -> None:
         self.uploads += 1
@@ -242,8 +255,7 @@ class Coordinator(Server):
         record.arrival_s, update.duration_s = self._env.now, self._env.now - record.start_s
         record.staleness = update.staleness = self.version - update.start_version
         is_dropped = self.bound.drops(update.staleness)
-        results = [job.model, update.model] if self.algorithm.upload else [job.model]
-        if not (is_dropped or all(self.lazy_graph.holds(is_finite, each) for each in results)):
+        if not (is_dropped or self._is_finite(job, update)):
             device.state = {}  # What it remembers of this job would spoil all its later ones.
             self.fail(job, "non-finite upload")
             return
@@ -257,8 +269,8 @@ class Coordinator(Server):
             for observer in self.observers:
                 observer.update_accepted(update.train_loss, job.trainer.samples)
             job.outcome = "applied"  # Already, so that a part which cancels all that is in flight leaves it alone.
-            for part in self.algorithm.parts:
-                part.on_arrival(self.view, update)
+            for on_arrival in self._hooks.on_arrival:
+                on_arrival(self.view, update)
             self.buffer.append(update)
             self.failures_in_a_row = 0
         self._end(job, "dropped" if is_dropped else "applied")
@@ -289,7 +301,7 @@ class Coordinator(Server):
         return self._local.whole(client, self._downloads.latest(client))
 
     def _checked(self, client: int) -> int:
-        if not (isinstance(client, Integral) and 0 <= client < self.client_count):
+        if not (is_whole(client) and 0 <= client < self.client_count):
             raise InputError(f"{client!r} is no client. They are numbered from 0 to {self.client_count - 1}.")
         return int(client)
 
@@ -297,15 +309,21 @@ class Coordinator(Server):
         """The learning rate of a job that starts now."""
         decay = self.train.lr_decay
         count = self.uploads if decay and decay.per == "upload" else self.version
-        return self.train.at_version(self.version).lr * (decay.factor**count if decay else 1.0)
+        return self._train_now.lr * (decay.factor**count if decay else 1.0)
+
+    def _is_finite(self, job: ClientJob, update: Update) -> bool:
+        holds = self.lazy_graph.holds
+        return holds(is_finite, job.model) and (not self.algorithm.upload or holds(is_finite, update.model))
 
     def _is_at_bound(self, job: Job) -> bool:
         return self.bound.is_reached_by(self.version - job.start_version)
 
     def _is_blocked(self) -> bool:
         """Whether a straggler keeps the next version back."""
-        oldest = next((job for job in self.rule.jobs_left_behind(self.view) if not job.outcome), None)
-        return oldest is not None and self._is_at_bound(oldest)
+        for job in self.rule.jobs_left_behind(self.view):
+            if not job.outcome:
+                return self._is_at_bound(job)
+        return False
 
     def _is_ready(self) -> bool:
         if (answer := self.rule.is_ready(self.view)) is None:
@@ -313,6 +331,7 @@ class Coordinator(Server):
         return bool(answer)
 
     def _end(self, job: ClientJob, outcome: Outcome, failure: str | None = None) -> None:
+        view = job.view
         job.end(outcome, failure)
         if failure:
             self.failures_in_a_row, self.last_failure = self.failures_in_a_row + 1, (outcome, failure)
@@ -320,8 +339,8 @@ class Coordinator(Server):
         if outcome == "applied" and self._is_blocked() and client not in self.slots.held_by_part:
             self.slots.held_by_bound.append(client)
         self.slots.leave(client)
-        for part in self.algorithm.parts:
-            part.on_job_end(self.view, job.view)
+        for on_job_end in self._hooks.on_job_end:
+            on_job_end(self.view, view)
 
     def _publish(self) -> None:
         updates = list(self.buffer if self.slots.held_by_bound else self.rule.updates_to_publish(self.view))
@@ -331,22 +350,26 @@ class Coordinator(Server):
         self.lazy_graph.start(self.model)
         self._downloads.add_version(self.model)
         self.version += 1
+        if self._has_schedule:
+            self._train_now = self.train.at_version(self.version)
         for update in updates:
             if record := row_of(update):
                 record.applied_s, record.weight = self._env.now, None if update.weight is UNSET else update.weight
         self.slots.release_from_bound()
         for observer in self.observers:
             observer.version_published()
-        for part in reversed(self.algorithm.parts):  # The rule last, since it may start jobs.
-            part.on_version(self.view)
+        for on_version in self._hooks.on_version:
+            on_version(self.view)
         self._owes_notices = self._is_blocked() and self.bound.policy == "interrupt"
 
     def _aggregate(self, updates: list[Update]) -> Weights:
-        model, name = self.rule.aggregate(self.view, updates), f"{type(self.rule).__name__}.aggregate"
+        model, name = self.rule.aggregate(self.view, updates), type(self.rule).__name__
         if not isinstance(model, Weights):
-            raise InputError(f"{name} must return the next model, not {type(model).__name__}.")
-        if not all(isinstance(update.weight, Real) for update in updates):
-            raise InputError(f"{name} must set update.weight to a number. Get a lazy one with server.graph.read.")
+            raise InputError(f"{name}.aggregate must return the next model, not {type(model).__name__}.")
+        for update in updates:
+            if not isinstance(update.weight, (float, Real)):
+                advice = "Get a lazy one with server.graph.read."
+                raise InputError(f"{name}.aggregate must set update.weight to a number. {advice}")
         return as_next_model(model, self.model, updates)
 
     def _upcoming_models(self) -> Iterator[Weights]:

@@ -25,13 +25,16 @@ class StalenessBound:
 
     def drops(self, staleness: int) -> bool:
         """Judge an arrival."""
-        self._stalest_arrival = max(self._stalest_arrival, staleness)
-        self.has_acted |= self.would_drop(staleness)
-        return self.would_drop(staleness)
+        if staleness > self._stalest_arrival:
+            self._stalest_arrival = staleness
+        is_dropped = self.would_drop(staleness)
+        self.has_acted |= is_dropped
+        return is_dropped
 
     def is_reached_by(self, staleness: int) -> bool:
         """Whether a job in flight that is this stale holds back the next version."""
-        self._stalest_in_flight = max(self._stalest_in_flight, staleness)
+        if staleness > self._stalest_in_flight:
+            self._stalest_in_flight = staleness
         is_reached = self.policy != "drop" and self.limit is not None and staleness >= self.limit
         self.has_acted |= is_reached
         return is_reached
@@ -103,7 +106,7 @@ class Slots:
         """Rows go out in order of ending, so that of a buffered update or a held client keeps back those behind it."""
         rows = self._unreported
         while rows and rows[0] is not self._waiting.get(rows[0].client):
-            if any(row_of(update) is rows[0] for update in buffer):
+            if rows[0] in map(row_of, buffer):
                 break
             self.rows.add(rows.popleft())
 

@@ -309,7 +309,7 @@ def _proxy_class(view: type) -> type:
 
     class Proxy:
         def __init__(self, target: Any) -> None:
-            vars(self)["_target"] = target
+            self.__dict__["_target"] = target
 
         def __setattr__(self, name: str, value: Any) -> None:
             if name in names and name in _WRITABLE:
