@@ -123,8 +123,9 @@ class RadioMeter:
 
     def begin_transfer(self, now_s: float) -> None:
         if not self._transfers:
-            tail_s = self._tail_s(now_s)
-            self._charge(now_s, tail_s, tail_s * (self._radio.tail_w or 0.0))
+            tail_s, self._changed_s = self._tail_s(now_s), now_s
+            self._awake_s += tail_s
+            self._awake_j += tail_s * (self._radio.tail_w or 0.0)
         self._transfers += 1
 
     def end_transfer(self, now_s: float, size_bytes: int, is_upload: bool) -> None:
@@ -135,8 +136,9 @@ class RadioMeter:
         if not self._transfers:
             spell_s = now_s - (self._changed_s or 0.0)
             spell_j = (radio.active_w or 0.0) * spell_s + self._traffic_j
-            self._charge(now_s, spell_s, min(spell_j, radio.max_w * spell_s) if radio.max_w else spell_j)
-            self._traffic_j = 0.0
+            self._awake_s += spell_s
+            self._awake_j += min(spell_j, radio.max_w * spell_s) if radio.max_w else spell_j
+            self._changed_s, self._traffic_j = now_s, 0.0
 
     def above_idle_j(self, end_s: float) -> float:
         """Over a run that has ended, and with it every transfer."""
@@ -146,11 +148,6 @@ class RadioMeter:
 
     def _tail_s(self, now_s: float) -> float:
         return 0.0 if self._changed_s is None else min(now_s - self._changed_s, self._radio.tail_s or 0.0)
-
-    def _charge(self, now_s: float, spent_s: float, spent_j: float) -> None:
-        self._changed_s = now_s
-        self._awake_s += spent_s
-        self._awake_j += spent_j
 
 
 class GroupMeter:

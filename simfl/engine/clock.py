@@ -14,7 +14,8 @@ from simpy.events import NORMAL, EventPriority
 INSTANT_S = 1e-9
 """Times this close are one instant, so that rounding never decides the order of events."""
 _COARSE_FROM_S = 2.0**21
-_MOST_INSTANTS_AT_ONCE = 100  # So that a display hears of the time in between.
+_COUNTDOWN = range(100, -1, -1)
+"""Of the instants that may pass in one go, so that a display hears of the time in between."""
 
 Timer = list[Any]
 """An entry of the agenda: its time, its priority, its number, and the function until that is called."""
@@ -56,17 +57,16 @@ class Clock(Environment):
         Then go on with the instants before `before_s`, until one needs the server. Returns the last instant, and
         the time at which the one before it ended, if there were several.
         """
-        agenda, next_s, instant_s, passed_s = self._agenda, first_s, first_s, None
-        for place in range(_MOST_INSTANTS_AT_ONCE):
-            if place:
-                instant_s, passed_s = next_s, self.now
-            width_s = instant_width_s(instant_s)
+        agenda, instant_s, passed_s = self._agenda, first_s, None
+        for instants_left in _COUNTDOWN:
+            width_s = INSTANT_S if instant_s < _COARSE_FROM_S else instant_width_s(instant_s)
             last_s = instant_s + width_s
             while agenda and (next_s := agenda[0][0]) <= last_s:
                 self.now = next_s
                 heappop(agenda).pop()()
-            if self.needs_server or not agenda or next_s + 2 * width_s >= before_s:
+            if self.needs_server or not (agenda and instants_left) or next_s + width_s + width_s >= before_s:
                 break
+            instant_s, passed_s = next_s, self.now
         return instant_s, passed_s
 
     # What SimPy uses.

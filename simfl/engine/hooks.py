@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from simfl.parts.base import Algorithm, Freezer, Objective, Part
+from simfl.parts.base import Algorithm, Freezer, Objective, Part, Routine
 
 
 class Hooks:
@@ -16,6 +16,7 @@ class Hooks:
         self.on_arrival = _own(parts, Part, "on_arrival")
         self.on_job_end = _own(parts, Part, "on_job_end")
         self.on_version = _own(reversed(parts), Part, "on_version")  # The rule last, since it may start jobs.
+        self.has_routine = bool(_own([algorithm.routine], Routine, "run"))
         self.has_review = bool(_own([algorithm.freezer], Freezer, "review"))
         self.has_on_trained = bool(_own(objectives, Objective, "on_trained"))
         self.has_step_inputs = any(

@@ -1,8 +1,9 @@
 """A client's side of a run: one job, from its download to its upload."""
 
 import math
-from collections.abc import Callable, Collection, Generator, Sequence
+from collections.abc import Callable, Collection, Generator, Mapping, Sequence
 from functools import partial
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ from simfl.engine.fleet import Client
 from simfl.engine.network import Traffic
 from simfl.engine.trainer import Trainer
 from simfl.errors import InputError, RunError
-from simfl.parts.views import Cell, Course, Job, Outcome, Payload, Reply, Update, narrowed
+from simfl.parts.views import Cell, Course, Job, Outcome, Reply, Update, narrowed
 from simfl.randomness import stream
 from simfl.training.steps import ProbeFunction
 from simfl.training.weights import Weights, as_model, as_reply, is_from_reply
@@ -35,6 +36,16 @@ class _ClientNumber(int):
 class ClientJob(Job):
     """Parts get its `view`."""
 
+    # Most jobs change none of these.
+    precedence = 0.0
+    is_interrupted = False
+    _replies: tuple[Event, ...] = ()
+    _cargo: Mapping[int, tuple[object, int]] = MappingProxyType({})
+    _replied_version: int | None = None
+    _course: Course | None = None
+    _spare_waits = 0
+    _at_interrupt: tuple[Weights, Weights, dict[str, Any]] | None = None
+
     def __init__(self, assignment: Assignment, device: Client, port: Port, run: Surroundings) -> None:
         self._assignment = assignment
         self._device = device
@@ -48,12 +59,6 @@ class ClientJob(Job):
             device.number, device.board.name, start_s=env.now, start_version=assignment.version, group=device.group
         )
         self._traffic = Traffic(env, device.up, device.down, device.radio, self.record)
-        self._known_version = assignment.version
-        self._replies: list[Event] = []
-        self._cargo: dict[int, tuple[object, int]] = {}
-        self._course: Course | None = None
-        self._spare_waits = 0
-        self._at_interrupt: tuple[Weights, Weights, dict[str, Any]] | None = None
         self._is_leaving = False
 
         self.client = _ClientNumber(device.number)
@@ -70,14 +75,12 @@ class ClientJob(Job):
         self.state = dict(device.state)
         self.notes = {}
         self.attachments = {}
-        self.precedence = 0.0
-        self.is_interrupted = False
         self.outcome: Outcome | None = None
         self.graph = run.numerics
 
         self.start_model = assignment.model  # What a download codec sees.
-        self._download = self._as_downloaded(assignment.model, without=device.holds_frozen)
-        self.start_model = run.local.whole(device.number, self._download.weights)
+        self._received, self._download_bytes = self._as_downloaded(assignment.model, without=device.holds_frozen)
+        self.start_model = run.local.whole(device.number, self._received)
         self.trainer.model = self._origin = self.start_model
         """The origin follows the merges, so that the model less it is the client's own change."""
         env.call_in(0.0, self._begin_download, URGENT)
@@ -105,11 +108,11 @@ class ClientJob(Job):
 
     @property
     def epochs(self) -> int:
-        return math.ceil(self.total_steps / self.trainer.batches.steps_per_epoch)
+        return math.ceil(self.total_steps / self.trainer.steps_per_epoch)
 
     @epochs.setter
     def epochs(self, epochs: int) -> None:
-        self.total_steps = epochs * self.trainer.batches.steps_per_epoch
+        self.total_steps = epochs * self.trainer.steps_per_epoch
 
     @property
     def now_s(self) -> float:
@@ -133,16 +136,16 @@ class ClientJob(Job):
             if self.outcome or self.is_interrupted or self._is_leaving:
                 return
             size_bytes = 0
-            if reply := self._port.newer_model(self._device.number, self._known_version):
+            if reply := self._port.newer_model(self._device.number, self._replied_version or self.start_version):
                 model, size_bytes = self._as_downloaded(reply.model, without=self._assignment.frozen)
-                reply, self._known_version = Reply(reply.version, as_reply(model)), reply.version
+                reply, self._replied_version = Reply(reply.version, as_reply(model)), reply.version
             self._traffic.send(size_bytes, is_upload=False, then=partial(_settle, replied, reply))
 
         def send() -> None:
             if not (self.is_interrupted or self._is_leaving):
                 self._traffic.send(0, is_upload=True, then=partial(self._port.ask, answer))
 
-        self._replies.append(replied)
+        self._replies += (replied,)
         self.trainer.processor.after_catching_up(send)
         return replied
 
@@ -197,7 +200,7 @@ class ClientJob(Job):
 
     def _begin_download(self) -> None:
         if not self.outcome:
-            size_bytes = self._download.size_bytes + self._notes_bytes()
+            size_bytes = self._download_bytes + self._notes_bytes()
             self._traffic.send(size_bytes, is_upload=False, then=self._spend_overhead)
 
     def _spend_overhead(self) -> None:
@@ -214,6 +217,9 @@ class ClientJob(Job):
         if self.outcome:
             return
         self.trainer.review()
+        if not self._run.hooks.has_routine:
+            self.trainer.train_all(then=self._leave)
+            return
         routine = self._run.algorithm.routine
         if not isinstance(course := routine.run(self.view), Generator):
             raise InputError(f"{type(routine).__name__}.run must yield what it asks for, like 'yield job.train()'.")
@@ -246,13 +252,15 @@ class ClientJob(Job):
             self.trainer.model, self._origin, self.state = self._at_interrupt
             self._course.close()
         self._course = None
+        if self.trainer.is_busy:
+            name = type(self._run.algorithm.routine).__name__
+            raise InputError(f"{name}.run ends while its job computes. Write 'yield job.train()'.")
         self._leave()
 
     def _leave(self) -> None:
         """Every upload takes this path."""
-        if self.trainer.is_busy:
-            name = type(self._run.algorithm.routine).__name__
-            raise InputError(f"{name}.run ends while its job computes. Write 'yield job.train()'.")
+        if self.outcome:
+            return
         self._is_leaving = True
         self._traffic.cancel()
         if self._run.hooks.has_on_trained:
@@ -279,17 +287,17 @@ class ClientJob(Job):
             raise RunError(f"a job of client {self.client} took no time, so the clock cannot advance.")
         self._port.deliver(update)
 
-    def _as_downloaded(self, model: Weights, without: frozenset[str]) -> Payload:
-        """A model of the server's as this client gets it. It already has the parameters in `without`."""
+    def _as_downloaded(self, model: Weights, without: frozenset[str]) -> tuple[Weights, int]:
+        """A model of the server's as this client gets it, and its bytes. The client has the parameters in `without`."""
         if not (codec := self._run.algorithm.download):
-            return Payload(model, model.layout.size_bytes(without))
+            return model, model.layout.size_bytes(without)
         decoded, saved_bytes = encoded(codec, self.view, model, self._assignment.frozen, self.trainer.metered)
-        return Payload(decoded, model.layout.size_bytes(without) - saved_bytes)
+        return decoded, model.layout.size_bytes(without) - saved_bytes
 
     def _pack(self) -> tuple[Update, int]:
         """The update as the server will have it, and the size of the upload."""
-        sent_part, frozen, received = self._run.local.sent_part, self._assignment.frozen, self._download.weights
-        model = sent_part(self.model)
+        sent_part, frozen, received = self._run.local.sent_part, self._assignment.frozen, self._received
+        model = sent_part(self.trainer.model)
         size_bytes = model.layout.size_bytes(without=frozen)
         has_merged = self._origin is not self.start_model
         start_model = Weights(sent_part(self._origin), model.layout) if has_merged else received
@@ -307,7 +315,7 @@ class ClientJob(Job):
             received=received if has_merged else None,
             start_version=self.start_version,
             shard_size=self.shard_size,
-            steps=self.steps_done,
+            steps=self.trainer.steps_done,
             lr=self.lr,
             train_loss=train_loss,
             rms_loss=rms_loss,
@@ -325,7 +333,7 @@ class ClientJob(Job):
         if not (self.notes or self._cargo):
             return 0
         before, self._cargo = self._cargo, cargo(self.notes)
-        known = {*before, id(self._download.weights)}
+        known = {*before, id(self._received)}
         return sum(size_bytes for key, (_, size_bytes) in self._cargo.items() if key not in known)
 
 

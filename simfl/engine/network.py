@@ -12,7 +12,7 @@ from simfl.engine.events import JobRecord
 from simfl.engine.sharing import EvenLink, Flow, JointLinks, Route, SharedLink
 from simfl.scenario.schema import Scenario
 
-FIRST_WINDOW_BYTES = 14_600
+FIRST_WINDOW_BYTES = 14_600.0
 """RFC 6928."""
 _LEAST_TIMEOUT_S = 0.2
 """Linux's retransmission timeout is at least this much more than a round trip. A longer pause resets the window."""
@@ -23,20 +23,22 @@ class Window:
     """What TCP may send in a round trip. It grows by what has been sent, so it doubles while it is used in full."""
 
     _round_trip_s: float
-    _size_bytes: float = FIRST_WINDOW_BYTES
+    size_bytes: float = FIRST_WINDOW_BYTES
     _used_s: float = -math.inf
 
-    def size_bytes(self, now_s: float) -> float:
+    def open(self, now_s: float) -> None:
+        """A transfer begins."""
         if now_s - self._used_s > self._round_trip_s + _LEAST_TIMEOUT_S:
-            self._size_bytes = FIRST_WINDOW_BYTES
-        return self._size_bytes
+            self.size_bytes = FIRST_WINDOW_BYTES
 
     def sent(self, size_bytes: float, from_s: float, to_s: float) -> float:
         """Grow, and return when the next window may begin. One that lasts a whole round trip ends the slow start."""
-        acknowledged_s = from_s + self._round_trip_s
-        self._size_bytes = self._size_bytes + size_bytes if to_s < acknowledged_s else math.inf
         self._used_s = to_s
-        return acknowledged_s if to_s < acknowledged_s else to_s
+        if to_s < (acknowledged_s := from_s + self._round_trip_s):
+            self.size_bytes += size_bytes
+            return acknowledged_s
+        self.size_bytes = math.inf
+        return to_s
 
 
 class Routes:
@@ -103,13 +105,15 @@ class Transfer:
 
     def __init__(self, env: Clock, size_bytes: int, way: Direction, done: Callable[[], object]) -> None:
         self._env = env
-        self._size_bytes = size_bytes
+        self._size_bytes = float(size_bytes)
         self._rate, self._route, self._window = way.rate, way.route, way.window
         self._done = done
         self._flow: Flow | None = None
         self._sent_bytes = self._piece_bytes = 0.0
         self._piece_from_s = from_s = env.now + way.latency_s
         if size_bytes:
+            if way.window:
+                way.window.open(from_s)
             self._send_piece()
         else:
             # A bare message takes no bandwidth, but cannot cross a link that is down.
@@ -129,8 +133,8 @@ class Transfer:
 
     def _send_piece(self) -> None:
         from_s, size_bytes = self._piece_from_s, self._size_bytes - self._sent_bytes
-        if self._window and (window_bytes := self._window.size_bytes(from_s)) < size_bytes:
-            size_bytes = window_bytes
+        if self._window and self._window.size_bytes < size_bytes:
+            size_bytes = self._window.size_bytes
         self._piece_bytes = size_bytes
         if self._route:
             self._timer = self._env.call_at(from_s, self._join)

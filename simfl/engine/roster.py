@@ -74,7 +74,7 @@ class Roster:
     def draw(self, count: int, without: Collection[int], now_s: float) -> list[int]:
         """Up to `count` different free clients, each drawn uniformly."""
         as_of_s = self._admit_returns(now_s)
-        set_aside = [client for client in set(without) if self._is_candidate[client]]
+        set_aside = [*filter(self._is_candidate.__getitem__, set(without))]
         for client in set_aside:
             self._remove(client)
         drawn: list[int] = []

@@ -138,12 +138,15 @@ class Coordinator(Server):
         return view
 
     def start_selected(self, count: int) -> None:
+        if count <= 0:
+            return
         selector = self.algorithm.selector
-        picks = selector.select(self.view, count) if count > 0 else []
+        picks = selector.select(self.view, count)
         if not isinstance(picks, list) and (picks is None or is_whole(picks)):
             raise InputError(f"{type(selector).__name__}.select must return a list of clients, not {picks}.")
-        started = [self.start(client) for client in islice(picks, max(0, count))]
-        self.slots.roster.awaits_returns |= len(started) < count and self.slots.roster.may_have_anyone
+        started = [*map(self.start, islice(picks, count))]
+        if len(started) < count and self.slots.roster.may_have_anyone:
+            self.slots.roster.awaits_returns = True
 
     def cancel(self, job: Job, cause: str = "cancelled", *, as_failure: bool = False) -> None:
         if not job.outcome:

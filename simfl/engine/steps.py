@@ -1,5 +1,8 @@
 """The kinds of step that a run's jobs take, and what each costs on a board."""
 
+from functools import lru_cache
+from typing import NamedTuple
+
 from simfl.engine.board import Board, Price
 from simfl.errors import InputError, unknown_name
 from simfl.parts.base import Algorithm, Objective
@@ -7,6 +10,18 @@ from simfl.training.batches import Batches, Extra
 from simfl.training.models import ClientModels
 from simfl.training.steps import StepSpec
 from simfl.training.weights import Layout
+
+
+class Tally(NamedTuple):
+    samples: int
+    counts_by_size: list[tuple[int, int]]
+
+
+@lru_cache(maxsize=4096)
+def tally(shard_size: int, batch_size: int, first_step: int, stop_step: int) -> Tally:
+    """What a range of steps goes through. A fleet's shards have few sizes, and its jobs few ranges."""
+    batches = Batches(shard_size, batch_size)
+    return Tally(batches.samples(first_step, stop_step), batches.count_by_size(first_step, stop_step))
 
 
 class PricedStep(dict[int, Price]):
@@ -19,9 +34,9 @@ class PricedStep(dict[int, Price]):
     def __missing__(self, batch_size: int) -> Price:
         return self.setdefault(batch_size, self._board.step_price(self.spec, batch_size))
 
-    def cost_s(self, batches: Batches, first_step: int, count: int) -> float:
+    def cost_s(self, shard_size: int, batch_size: int, first_step: int, count: int) -> float:
         total_s = 0.0
-        for size, times in batches.count_by_size(first_step, first_step + count):
+        for size, times in tally(shard_size, batch_size, first_step, first_step + count).counts_by_size:
             total_s += times * self[size].seconds
         return total_s
 

@@ -81,9 +81,10 @@ class Timeline:
         while True:
             if ending := self._receive_arrivals() or self._change_availability() or self._ring_alarms():
                 return ending
-            requests, server.requests = server.requests, []
-            for answer in requests:
-                answer()
+            if server.requests:
+                requests, server.requests = server.requests, []
+                for answer in requests:
+                    answer()
             env.run_instants(instant_s)
             if not (server.arrivals or server.requests):
                 break
@@ -144,7 +145,7 @@ class Timeline:
             return self._ending(
                 f"no job has gone on in {CALLS_TO_STALL:,} chances from call_at or returns", stalled=True
             )
-        if server.failures_in_a_row >= max(FAILURES_TO_STALL, 10 * server.concurrency):
+        if server.failures_in_a_row >= FAILURES_TO_STALL and server.failures_in_a_row >= 10 * server.concurrency:
             outcome, failure = server.last_failure
             fate = "failed in a row" if outcome == "failed" else "in a row were cancelled before they could upload"
             cause = f"{server.failures_in_a_row} jobs {fate}, the last with: {failure}"

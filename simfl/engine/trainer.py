@@ -13,6 +13,7 @@ from simfl.data.partition import Indices
 from simfl.engine.boundary import Assignment, Surroundings, check_steps
 from simfl.engine.computing import Processor
 from simfl.engine.fleet import Client
+from simfl.engine.steps import tally
 from simfl.errors import InputError, RunError
 from simfl.parts.views import Job
 from simfl.randomness import stream
@@ -44,7 +45,7 @@ class _Training:
     stop_step: int
     until: Event | None
     frozen: Collection[str]
-    done: Event
+    done: Callable[[], object]
     under_way: _Range | None = None
 
 
@@ -59,7 +60,8 @@ class Trainer:
         self._setup = run.models.setup_of(device.number)
         self.job_key = (device.number, device.jobs_started)
         self.processor = Processor(run.env, device.speed, device.next_slowdown(self._setup.seed))
-        self.batches = Batches(len(assignment.shard), run.train.batch_size)
+        self._shard_size, self._batch_size = len(assignment.shard), run.train.batch_size
+        self.steps_per_epoch = -(-self._shard_size // self._batch_size)
         self.objectives = run.algorithm.objectives
         if run.hooks.has_schedule:
             self.objectives = tuple(each.at_version(assignment.schedule_version) for each in self.objectives)
@@ -88,24 +90,31 @@ class Trainer:
             return Event(self._env).succeed()
         check_steps(self._job.total_steps if steps is None else steps, "job.train")
         stop_step = self._job.total_steps if steps is None else self.steps_done + steps
-        self._training = training = _Training(stop_step, until, frozen, Event(self._env))
+        done = Event(self._env)
+        self._training = training = _Training(stop_step, until, frozen, done.succeed)
         if until is not None and not until.triggered:
             until.callbacks.append(partial(self._cut_short, training))
         self._train_on(training)
-        return training.done
+        return done
+
+    def train_all(self, then: Callable[[], None]) -> None:
+        """All that the default routine does, without the cost of following one."""
+        check_steps(self._job.total_steps, "job.train")
+        self._training = _Training(self._job.total_steps, None, (), partial(self._env.call_in, 0.0, then))
+        self._train_on(self._training)
 
     def probe(self, function: ProbeFunction, models: Sequence[Weights], numbers: Sequence[float]) -> Event:
         self._require_idle_processor()
         setup = self._setup
         spec = ProbeSpec(setup.model, function, len(models), len(numbers), self._job.frozen, setup.problem)
         random = stream(setup.seed, "probe", *self.job_key, self.steps_done)
-        batch = random.permutation(self._shard)[: self.batches.batch_size]
+        batch = random.permutation(self._shard)[: self._batch_size]
         result = self._run.graph.delegate(local.probe, setup, spec, batch, *models, *numbers)
         return self._pass_over([batch], spec, result)
 
     def embed(self, function: Callable[[Any, Any], Any], samples: Indices) -> Event:
         self._require_idle_processor()
-        setup, size = self._setup, self.batches.batch_size
+        setup, size = self._setup, self._batch_size
         embedding = Embedding(setup.model, function, setup.problem)
         batches = [samples[first : first + size] for first in range(0, len(samples), size)]
         row = self._run.models.specimen(setup.model).row(embedding)
@@ -189,17 +198,18 @@ class Trainer:
     def _train_on(self, training: _Training) -> None:
         if self.steps_done >= training.stop_step or (training.until is not None and training.until.triggered):
             self._training = None
-            training.done.succeed()
+            training.done()
             return
         if self._references is None:
             with self.metered():
                 self._references, extras = self._gather("references"), self._gather("batch_extras").items()
-            self._extras = tuple(Extra.of(name, value, self.batches.batch_size) for name, value in extras)
+            self._extras = tuple(Extra.of(name, value, self._batch_size) for name, value in extras)
         if self.processor.is_behind:
             self.processor.after_catching_up(partial(self._train_on, training))
             return
-        first, batches = self.steps_done, self.batches
-        stop_step = max(first + 1, min(training.stop_step, self._review_at or training.stop_step))
+        first, stop_step = self.steps_done, training.stop_step
+        if self._review_at:
+            stop_step = max(first + 1, min(stop_step, self._review_at))
         step = self._run.steps.find(
             self._board,
             self.job_key[0],
@@ -210,8 +220,8 @@ class Trainer:
             extras=self._extras,
         )
         steps = _Range(step.spec, self._job.lr, first, stop_step)
-        power_w = step[min(batches.batch_size, batches.shard_size)].power_w
-        cost_s = partial(step.cost_s, batches, first)
+        power_w = step[min(self._batch_size, self._shard_size)].power_w
+        cost_s = partial(step.cost_s, self._shard_size, self._batch_size, first)
         self.processor.run(stop_step - first, cost_s, power_w, partial(self._end_range, training))
         steps.result, training.under_way = self._result(steps, stop_step), steps
 
@@ -244,7 +254,7 @@ class Trainer:
             augment=self._run.train.augment,
             job_key=self.job_key,
             shard=self._shard,
-            batches=self.batches,
+            batches=Batches(self._shard_size, self._batch_size),
             first_step=steps.first_step,
             stop_step=stop_step,
         )
@@ -256,8 +266,9 @@ class Trainer:
         steps, training.under_way = training.under_way, None
         self.steps_done += count
         self.steps_by_frozen[steps.spec.frozen] = self.steps_by_frozen.get(steps.spec.frozen, 0) + count
-        self._job.total_steps = max(self._job.total_steps, self.steps_done)
-        self.samples += self.batches.samples(steps.first_step, self.steps_done)
+        if self.steps_done > self._job.total_steps:
+            self._job.total_steps = self.steps_done
+        self.samples += tally(self._shard_size, self._batch_size, steps.first_step, self.steps_done).samples
         if self.steps_done == steps.stop_step:
             self.model, self._state = steps.result
         elif count:
