@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from simfl.data.dataset import Dataset
-from simfl.data.partition import Indices, by_owner, deal_users, split
+from simfl.data.partition import Indices, Shards, by_owner, deal_users, split
 from simfl.data.partition_file import parse_split
 from simfl.errors import InputError
 from simfl.files import Inputs
@@ -37,15 +37,15 @@ class DataSource:
 
     def __init__(
         self,
-        shards: list[Indices],
+        shards: Sequence[Indices],
         shard_sizes: list[int] | None = None,
         *,
         test_clients: Indices | None = None,
         warnings: Sequence[str] = (),
     ) -> None:
-        self.shards = shards
+        self.shards = Shards.of(shards)
         """All the samples that each client ever holds."""
-        self.shard_sizes = shard_sizes or list(map(len, shards))
+        self.shard_sizes: list[int] = shard_sizes or self.shards.sizes.tolist()
         """The most that each trains on in one job."""
         self.largest_shard_size = max(self.shard_sizes)
         self.test_clients = test_clients
@@ -61,13 +61,12 @@ class DataSource:
         """The tasks that it has met by then, the current one last."""
         return []
 
-    def label_counts(self, dataset: Dataset) -> list[list[int]]:
-        """[client, label, samples] for each label that a client holds."""
-        owners = np.repeat(np.arange(len(self.shards)), [len(shard) for shard in self.shards])
-        labels, classes = dataset.y_train[np.concatenate(self.shards)], dataset.num_classes
+    def label_counts(self, dataset: Dataset) -> Indices:
+        """A row of client, label and samples for each label that a client holds."""
+        owners = np.repeat(np.arange(len(self.shards)), self.shards.sizes)
+        labels, classes = dataset.y_train[self.shards.samples], dataset.num_classes
         pairs, counts = np.unique(owners * classes + labels, return_counts=True)
-        rows: list[list[int]] = np.column_stack([*divmod(pairs, classes), counts]).tolist()
-        return rows
+        return np.column_stack([*divmod(pairs, classes), counts])
 
 
 class TaskStreams(DataSource):

@@ -1,8 +1,7 @@
 """Dividing the training set among clients. Shards are always disjoint, complete and non-empty."""
 
-from collections.abc import Mapping, Sequence
-from itertools import pairwise
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, overload
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,9 +16,41 @@ Indices = NDArray[np.int64]
 Shares = NDArray[np.float64]
 
 
+class Shards(Sequence[Indices]):
+    """Each client's samples. They lie in one array, since a small array of its own costs more than its contents."""
+
+    def __init__(self, samples: Indices, sizes: Indices) -> None:
+        self.samples = samples
+        """Those of the first client, then those of the second, and so on."""
+        self.sizes = sizes
+        self._ends = sizes.cumsum()
+
+    @classmethod
+    def of(cls, shards: Sequence[Indices]) -> "Shards":
+        return shards if isinstance(shards, Shards) else cls(np.concatenate(shards), np.array([*map(len, shards)]))
+
+    def __len__(self) -> int:
+        return len(self._ends)
+
+    @overload
+    def __getitem__(self, client: int) -> Indices: ...
+
+    @overload
+    def __getitem__(self, client: slice) -> list[Indices]: ...
+
+    def __getitem__(self, client: int | slice) -> Indices | list[Indices]:
+        if isinstance(client, slice):
+            return [self[each] for each in range(len(self))[client]]
+        end = self._ends.item(client)
+        return self.samples[end - self.sizes.item(client) : end]
+
+    def __iter__(self) -> Iterator[Indices]:
+        return map(self.__getitem__, range(len(self)))
+
+
 def split(
     labels: NDArray[Any], groups: Mapping[str, int], partition: Partition, seed: int, class_names: Sequence[str] = ()
-) -> list[Indices]:
+) -> Shards:
     """The indices of each client's samples, in ascending order. `groups` has each group's count of clients."""
     client_count = sum(groups.values())
     needed = client_count * (partition.shards_per_client or 1)
@@ -46,14 +77,13 @@ def split(
     return by_owner(owners, np.arange(len(labels)), client_count)
 
 
-def by_owner(owners: Indices, samples: Indices, client_count: int) -> list[Indices]:
+def by_owner(owners: Indices, samples: Indices, client_count: int) -> Shards:
     """The shards of samples whose clients are given, numbered from 0."""
     if (found := int(owners.max()) + 1) != client_count:
         raise InputError(
             f"it has {found} clients, and the fleet has {client_count}. Make the fleet's counts add up to {found}."
         )
-    ordered = samples[np.lexsort((samples, owners))]
-    return [ordered[start:end] for start, end in pairwise([0, *np.bincount(owners).cumsum().tolist()])]
+    return Shards(samples[np.lexsort((samples, owners))], np.bincount(owners))
 
 
 def deal_users(user_count: int, client_count: int, seed: int) -> Indices:

@@ -1,19 +1,20 @@
 """Reading and writing the file that lists each client's samples, to exchange a partition with another tool."""
 
 import json
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
 from simfl.data.dataset import Dataset, as_texts, numbered
-from simfl.data.partition import Indices, by_owner
+from simfl.data.partition import Indices, Shards, by_owner
 from simfl.errors import InputError
 from simfl.reading.delimited import Row, require_table
 
 _COLUMNS = ("sample", "client")
 
 
-def format_split(dataset: Dataset, shards: list[Indices]) -> str:
+def format_split(dataset: Dataset, shards: Sequence[Indices]) -> str:
     samples = np.concatenate(shards)
     clients = np.repeat(np.arange(len(shards)), [len(shard) for shard in shards])
     columns = {"sample": _places(dataset)[samples], "client": clients}
@@ -23,7 +24,7 @@ def format_split(dataset: Dataset, shards: list[Indices]) -> str:
     return "".join(",".join(map(str, row)) + "\n" for row in [list(columns), *rows])
 
 
-def parse_split(text: str, path: Path, dataset: Dataset, client_count: int) -> list[Indices]:
+def parse_split(text: str, path: Path, dataset: Dataset, client_count: int) -> Shards:
     is_json = text.lstrip().startswith(("{", "["))
     rows = _json_rows(text, path) if is_json else require_table(text, path, _COLUMNS).rows(_COLUMNS)
     indices = {place: index for index, place in enumerate(_places(dataset).tolist())}

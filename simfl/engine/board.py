@@ -167,6 +167,9 @@ class GroupMeter:
         self._radios.append(RadioMeter(self._radio))
         return self._radios[-1]
 
+    def forget_radios(self) -> None:
+        self._radios.clear()
+
     def add_job(self, record: JobRecord) -> None:
         self._jobs_s += (record.end_s or 0.0) - record.start_s
         self._jobs_j = None if self._jobs_j is None or record.energy_j is None else self._jobs_j + record.energy_j

@@ -219,6 +219,12 @@ class Fleet:
         known_j = [boards_j for meter in self._meters if (boards_j := meter.boards_j(end_s)) is not None]
         return radios_j, radios_j + math.fsum(known_j) if len(known_j) == len(self._meters) else None
 
+    def forget_clients(self) -> None:
+        """Once the run has ended. They are most of its memory, which the report is about to need."""
+        self._clients.clear()
+        for meter in self._meters:
+            meter.forget_radios()
+
     def _availability(self, number: int) -> Signal:
         return self[number].availability
 

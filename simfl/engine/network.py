@@ -26,6 +26,9 @@ class Window:
     size_bytes: float = FIRST_WINDOW_BYTES
     _used_s: float = -math.inf
 
+    def fresh(self) -> "Window":
+        return Window(self._round_trip_s)
+
     def open(self, now_s: float) -> None:
         """A transfer begins."""
         if now_s - self._used_s > self._round_trip_s + _LEAST_TIMEOUT_S:
@@ -93,7 +96,7 @@ class Direction:
     route: Route | None = None
 
     def for_another_client(self) -> "Direction":
-        return Direction(self.rate, self.latency_s, Window(2 * self.latency_s), self.route) if self.window else self
+        return Direction(self.rate, self.latency_s, self.window.fresh(), self.route) if self.window else self
 
 
 class Transfer:

@@ -56,6 +56,7 @@ class Timeline:
         self.evaluator.evaluate()
         server.close()
         radio_j, fleet_j = server.fleet.energy_j(ending.end_s)
+        server.fleet.forget_clients()
         return replace(ending, radio_energy_j=radio_j, fleet_energy_j=fleet_j)
 
     def _play_on(self) -> Ending | None:

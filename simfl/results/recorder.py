@@ -22,6 +22,8 @@ from simfl.results import folder as files
 from simfl.scenario.metrics import BY_CLASS, main_metric
 from simfl.scenario.schema import Scenario
 
+_ROWS_AT_ONCE = 10_000
+
 ScoresOf = Callable[[NDArray[np.int64]], Mapping[str, NDArray[np.float64]]]
 """From the row that each client counts towards, to each metric's value for each row."""
 
@@ -140,7 +142,7 @@ def record_fleet(
     """Write clients.csv, and return what run.json is to say of each group."""
     names, counts = scenario.group_names, [group.count for group in scenario.fleet]
     clients, groups = np.arange(sum(counts)), np.repeat(np.arange(len(counts)), counts)
-    samples = np.fromiter(map(len, data.shards), np.int64, len(clients))
+    samples = data.shards.sizes
     columns: dict[str, Any] = {"client": range(len(clients)), "group": map(names.__getitem__, groups)}
     columns |= {name: map(int, values) for name, values in {"samples": samples, **recorder.jobs}.items()}
     columns |= {name: map(_finite_or_none, values.tolist()) for name, values in scores_of(clients).items()}
@@ -158,8 +160,10 @@ def record_fleet(
 def record_data(run_folder: Path, dataset: Dataset, data: DataSource, model_keys: dict[str, Any]) -> None:
     """Write labels.csv if there are classes, and inputs.json if there is anything to say."""
     if not dataset.is_regression:
-        rows = "".join(f"{client},{label},{samples}\n" for client, label, samples in data.label_counts(dataset))
-        write_text(run_folder / files.LABELS_FILE, f"client,label,samples\n{rows}")
+        with _appearing_whole(run_folder / files.LABELS_FILE) as file:
+            file.write("client,label,samples\n")
+            for rows in np.array_split(counts := data.label_counts(dataset), len(counts) // _ROWS_AT_ONCE + 1):
+                file.writelines(f"{client},{label},{samples}\n" for client, label, samples in rows.tolist())
     if keys := model_keys | input_keys(dataset):
         write_text(run_folder / files.INPUTS_FILE, json.dumps(keys, indent=1) + "\n")
 

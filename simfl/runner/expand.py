@@ -86,7 +86,7 @@ class Run:
         """Each group with its clients, and the largest batch that their shards allow."""
         fleet = self.scenario.fleet
         for group, end in zip(fleet, itertools.accumulate(group.count for group in fleet), strict=True):
-            largest_shard = max(map(len, experiment.data.shards[end - group.count : end]))
+            largest_shard = int(experiment.data.shards.sizes[end - group.count : end].max())
             yield group, range(end - group.count, end), min(self.scenario.train.batch_size, largest_shard)
 
     def entry(self, kind: str) -> RunEntry:

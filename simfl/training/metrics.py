@@ -109,7 +109,7 @@ class ClassJudge(Judge):
 
     def without_own_samples(self, answers: Sequence[Array], data: DataSource, holders: Indices) -> ScoreTable:
         """The test set's recalls, weighted by each client's own mix of classes."""
-        clients, labels, samples = np.array(data.label_counts(self._dataset)).T
+        clients, labels, samples = data.label_counts(self._dataset).T
         clients, labels, samples = (each[np.isin(labels, list(self.classes))] for each in (clients, labels, samples))
         tallies = (self._tally(each, self.test_labels) for each in answers)
         recalls = np.array([hits / np.maximum(tested, 1) for tested, hits in tallies])
