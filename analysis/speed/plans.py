@@ -87,21 +87,20 @@ def speed(folder: Path) -> Iterator[dict[str, Any]]:
 
 
 def million(folder: Path) -> Iterator[dict[str, Any]]:
-    """Uniform draws reach 1 - 1/e of the clients. A selector that takes them in turn reaches them all."""
+    """The clients are taken in turn, since uniform draws would leave 1/e of them unused."""
     inputs, labels = np.zeros((5 * MILLION, 4), np.float32), np.arange(5 * MILLION) % 2
     np.savez(data := folder / "data.npz", x_train=inputs, y_train=labels, x_test=inputs[:9], y_test=labels[:9])
     scenario = LARGE | {"data": {"path": str(data)}, "model": "mlp", "fleet": [PIS | {"count": MILLION, "link": "lte"}]}
-    for name, selection in {"uniform": "uniform", "in turn": f"{Path(__file__).with_name('turns.py')}:InTurn"}.items():
-        (own := folder / name).mkdir()
-        before_s = children_cpu_s()
-        usage = plan(CHECKOUT, scenario | {"algorithms": [{"name": "fedasync", "selection": selection}]}, MILLION, own)
-        yield {
-            "selection": name,
-            "clients_used": pd.read_csv(next(own.glob("out/plans/*/updates.csv")), usecols=[0])["client"].nunique(),
-            "wall_s": usage.wall_s,
-            "cpu_s": children_cpu_s() - before_s,
-            "peak_mb": max(usage.memory_mb),
-        }
+    rule = {"name": "fedasync", "selection": f"{Path(__file__).with_name('turns.py')}:InTurn"}
+    usage = plan(CHECKOUT, scenario | {"algorithms": [rule]}, MILLION, folder)
+    clients = pd.read_csv(next(folder.glob("out/plans/*/clients.csv")))
+    yield {
+        "clients_with_an_upload": (clients["applied"] > 0).sum(),
+        "wall_s": usage.wall_s,
+        "cpu_s": children_cpu_s(),
+        # Linux's own record of the resident size, in KiB. Samples could miss the report's peak.
+        "peak_mb": resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024 / 1e6,
+    }
 
 
 if __name__ == "__main__":
