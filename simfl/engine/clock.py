@@ -14,7 +14,7 @@ from simpy.events import NORMAL, EventPriority
 INSTANT_S = 1e-9
 """Times this close are one instant, so that rounding never decides the order of events."""
 _COARSE_FROM_S = 2.0**21
-_COUNTDOWN = range(100, -1, -1)
+_COUNTDOWN = range(30, -1, -1)
 """Of the instants that may pass in one go, so that a display hears of the time in between."""
 
 Timer = list[Any]

@@ -23,7 +23,7 @@ UPDATES_TO_STALL = 1000
 """So many updates without a version end a run, unless the fleet or the rule's settings could explain them."""
 CALLS_TO_STALL = 100_000
 """So many timed calls and returns of clients in a row, in one instant or with no job in flight, end a run."""
-_PLAYS_PER_SIGN_OF_LIFE = 100
+_PLAYS_PER_SIGN_OF_LIFE = 30
 
 
 class Timeline:
