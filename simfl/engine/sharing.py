@@ -85,7 +85,7 @@ class Link(ABC):
         self._is_due = False
 
     @abstractmethod
-    def add(self, size_bytes: float, cap: Rate, done: Callable[[], None], places: tuple[int, int]) -> Flow: ...
+    def add(self, size_bytes: float, cap: Rate, done: Callable[[], None], places: tuple[int, int] = (0, 0)) -> Flow: ...
 
     @abstractmethod
     def bytes_left(self, flow: Flow) -> float: ...
@@ -135,7 +135,7 @@ class SharedLink(Link):
         self._places = np.empty((2, 16), np.intp)
         """Each flow's network and direction."""
 
-    def add(self, size_bytes: float, cap: Rate, done: Callable[[], None], places: tuple[int, int]) -> Flow:
+    def add(self, size_bytes: float, cap: Rate, done: Callable[[], None], places: tuple[int, int] = (0, 0)) -> Flow:
         flow = Flow(cap, done, len(self._flows), self._capacity(*places))
         if flow.column == self._table.shape[1]:
             self._table = np.hstack([self._table, np.empty_like(self._table)])
@@ -221,7 +221,7 @@ class EvenLink(Link):
         self._newcomers: set[Flow] = set()
         """These have no share yet."""
 
-    def add(self, size_bytes: float, cap: Rate, done: Callable[[], None], places: tuple[int, int]) -> Flow:
+    def add(self, size_bytes: float, cap: Rate, done: Callable[[], None], places: tuple[int, int] = (0, 0)) -> Flow:
         self._move_on(self._env.now)
         flow = Flow(cap, done, len(self._flows), self._bytes_per_s)
         if flow.column == len(self._left):
