@@ -4,18 +4,19 @@ import math
 from collections.abc import Callable, Collection, Iterator
 from functools import partial
 from itertools import islice, takewhile
-from numbers import Integral, Real
+from numbers import Real
 
 import numpy as np
-from simpy import Environment
 
-from simfl.engine.boundary import Assignment, Downloads, LocalParameters, Surroundings, check_steps
-from simfl.engine.clock import Alarms
+from simfl.engine.boundary import Assignment, Downloads, LocalParameters, Surroundings, check_steps, is_whole
+from simfl.engine.clock import Alarms, Clock
 from simfl.engine.events import Observer
 from simfl.engine.fleet import Experiment, Fleet
+from simfl.engine.hooks import Hooks
 from simfl.engine.job import ClientJob
 from simfl.engine.rows import Rows
 from simfl.engine.slots import Slots, StalenessBound
+from simfl.engine.steps import StepCatalogue
 from simfl.errors import InputError
 from simfl.parts.base import Algorithm
 from simfl.parts.views import Job, Network, Numerics, Outcome, Policy, Reply, Server, Update, narrowed, row_of
@@ -31,7 +32,7 @@ class Coordinator(Server):
 
     def __init__(
         self,
-        env: Environment,
+        env: Clock,
         scenario: Scenario,
         algorithm: Algorithm,
         experiment: Experiment,
@@ -43,6 +44,7 @@ class Coordinator(Server):
         self._seed = models.setup.seed
         self.fleet = fleet = Fleet(env, scenario, experiment)
         self.algorithm = algorithm
+        self._hooks = Hooks(algorithm)
         self.scorer = experiment.scorer
         self.lazy_graph = graph
         graph.upcoming, graph.seed = self._upcoming_models, self._seed
@@ -71,6 +73,8 @@ class Coordinator(Server):
             numerics=narrowed(graph, Numerics),
             algorithm=algorithm,
             models=models,
+            hooks=self._hooks,
+            steps=StepCatalogue(algorithm, models),
             train=scenario.train,
             local=self._local,
         )
@@ -86,6 +90,8 @@ class Coordinator(Server):
         self.total_shard_size = sum(data.shard_sizes)
         self.is_personal = algorithm.rule.personal or self._local.keeps_any
         self.train = scenario.train
+        self._train_now = scenario.train.at_version(0)
+        self._has_schedule = self._train_now is not scenario.train
         self.stop = scenario.stop
         self.workload = narrowed(models, Network)
         self.graph = self.shared.numerics
@@ -119,29 +125,35 @@ class Coordinator(Server):
             model=model,
             frozen=self.frozen,
             lr=self._lr(),
-            steps=steps,
+            steps=self._train_now.steps if steps is None else steps,
+            epochs=self._train_now.epochs,
             schedule_version=self.version,
             shard=self._data.shard(client, device.uploads),
             tasks=self._data.tasks(client, device.uploads),
         )
         self.slots.enter(client, job := ClientJob(assignment, device, self, self.shared))
-        for part in self.algorithm.parts:
-            part.on_dispatch(self.view, job.view)
-        return job.view
+        view = job.view
+        for on_dispatch in self._hooks.on_dispatch:
+            on_dispatch(self.view, view)
+        return view
 
     def start_selected(self, count: int) -> None:
+        if count <= 0:
+            return
         selector = self.algorithm.selector
-        picks = selector.select(self.view, count) if count > 0 else []
-        if picks is None or isinstance(picks, Integral):
+        picks = selector.select(self.view, count)
+        if not isinstance(picks, list) and (picks is None or is_whole(picks)):
             raise InputError(f"{type(selector).__name__}.select must return a list of clients, not {picks}.")
-        started = [self.start(client) for client in islice(picks, max(0, count))]
-        self.slots.roster.awaits_returns |= len(started) < count and self.slots.roster.may_have_anyone
+        started = [*map(self.start, islice(picks, count))]
+        if len(started) < count and self.slots.roster.may_have_anyone:
+            self.slots.roster.awaits_returns = True
 
     def cancel(self, job: Job, cause: str = "cancelled", *, as_failure: bool = False) -> None:
         if not job.outcome:
             self._end(self.slots.jobs[job.client], "failed" if as_failure else "cancelled", str(cause) or "cancelled")
 
     def hold(self, client: int) -> None:
+        self._env.needs_server = True
         self.slots.hold(self._checked(client))
 
     def release(self, client: int) -> None:
@@ -150,15 +162,18 @@ class Coordinator(Server):
     def call_at(self, time_s: float, function: Callable[[Server], None]) -> Callable[[], None]:
         if not (isinstance(time_s, Real) and time_s >= 0 and callable(function)):
             raise InputError("server.call_at takes a time in seconds, and a function of the server.")
+        self._env.needs_server = True
         return self.alarms.add(max(float(time_s), self.now_s), partial(function, self.view))
 
     def is_free(self, client: int) -> bool:
+        self._env.needs_server = True  # A routine may have kept the server, and this may change the roster.
         return self.slots.roster.is_free(self._checked(client), self._env.now)
 
     def free_clients(self) -> list[int]:
         return list(filter(self.is_free, range(self.client_count)))
 
     def draw_clients(self, count: int, without: Collection[int] = ()) -> list[int]:
+        self._env.needs_server = True
         return self.slots.roster.draw(count, without, self._env.now)
 
     def group_of(self, client: int) -> str:
@@ -198,12 +213,14 @@ class Coordinator(Server):
 
     def ask(self, answer: Callable[[], None]) -> None:
         self.requests.append(answer)
+        self._env.needs_server = True
 
     def newer_model(self, client: int, version: int) -> Reply | None:
         return Reply(self.version, self._downloads.latest(client)) if self.version > version else None
 
     def deliver(self, update: Update) -> None:
         self.arrivals.append((self.slots.jobs[update.client], update))
+        self._env.needs_server = True
 
     # What the timeline uses.
 
@@ -222,14 +239,18 @@ class Coordinator(Server):
             for job in [self.slots.jobs[client] for client in sorted(job.client for job in stragglers)]:
                 if not job.outcome and not job.interrupt():
                     self.fail(job, "interrupted")
-        name = f"{type(self.rule).__name__}.vacancies"
-        if not isinstance(wanted := self.rule.vacancies(self.view), Integral) and wanted != math.inf:
-            raise InputError(f"{name} must return a whole number, not {wanted!r}.")
-        if wanted > max(0, self.concurrency - len(self.in_flight)):
-            advice = "so fewer start. Raise server.concurrency."
-            self.warn(f"{name} asks for more jobs than server.concurrency allows, {advice}")
+        if not is_whole(wanted := self.rule.vacancies(self.view)) and wanted != math.inf:
+            raise InputError(f"{type(self.rule).__name__}.vacancies must return a whole number, not {wanted!r}.")
+        if wanted <= 0:
+            return
+        if wanted > self.concurrency - len(self.in_flight):
+            name, advice = type(self.rule).__name__, "so fewer start. Raise server.concurrency."
+            self.warn(f"{name}.vacancies asks for more jobs than server.concurrency allows, {advice}")
         if (count := min(wanted, self.concurrency - self.slots.taken)) > 0:
-            self.start_selected(count + sum(part.extra_starts(self.view, count) for part in self.algorithm.parts))
+            extra_count = 0
+            for extra_starts in self._hooks.extra_starts:
+                extra_count += extra_starts(self.view, count)
+            self.start_selected(count + extra_count)
 
     def receive(self, job: ClientJob, update: Update) -> None:
         self.uploads += 1
@@ -237,8 +258,7 @@ class Coordinator(Server):
         record.arrival_s, update.duration_s = self._env.now, self._env.now - record.start_s
         record.staleness = update.staleness = self.version - update.start_version
         is_dropped = self.bound.drops(update.staleness)
-        results = [job.model, update.model] if self.algorithm.upload else [job.model]
-        if not (is_dropped or all(self.lazy_graph.holds(is_finite, each) for each in results)):
+        if not (is_dropped or self._is_finite(job, update)):
             device.state = {}  # What it remembers of this job would spoil all its later ones.
             self.fail(job, "non-finite upload")
             return
@@ -252,8 +272,8 @@ class Coordinator(Server):
             for observer in self.observers:
                 observer.update_accepted(update.train_loss, job.trainer.samples)
             job.outcome = "applied"  # Already, so that a part which cancels all that is in flight leaves it alone.
-            for part in self.algorithm.parts:
-                part.on_arrival(self.view, update)
+            for on_arrival in self._hooks.on_arrival:
+                on_arrival(self.view, update)
             self.buffer.append(update)
             self.failures_in_a_row = 0
         self._end(job, "dropped" if is_dropped else "applied")
@@ -284,7 +304,7 @@ class Coordinator(Server):
         return self._local.whole(client, self._downloads.latest(client))
 
     def _checked(self, client: int) -> int:
-        if not (isinstance(client, Integral) and 0 <= client < self.client_count):
+        if not (is_whole(client) and 0 <= client < self.client_count):
             raise InputError(f"{client!r} is no client. They are numbered from 0 to {self.client_count - 1}.")
         return int(client)
 
@@ -292,15 +312,21 @@ class Coordinator(Server):
         """The learning rate of a job that starts now."""
         decay = self.train.lr_decay
         count = self.uploads if decay and decay.per == "upload" else self.version
-        return self.train.at_version(self.version).lr * (decay.factor**count if decay else 1.0)
+        return self._train_now.lr * (decay.factor**count if decay else 1.0)
+
+    def _is_finite(self, job: ClientJob, update: Update) -> bool:
+        holds = self.lazy_graph.holds
+        return holds(is_finite, job.model) and (not self.algorithm.upload or holds(is_finite, update.model))
 
     def _is_at_bound(self, job: Job) -> bool:
         return self.bound.is_reached_by(self.version - job.start_version)
 
     def _is_blocked(self) -> bool:
         """Whether a straggler keeps the next version back."""
-        oldest = next((job for job in self.rule.jobs_left_behind(self.view) if not job.outcome), None)
-        return oldest is not None and self._is_at_bound(oldest)
+        for job in self.rule.jobs_left_behind(self.view):
+            if not job.outcome:
+                return self._is_at_bound(job)
+        return False
 
     def _is_ready(self) -> bool:
         if (answer := self.rule.is_ready(self.view)) is None:
@@ -308,6 +334,7 @@ class Coordinator(Server):
         return bool(answer)
 
     def _end(self, job: ClientJob, outcome: Outcome, failure: str | None = None) -> None:
+        view = job.view
         job.end(outcome, failure)
         if failure:
             self.failures_in_a_row, self.last_failure = self.failures_in_a_row + 1, (outcome, failure)
@@ -315,8 +342,8 @@ class Coordinator(Server):
         if outcome == "applied" and self._is_blocked() and client not in self.slots.held_by_part:
             self.slots.held_by_bound.append(client)
         self.slots.leave(client)
-        for part in self.algorithm.parts:
-            part.on_job_end(self.view, job.view)
+        for on_job_end in self._hooks.on_job_end:
+            on_job_end(self.view, view)
 
     def _publish(self) -> None:
         updates = list(self.buffer if self.slots.held_by_bound else self.rule.updates_to_publish(self.view))
@@ -326,22 +353,26 @@ class Coordinator(Server):
         self.lazy_graph.start(self.model)
         self._downloads.add_version(self.model)
         self.version += 1
+        if self._has_schedule:
+            self._train_now = self.train.at_version(self.version)
         for update in updates:
             if record := row_of(update):
                 record.applied_s, record.weight = self._env.now, None if update.weight is UNSET else update.weight
         self.slots.release_from_bound()
         for observer in self.observers:
             observer.version_published()
-        for part in reversed(self.algorithm.parts):  # The rule last, since it may start jobs.
-            part.on_version(self.view)
+        for on_version in self._hooks.on_version:
+            on_version(self.view)
         self._owes_notices = self._is_blocked() and self.bound.policy == "interrupt"
 
     def _aggregate(self, updates: list[Update]) -> Weights:
-        model, name = self.rule.aggregate(self.view, updates), f"{type(self.rule).__name__}.aggregate"
+        model, name = self.rule.aggregate(self.view, updates), type(self.rule).__name__
         if not isinstance(model, Weights):
-            raise InputError(f"{name} must return the next model, not {type(model).__name__}.")
-        if not all(isinstance(update.weight, Real) for update in updates):
-            raise InputError(f"{name} must set update.weight to a number. Get a lazy one with server.graph.read.")
+            raise InputError(f"{name}.aggregate must return the next model, not {type(model).__name__}.")
+        for update in updates:
+            if not isinstance(update.weight, (float, Real)):
+                advice = "Get a lazy one with server.graph.read."
+                raise InputError(f"{name}.aggregate must set update.weight to a number. {advice}")
         return as_next_model(model, self.model, updates)
 
     def _upcoming_models(self) -> Iterator[Weights]:
