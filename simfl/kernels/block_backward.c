@@ -107,7 +107,8 @@ TUNED int block_backward(Block s, const float *x, const float *weight, const int
     whole windows = ((height - s.kernel_height + 1) / 2) * ((width - s.kernel_width + 1) / 2);
     whole area = s.kernel_height * s.kernel_width, in_size = s.channels * s.height * s.width;
     /* In vectors. The image has one to spare, because a patch's last vector may reach past its row. */
-    whole depth = parts_of(s.channels, LANES), sums_size = parts_of(s.kernel_width * s.channels, LANES) * s.kernel_height;
+    whole depth = parts_of(s.channels, LANES);
+    whole sums_size = parts_of(s.kernel_width * s.channels, LANES) * s.kernel_height;
     whole image_size = parts_of(height * width * s.channels, LANES) + 1, dimage_size = dx ? height * width * depth : 0;
     whole per_filter = sums_size + area * depth;
     whole floats = 2 * windows + s.filters + s.channels * area;

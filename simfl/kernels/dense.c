@@ -45,7 +45,8 @@ TUNED int dense_backward(Dense s, const float *x, const float *weight, const flo
     /* A slab of the weights passes the gradient on, and takes its own while it is still in the cache. */
     for (whole first = 0; first < s.outputs; first += most) {
         whole slab = least(most, s.outputs - first);
-        Ahead ahead = plan_ahead(weight + (first + slab) * s.inputs, least(most, s.outputs - first - slab) * s.inputs, 1);
+        whole next = first + slab;
+        Ahead ahead = plan_ahead(weight + next * s.inputs, least(most, s.outputs - next) * s.inputs, 1);
         if (dx)
             multiply((Product){
                 s.batch, slab, s.inputs, passed + first, weight + first * s.inputs, dx,

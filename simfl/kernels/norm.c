@@ -26,7 +26,8 @@ TUNED void sum_moments(Norm s, const float *x, double *sums, double *squares) {
 
 /* The running statistics and the shortcut may be NULL. */
 TUNED int norm_forward(Norm s, double momentum, double eps, const float *x, const float *weight, const float *bias,
-                       const float *shortcut, float *running_mean, float *running_variance, float *statistics, float *y) {
+                       const float *shortcut, float *running_mean, float *running_variance, float *statistics,
+                       float *y) {
     double *sums = zeros(5 * s.channels), *squares = sums + s.channels;
     if (!sums) return 0;
     float *scales = (float *)(squares + s.channels);

@@ -41,7 +41,8 @@ TUNED int transpose(whole rows, whole columns, const void *source, whole from_st
             for (whole r = top; r < least(rows, top + PATCH); r += SIDE) {
                 /* The last tile of each direction steps back and overlaps, so there are no remainders. */
                 whole row = least(r, rows - SIDE), column = least(c, columns - SIDE);
-                transpose_tile(to + column * to_stride + row, to_stride, from + row * from_stride + column, from_stride);
+                const float *corner = from + row * from_stride + column;
+                transpose_tile(to + column * to_stride + row, to_stride, corner, from_stride);
             }
     return 1;
 }

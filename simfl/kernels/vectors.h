@@ -65,7 +65,9 @@ static inline whole least(whole one, whole other) { return one < other ? one : o
 static inline whole parts_of(whole count, whole size) { return (count + size - 1) / size; }
 
 /* The size of the next part, if what is left is to be cut evenly into parts of at most `most`. */
-static inline whole even_part(whole left, whole most) { return left <= most ? left : parts_of(left, parts_of(left, most)); }
+static inline whole even_part(whole left, whole most) {
+    return left <= most ? left : parts_of(left, parts_of(left, most));
+}
 
 static inline void *reserve(size_t floats) { return aligned_alloc(64, (floats * sizeof(float) / 64 + 1) * 64); }
 

@@ -203,9 +203,9 @@ static Ahead slab_ahead(Square s, const float *weight, whole channel) {
 
 TUNED int winograd_forward(Square s, const float *x, const float *weight, float *y) {
     const whole most = channels_at_once(s), rows = tiles_at_once(s);
-    float *memory = reserve(POINTS * (plane_size(rows, most) + plane_size(rows, s.filters) + plane_size(most, s.filters)));
+    const whole sizes = plane_size(rows, most) + plane_size(rows, s.filters) + plane_size(most, s.filters);
+    float *memory = reserve(POINTS * sizes), *left = memory;
     if (!memory) return 0;
-    float *left = memory;
     Planes inputs = take_planes(&left, rows, most), outputs = take_planes(&left, rows, s.filters);
     Planes filters = take_planes(&left, most, s.filters);
     for (Chunk tiles = chunk_from(s, 0), next; tiles.count; tiles = next) {

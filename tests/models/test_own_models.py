@@ -1,6 +1,9 @@
 """A user's model gives plain PyTorch's result, or is refused before any run with the cause and the way out."""
 
 import importlib
+import json
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -169,3 +172,26 @@ def test_a_run_records_the_kernels_that_it_really_used(simulate, pictures, model
     pytest.importorskip("simfl.kernels._native")
     changes = {"data": {"path": str(pictures)}, "fleet": clients(0.01), "stop": {"uploads": 1}}
     assert simulate(model=model, kernels=kernels, **changes).outcome["kernel_path"] == path
+
+
+def test_a_fallback_from_the_tuned_path_is_reported_with_its_reason(pictures, tmp_path):
+    pytest.importorskip("simfl.kernels._native")
+    model = """
+from torch import nn
+
+class Net(nn.Sequential):
+    def __init__(self, shape, classes):
+        super().__init__(nn.Conv2d(shape[0], classes, 3), nn.AdaptiveAvgPool2d(1), nn.Flatten())
+
+    def forward(self, x):
+        return super().forward(x / max(1, x.abs().max().item()))
+"""
+    (tmp_path / "net.py").write_text(model)
+    scenario = {"data": {"path": str(pictures)}, "model": "net.py:Net", "fleet": clients(0.01), "stop": {"uploads": 1}}
+    (tmp_path / "study.yaml").write_text(json.dumps(scenario | {"algorithms": ["fedavg"]}))
+    command = [sys.executable, "-m", "simfl", "run", "study.yaml", "-o", "out", "-j", "1"]
+    ended = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
+    [outcome] = (json.loads(path.read_text()) for path in tmp_path.glob("out/runs/*/run.json"))
+    assert outcome["kernel_path"] == "by-layer"
+    assert "a tensor's values" in outcome["kernel_fallback"]
+    assert f"by-layer, since {outcome['kernel_fallback']}" in " ".join((ended.stdout + ended.stderr).split())
