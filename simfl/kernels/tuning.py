@@ -160,7 +160,8 @@ def _unshared_parameters(module: nn.Module) -> set[Tensor]:
 
 def _probe(module: nn.Module, inputs: Tensor) -> list[Tensor]:
     """The scores in both modes, and then each parameter's gradient."""
-    with leaving_no_trace(module), seeded_globals(0):
+    trained_parameters = [each for each in module.parameters() if each.requires_grad]  # Every job loads them anew.
+    with leaving_no_trace(module, without=trained_parameters), seeded_globals(0):
         with torch.no_grad():
             evaluated = in_mode(module, training=False)(inputs.clone())
         trained = in_mode(module, training=True)(inputs.clone())

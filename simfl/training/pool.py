@@ -101,13 +101,18 @@ def _serve(channels: tuple[Channel, ...], parent_id: int, inherited: ProcessCach
     cache = inherited or ProcessCache()
     with repeatable_torch(), suppress(EOFError, ConnectionError):
         for channel in cycle(channels):
-            try:
-                function, arguments = channel.receive()
-                value = perform(function, cache, arguments)
-            except Exception as error:
-                value = OSError(*error.args) if is_full_disk(error) else RunError(describe(error))
-                value.add_note(traceback.format_exc())
-            channel.send(value)
+            channel.send(_next_result(channel, cache))
+
+
+def _next_result(channel: Channel, cache: ProcessCache) -> Any:
+    """Or the error. In a function of its own, so that no model outlives its task."""
+    try:
+        function, arguments = channel.receive()
+        return perform(function, cache, arguments)
+    except Exception as error:
+        failure = OSError(*error.args) if is_full_disk(error) else RunError(describe(error))
+        failure.add_note(traceback.format_exc())
+        return failure
 
 
 def _exit_with_parent(parent_id: int) -> None:
