@@ -26,6 +26,7 @@ from simfl.reading.yaml import format_yaml
 from simfl.results import folder as files
 from simfl.results.recorder import Columns, Recorder, finite_or_none, record_data, record_fleet, recording
 from simfl.runner import identity
+from simfl.runner.collector import rare_collections
 from simfl.runner.expand import Run
 from simfl.runner.export import model_keys, save_models
 from simfl.runner.options import Options
@@ -105,7 +106,7 @@ class Executor:
 
     def _plan(self, run: Run, experiment: Experiment, folder: Path) -> dict[str, Any]:
         graph = Graph()
-        with isolated(run.algorithm, run.seed), _recording(run, experiment, folder) as recorder:
+        with rare_collections(), isolated(run.algorithm, run.seed), _recording(run, experiment, folder) as recorder:
             relay = Relay(recorder, self.progress, Standing(run.title), run.scenario.stop)
             ending = (timeline := Timeline(run.scenario, run.algorithm, experiment, graph, relay)).run()
         groups = record_fleet(folder, run.scenario, timeline.server.fleet.device_names, experiment.data, recorder)
