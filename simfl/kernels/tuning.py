@@ -5,6 +5,8 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Mapping
 from copy import deepcopy
 from dataclasses import dataclass
+from functools import partial
+from itertools import chain
 from typing import Any
 
 import torch
@@ -118,20 +120,22 @@ class _TunedForward:
         return deepcopy(self.forward, memo)
 
 
-def tuned(build: Callable[[], nn.Module], inputs: Tensor) -> tuple[nn.Module, TunedModel | None, KernelPath]:
-    """The model, rewritten as a whole, or layer by layer, or as it is if neither gives its answers on these inputs.
+def tuned(build: Callable[[], nn.Module], batches: list[Tensor]) -> tuple[nn.Module, TunedModel | None, KernelPath]:
+    """The model, rewritten as a whole, or layer by layer, or as it is if neither gives its answers on any of these.
 
-    After a failure it is built afresh, because a copy would lose hooks and share closures with its original.
+    One batch that agrees is enough: on a few samples, a ReLU that rounding tips can turn a deep model's gradients.
+    After a failure the model is built afresh, because a copy would lose hooks and share closures with its original.
     """
     module = build()
     if not _has_convolution(module):
         return module, None, KernelPath()
-    expected, fallback = _probe(module, inputs), ""
+    first, fallback = _probe(module, batches[0]), ""
     for name in (REWRITTEN, BY_LAYER):
         kernels = TunedModel(module, rewrites=name == REWRITTEN)
+        expected = chain([first], (_probe(build(), inputs) for inputs in batches[1:]))
         try:
-            kernels.install(inputs)
-            if _agree(_probe(module, inputs), expected):
+            kernels.install(batches[0])
+            if any(map(_agree, map(partial(_probe, module), batches), expected)):
                 return module, kernels, KernelPath(name, fallback)
             fallback = "its scores or gradients on the kernels differ from its own"
         except NotRecordable as refusal:

@@ -20,7 +20,7 @@ from simfl.training.resident import ResidentModel
 T = TypeVar("T")
 _LARGE_KINDS = ("dataset", "samples", "pretrained", "memory")
 _KEPT_OF_EACH_KIND = dict.fromkeys(_LARGE_KINDS, 2) | {"model": 16, "specimen": 16, "counts": 1024}
-_TUNING_SAMPLES = 4
+_TUNING_SAMPLES, _TUNING_BATCHES = 4, 4
 
 
 @dataclass(frozen=True)
@@ -81,8 +81,8 @@ class ProcessCache:
         if setup.is_tuned and not (setup.model.hub or setup.model.vocabulary_size):
             from simfl.kernels.tuning import tuned  # It needs the extension, which may not have been built.
 
-            inputs, _ = self.samples(setup).example(_TUNING_SAMPLES)
-            module, kernels, path = tuned(partial(self.new_module, setup), inputs)
+            batches = [self.samples(setup).example(_TUNING_SAMPLES, draw)[0] for draw in range(_TUNING_BATCHES)]
+            module, kernels, path = tuned(partial(self.new_module, setup), batches)
             return ResidentModel(module, rebuild, kernels), path
         module = self.new_module(setup).to(setup.accelerator)
         for part in module.modules() if setup.repeats_inputs and setup.accelerator == "cpu" else ():

@@ -15,7 +15,7 @@ from tests.support import toy
 
 
 def tuned_model(build, shape=(1, 28, 28)):
-    return tuned(build, torch.randn(4, *shape, generator=torch.Generator().manual_seed(0)))
+    return tuned(build, list(torch.randn(3, 4, *shape, generator=torch.Generator().manual_seed(0))))
 
 
 @pytest.fixture
@@ -172,6 +172,17 @@ def test_shipped_models_are_rewritten_whole(stages_run, name, letters):
     # Among millions of ReLUs, rounding tips a few, so the gradients agree as a whole and not value by value.
     for one, other in zip(found, in_float64(model, inputs), strict=True):
         assert one is other is None or (one - other).double().norm() <= 0.03 * other.double().norm()
+
+
+def test_one_batch_on_which_rounding_tells_does_not_cost_the_tuned_path():
+    def touchy(self, x):
+        """On blank images alone, the scores follow the last digits of a convolution."""
+        last_digits = (1e6 * self.b(self.a(x) + 1)).detach().sin()[0, 0, 9, 9]
+        return tutorial(self, x) * (1 + last_digits * (x.abs().amax() == 0))
+
+    blank, real = torch.zeros(4, 1, 28, 28), torch.randn(4, 1, 28, 28, generator=torch.Generator().manual_seed(0))
+    assert tuned(lambda: Own(touchy), [blank])[2].name == "pytorch"
+    assert tuned(lambda: Own(touchy), [blank, real])[2].name == "rewritten"
 
 
 def step_of(model, inputs, forward=None):
