@@ -18,6 +18,7 @@ from torch import Tensor
 from simfl.errors import RunError
 
 Tensors = dict[str, Tensor]
+PartialBlend = dict[str, Tensor | list[Tensor]]
 _ROUNDING = 1e-9
 
 
@@ -84,6 +85,32 @@ def blend(
     return {
         name: _blend(tensor, [other[name] for other in others], towards if name in statistics else shares)
         for name, tensor in base.items()
+    }
+
+
+# The same bits as `blend`, one model at a time. A partial blend holds each float32 parameter's sum so far, and a list
+# of the models' tensors for each other entry.
+
+
+def begin_blend(base: Tensors, shares: Sequence[float], statistics: frozenset[str]) -> PartialBlend:
+    return {
+        name: tensor * _own_share(shares) if tensor.dtype == torch.float32 and name not in statistics else []
+        for name, tensor in base.items()
+    }
+
+
+def continue_blend(partial: PartialBlend, other: Tensors, share: float) -> PartialBlend:
+    return {
+        name: [*kept, other[name]] if isinstance(kept, list) else kept.add(other[name], alpha=share).to(kept.dtype)
+        for name, kept in partial.items()
+    }
+
+
+def end_blend(partial: PartialBlend, base: Tensors, shares: Sequence[float], statistics: frozenset[str]) -> Tensors:
+    towards = convex(shares)
+    return {
+        name: _blend(base[name], kept, towards if name in statistics else shares) if isinstance(kept, list) else kept
+        for name, kept in partial.items()
     }
 
 
@@ -169,11 +196,15 @@ def _blend(base: Tensor, others: Sequence[Tensor], shares: Sequence[float]) -> T
         # By differences, since a large whole number does not survive as a float.
         move = sum(share * (other.long() - base.long()).double() for other, share in zip(others, shares, strict=True))
         return (base.long() + torch.as_tensor(move).round().long()).to(base.dtype)
-    # Shares that sum to one may overshoot by a rounding error, which must not subtract anything.
-    total = _widened(base) * round(1 - sum(shares), 12)
+    total = _widened(base) * _own_share(shares)
     for other, share in zip(others, shares, strict=True):
         total.add_(other, alpha=share)
     return total.to(base.dtype)
+
+
+def _own_share(shares: Sequence[float]) -> float:
+    """Shares that sum to one may overshoot by a rounding error, which must not subtract anything."""
+    return round(1 - sum(shares), 12)
 
 
 def _pair(one: Tensor, other: Tensor, share: float, others_share: float) -> Tensor:

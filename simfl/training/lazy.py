@@ -138,6 +138,10 @@ class Graph:
             function, arguments = Sealed(Captured(call.value[0], call.class_attributes), seed), call.value[1]
         return Lazy(self, self._add(function, arguments, on_worker=False), form)
 
+    @property
+    def is_metered(self) -> bool:
+        return self._meter is not None
+
     def metered(self, meter: Meter | None) -> "Metering":
         return Metering(self, meter)
 

@@ -65,6 +65,7 @@ class Contribution(Protocol):
 
 
 UNSET = float("nan")
+_LARGE_BYTES = 4_000_000
 _CHOSEN = Statistics(origin=Origin.CHOSEN)
 
 
@@ -182,7 +183,7 @@ class Weights(Lazy[Tensors]):
                 raise RunError("weights mix with other weights, such as update.model or reply.model.")
         names = self.layout.statistics
         if not names or not all(isinstance(share, Real) for share in shares):  # None to follow, or a lazy share.
-            return self._derived(_CHOSEN, arithmetic.blend, self, others, shares, names)
+            return self._blend_of(_CHOSEN, others, shares)
         operands = [each._statistics for each in (self, *others)]
         terms = list(zip(operands, [1 - sum(shares), *shares], strict=True))
         counted = [each for each, share in terms if abs(share) > 1e-9]
@@ -190,7 +191,19 @@ class Weights(Lazy[Tensors]):
         origin = origins.pop() if len(origins) == 1 else Origin.CHOSEN
         origin = Origin.LEFT_OUT if any(each.is_unsettled for each in counted) else origin
         known = Statistics(sum(each.models * share for each, share in terms), origin)
-        return self._derived(known, arithmetic.blend, self, others, shares, names)
+        return self._blend_of(known, others, shares)
+
+    def _blend_of(self, known: Statistics, others: list["Weights"], shares: list[float]) -> "Weights":
+        """Many large models are added one by one, so that each can be let go as soon as it is trained."""
+        graph, names = self._graph, self.layout.statistics
+        if len(others) <= 2 or graph.is_plan or graph.is_metered or self.layout.size_bytes() < _LARGE_BYTES:
+            return self._derived(known, arithmetic.blend, self, others, shares, names)
+        partial_blend = graph.compute(arithmetic.begin_blend, self, shares, names)
+        for other, share in zip(others, shares, strict=True):
+            partial_blend = graph.compute(arithmetic.continue_blend, partial_blend, other, share)
+        result = self._derived(known, arithmetic.end_blend, partial_blend, self, shares, names)
+        result._is_from_reply |= any(map(is_from_reply, others))
+        return result
 
     def _combined(self, operator: Callable[..., torch.Tensor], other: "Weights | float", sign: int) -> "Weights":
         if isinstance(other, Real):

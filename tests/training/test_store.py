@@ -1,7 +1,10 @@
 import gc
+import math
 
 import pytest
 import torch
+from torch import nn
+from torch.utils._pytree import tree_leaves
 
 from simfl.errors import RunError
 from simfl.runner.progress import Progress
@@ -71,3 +74,30 @@ def test_the_number_of_live_values_does_not_grow_with_the_run(simulate):
     simulate(progress=Census(), server={"max_staleness": 3}, stop={"uploads": 1000})
     assert len(counts) == 3
     assert max(counts) < counts[0] + 50
+
+
+def wide(input_shape, num_classes):
+    """Over 4 MB, with statistics and a counter."""
+    layers = [nn.Flatten(), nn.Linear(input_shape[0], 1024), nn.BatchNorm1d(1024), nn.Linear(1024, 1024)]
+    return nn.Sequential(*layers, nn.Linear(1024, num_classes))
+
+
+def test_large_models_are_averaged_as_they_arrive_and_to_the_same_bits(simulate, tmp_path, monkeypatch):
+    held_mb, keep = [], ValueStore.__setitem__
+
+    def counting(store, node, value):
+        keep(store, node, value)
+        tensors = (leaf for each in store._held.values() for leaf in tree_leaves(each.value) if torch.is_tensor(leaf))
+        held_mb.append(sum({each.data_ptr(): each.nbytes for each in tensors}.values()) / 1e6)
+
+    monkeypatch.setattr(ValueStore, "__setitem__", counting)
+    fleet = [{"count": 12, "device": {"seconds_per_sample": 0.01}}]
+    settings = {"model": f"{__file__}:wide", "fleet": fleet, "server": {"concurrency": 12}, "stop": {"versions": 2}}
+    settings |= {"algorithms": ["fedavg"]}
+    in_turn, peak_mb = simulate(**settings), max(held_mb)
+    with pytest.raises(KeyboardInterrupt):
+        simulate(folder=tmp_path, budget="1 kB", progress=InterruptAfter(20), checkpoint_every_s=0, **settings)
+    assert simulate(folder=tmp_path, **settings).files == in_turn.files
+    monkeypatch.setattr("simfl.training.weights._LARGE_BYTES", math.inf)
+    assert simulate(**settings).files == in_turn.files
+    assert peak_mb < 6 * 4.3 < 12 * 4.2 < max(held_mb)
