@@ -63,7 +63,8 @@ class Recording:
 def record(module: nn.Module, forward: Callable[[Tensor], Any], inputs: Tensor) -> Recording:
     """Run a pass of this module, and then undo all that it has changed."""
     parameters, inputs = [*module.parameters()], inputs.detach().clone()
-    state = state_of(module, without=parameters)  # They are large, so they are guarded and not copied.
+    # Those that train are large, so they are only guarded. A frozen one may be a norm's statistic, which no guard sees.
+    state = state_of(module, without=[each for each in parameters if each.requires_grad])
     recorder = _Recorder(inputs, [*parameters, *state.tensors.values()])
     with state.restoring(), seeded_globals(0):
         draws = _python_generators()

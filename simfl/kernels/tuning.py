@@ -66,7 +66,7 @@ class TunedModel:
             return self._confirmed[key]
         kept = self._programs.pop(key, None)
         if not kept or kept[0].changes() or not kept[1].is_current:
-            program = Program(record(self._module, forward, inputs))
+            program = self._rewritten(forward, inputs)
             kept = state_of(self._module, without=[*self._module.parameters(), *self._module.buffers()]), program
         self._programs[key] = kept
         if len(self._programs) > _MOST_PROGRAMS:
@@ -74,6 +74,11 @@ class TunedModel:
         if self._is_private:
             self._confirmed[key] = kept[1]
         return kept[1]
+
+    def _rewritten(self, forward: Pass, inputs: Tensor) -> Program:
+        with LayerByLayer():  # PyTorch's own kernels would take longer, and be compiled for each new shape.
+            recording = record(self._module, forward, inputs)
+        return Program(recording)
 
     def load(self, own: Mapping[str, Tensor], values: Mapping[str, Tensor], is_private: bool) -> None:
         """Copy values into the model's tensors. `is_private` promises that until the next load, nothing but the
@@ -99,7 +104,7 @@ class TunedModel:
                     torch.set_grad_enabled(training),
                 ):
                     in_mode(self._module, training=training)
-                    weights.append(Program(record(self._module, self._module, inputs)).convolution_weights)
+                    weights.append(self._rewritten(self._module, inputs).convolution_weights)
             self._free_weights = set.intersection(*weights) & _unshared_parameters(self._module)
         for part in self._layers:
             if part is self._module or (part._modules and _has_convolution(part)):

@@ -20,13 +20,20 @@ def tuned_model(build, shape=(1, 28, 28)):
 
 @pytest.fixture
 def stages_run(monkeypatch):
-    """The first letter of each stage, as it runs."""
+    """A function that gives the first letter of each stage in a model's pass, once that is recorded."""
     letters = []
     for kind in stages.Stage.__subclasses__():
         monkeypatch.setattr(
             kind, "forward", lambda *a, k=kind, run=kind.forward: letters.append(k.__name__[0]) or run(*a)
         )
-    return letters
+
+    def in_a_pass(model, inputs):
+        for _ in range(2):
+            letters.clear()
+            model(inputs)
+        return "".join(letters)
+
+    return in_a_pass
 
 
 class Own(nn.Module):
@@ -148,9 +155,8 @@ def test_a_users_own_forward_is_tuned_as_far_as_that_is_safe(stages_run, forward
     assert taken.name == path
     assert fallback in taken.fallback if fallback else not taken.fallback
     inputs = torch.randn(13, 1, 28, 28)
-    stages_run.clear()
     assert_near(results_of(fast, inputs), results_of(Own(forward), inputs))
-    assert "".join(stages_run) == letters
+    assert stages_run(fast, inputs) == letters
 
 
 @pytest.mark.parametrize(
@@ -166,12 +172,11 @@ def test_a_users_own_forward_is_tuned_as_far_as_that_is_safe(stages_run, forward
 def test_shipped_models_are_rewritten_whole(stages_run, name, letters):
     model, inputs = ModelSpec(name, (1, 28, 28), 10).build(), torch.randn(8, 1, 28, 28)
     fast, _, path = tuned_model(lambda: deepcopy(model))
-    stages_run.clear()
     found = results_of(fast, inputs)
-    assert (path.name, "".join(stages_run)) == ("rewritten", letters)
     # Among millions of ReLUs, rounding tips a few, so the gradients agree as a whole and not value by value.
     for one, other in zip(found, in_float64(model, inputs), strict=True):
         assert one is other is None or (one - other).double().norm() <= 0.03 * other.double().norm()
+    assert (path.name, stages_run(fast, inputs)) == ("rewritten", letters)
 
 
 def test_one_batch_on_which_rounding_tells_does_not_cost_the_tuned_path():
@@ -183,6 +188,20 @@ def test_one_batch_on_which_rounding_tells_does_not_cost_the_tuned_path():
     blank, real = torch.zeros(4, 1, 28, 28), torch.randn(4, 1, 28, 28, generator=torch.Generator().manual_seed(0))
     assert tuned(lambda: Own(touchy), [blank])[2].name == "pytorch"
     assert tuned(lambda: Own(touchy), [blank, real])[2].name == "rewritten"
+
+
+def test_recording_leaves_statistics_alone_that_are_kept_in_frozen_parameters():
+    def normalising(self, x):
+        return tutorial(self, F.batch_norm(self.a(x), self.mean, self.variance, *self.affine, training=True)[:, :1])
+
+    def build():
+        model = Own(normalising)
+        model.mean, model.variance = (nn.Parameter(torch.ones(8), requires_grad=False) for _ in range(2))
+        model.affine = nn.ParameterList([torch.ones(8), torch.ones(8)])
+        return model
+
+    fast, plain, inputs = tuned_model(build)[0], build(), torch.randn(5, 1, 28, 28)
+    assert_near([fast(inputs), fast.mean], [plain(inputs), plain.mean])
 
 
 def step_of(model, inputs, forward=None):
@@ -254,9 +273,8 @@ def test_other_weights_a_copy_and_a_part_all_work(stages_run):
     (copy := deepcopy(fast)).load_state_dict(other.state_dict())
     assert_near(copy(inputs), other(inputs))
     maps = torch.randn(5, 16, 9, 9)
-    stages_run.clear()
     assert_near(fast[3](maps), spec.build()[3](maps))
-    assert "".join(stages_run) == "CNCN"
+    assert stages_run(fast[3], maps) == "CNCN"
 
 
 LENET = {"data": "fashion-mnist-small", "model": "lenet5", "fleet": [{"count": 80, "device": "raspberry-pi-4"}]}
