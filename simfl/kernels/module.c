@@ -13,6 +13,7 @@
 #include "direct.c"
 #include "norm.c"
 #include "pool.c"
+#include "winograd_transforms.c"
 #include "winograd.c"
 
 typedef union {
@@ -34,7 +35,6 @@ static int read_numbers(Number *numbers, whole count, PyObject *const *arguments
 #define BLOCK (Block){N(0), N(1), N(2), N(3), N(4), N(5), N(6), N(7), N(8), N(9)}
 #define DENSE (Dense){N(0), N(1), N(2), N(3)}
 #define NORM (Norm){N(0), N(1), N(2), N(3)}
-#define SQUARE (Square){N(0), N(1), N(2), N(3), N(4)}
 #define WINDOW (Window){N(0), N(1), N(2), N(3), N(4), N(5), N(6), N(7), N(8), N(9), N(10), N(11)}
 
 #define KERNELS(EACH)                                                                       \
@@ -49,8 +49,8 @@ static int read_numbers(Number *numbers, whole count, PyObject *const *arguments
     EACH(pool_forward, 15, WINDOW, P(12), P(13), P(14))                                     \
     EACH(pool_backward, 15, WINDOW, P(12), P(13), P(14))                                    \
     EACH(transpose, 6, N(0), N(1), P(2), N(3), P(4), N(5))                                  \
-    EACH(winograd_forward, 8, SQUARE, P(5), P(6), P(7))                                     \
-    EACH(winograd_backward, 11, SQUARE, P(5), P(6), P(7), P(8), GRADIENT(9))
+    EACH(winograd_forward, 16, WINDOW, N(12), P(13), P(14), P(15))                          \
+    EACH(winograd_backward, 19, WINDOW, N(12), P(13), P(14), P(15), P(16), GRADIENT(17))
 
 #define BIND(name, count, ...)                                                                      \
     static PyObject *bound_##name(PyObject *module, PyObject *const *arguments, Py_ssize_t given) { \

@@ -19,6 +19,7 @@ from simfl.kernels.stages import Block, Convolution, Dense, Flatten, Norm, Pool,
 
 _MOST_BLOCK_IMAGE_VALUES = 40_000  # Beyond these sizes, the samples in a block's lanes no longer fit the cache.
 _MOST_BLOCK_WEIGHTS = 60_000
+_LEAST_WINOGRAD_CHANNELS = 16  # With fewer, its transforms cost more than a block's products.
 _MOST_POOL_TAPS = 256  # A winner's number has one byte.
 
 _RELUS = {functional.relu, torch.relu, torch.relu_, Tensor.relu, Tensor.relu_}
@@ -82,7 +83,8 @@ def _is_narrow(convolution: Convolution) -> bool:
     window, (_, channels, *sides) = convolution.window, convolution.window.shape
     weights = convolution.filters * channels * math.prod(window.kernel)
     fits = channels * math.prod(sides) <= _MOST_BLOCK_IMAGE_VALUES and weights <= _MOST_BLOCK_WEIGHTS
-    return fits and window.stride == (1, 1)
+    is_winograd_faster = convolution.suits_winograd and channels >= _LEAST_WINOGRAD_CHANNELS
+    return fits and window.stride == (1, 1) and not is_winograd_faster
 
 
 _Made = tuple[Stage | None, tuple[Value | None, ...]]

@@ -21,7 +21,8 @@ Rate = float | None
 """What an operand needs: None for nothing, 0.0 for its gradient, or the rate of a step of SGD if it can take one."""
 Gradients = tuple[Tensor | None, ...]
 
-_LEAST_WINOGRAD_SIDE = 4
+_WINOGRAD_KERNELS = ((3, 3), (5, 5))
+_WINOGRAD_TILE_SIDE = 4
 _LEAST_WINOGRAD_TILES = 16  # Or transforming the filters costs more than it saves.
 
 
@@ -80,14 +81,20 @@ class Convolution(Stage):
         return _activated(functional.conv2d(x, weight, bias, self.window.stride, self.window.padding), self.relu)
 
     @property
-    def is_winograd(self) -> bool:
-        window, (batch, channels, *sides) = self.window, self.window.shape
+    def suits_winograd(self) -> bool:
+        """If the batch is large enough."""
+        window = self.window
         return (
-            (window.kernel, window.stride, window.padding) == ((3, 3), (1, 1), (1, 1))
-            and channels % NARROW_LANES == self.filters % NARROW_LANES == 0
-            and min(sides) >= _LEAST_WINOGRAD_SIDE
-            and batch * math.prod(sides) >= 16 * _LEAST_WINOGRAD_TILES
+            window.kernel in _WINOGRAD_KERNELS
+            and window.stride == (1, 1)
+            and window.shape[1] % NARROW_LANES == self.filters % NARROW_LANES == 0
+            and min(window.out_sides) >= _WINOGRAD_TILE_SIDE
         )
+
+    @property
+    def is_winograd(self) -> bool:
+        places = self.window.shape[0] * math.prod(self.window.out_sides)
+        return self.suits_winograd and places >= _LEAST_WINOGRAD_TILES * _WINOGRAD_TILE_SIDE**2
 
     def forward(self, x: Tensor, *operands: Any) -> tuple[Tensor, Saved]:
         (forward, _, sizes), (weight, bias) = self._kernels, operands
@@ -113,7 +120,7 @@ class Convolution(Stage):
         window, (batch, channels, *sides) = self.window, self.window.shape
         if self.is_winograd:
             build = native.for_channels(channels, self.filters)
-            return build.winograd_forward, build.winograd_backward, (*window.shape, self.filters)
+            return build.winograd_forward, build.winograd_backward, (*window.sizes, self.filters)
         if (window.kernel, window.stride, window.padding) == ((1, 1), (1, 1), (0, 0)):  # Each place is a sample.
             window = Window((batch * math.prod(sides), channels, 1, 1), (1, 1), (1, 1), (0, 0))
         return native.widest.direct_forward, native.widest.direct_backward, (*window.sizes, self.filters)

@@ -39,7 +39,12 @@ def in_float64(model, inputs):
     return results_of(deepcopy(model).double(), inputs.double())
 
 
+def largest_error(found, expected):
+    """As a share of each tensor's largest value. NaN if there is one."""
+    pairs = zip(tree_leaves(found), tree_leaves(expected), strict=True)
+    gaps = [((one - other).abs().max(), other.abs().max()) for one, other in pairs if not one is other is None]
+    return float(torch.tensor([(gap / size).item() if gap else 0.0 for gap, size in gaps]).max())
+
+
 def assert_near(found, expected, share=1e-4):
-    """Within a share of each tensor's largest value."""
-    for one, other in zip(tree_leaves(found), tree_leaves(expected), strict=True):
-        assert one is other is None or (one - other).abs().max() <= share * other.abs().max()
+    assert largest_error(found, expected) <= share

@@ -1,6 +1,7 @@
 """The kernels against PyTorch in float64, for any shapes and any frozen set."""
 
 from copy import deepcopy
+from statistics import median
 from unittest.mock import patch
 
 import pytest
@@ -12,7 +13,7 @@ from torch.testing import assert_close
 
 from simfl.models.architectures import BasicBlock
 from simfl.models.zoo import ModelSpec
-from tests.kernels.support import assert_near, in_float64, native, on_kernels, results_of, stages
+from tests.kernels.support import assert_near, in_float64, largest_error, native, on_kernels, results_of, stages
 
 
 def pairs(least, most):
@@ -30,9 +31,9 @@ def whole_number_networks(draw):
         _, channels, *sides = model(inputs).shape
         padding, stride = draw(pairs(0, 3)), draw(st.just((1, 1)) | pairs(1, 3))
         kernel = tuple(draw(st.integers(1, min(7, side + 2 * pad))) for side, pad in zip(sides, padding, strict=True))
-        if (kernel, stride, padding) == ((3, 3), (1, 1), (1, 1)):  # Winograd's fractions are not exact.
-            padding = (1, 2)
-        model.append(nn.Conv2d(channels, draw(widths), kernel, stride, padding, bias=draw(st.booleans())))
+        filters, window = draw(widths), stages.Window((len(inputs), channels, *sides), kernel, stride, padding)
+        filters += stages.Convolution(window, filters).is_winograd  # Its fractions are not exact.
+        model.append(nn.Conv2d(channels, filters, kernel, stride, padding, bias=draw(st.booleans())))
         pools = [nn.MaxPool2d(2), nn.MaxPool2d(3, 2, 1), nn.MaxPool2d((2, 1), 1)]
         pool = [draw(st.sampled_from(pools))] * (min(model(inputs).shape[2:]) >= 2 and draw(st.integers(0, 3)) > 0)
         model.extend(draw(st.permutations([*pool, *[nn.ReLU(draw(st.booleans()))] * draw(st.booleans())])))
@@ -54,14 +55,21 @@ def test_outputs_and_gradients_are_exact_for_whole_numbers(network, is_private):
     assert_close(found, in_float64(model, inputs), rtol=0, atol=0, check_dtype=False)
 
 
-@given(st.integers(16, 30), *[st.sampled_from([8, 16, 40, 144])] * 2, pairs(4, 11), *[st.booleans()] * 3)
-@example(7, 48, 272, (16, 16), True, True, True)  # Several slabs of channels, and several chunks of tiles.
-@settings(max_examples=40)
-def test_winograds_convolution(batch, channels, filters, sides, is_private, trains, passes_gradient):
+@given(
+    st.tuples(st.integers(16, 30), *[st.sampled_from([8, 16, 40, 144])] * 2),
+    st.tuples(st.sampled_from([3, 5]), pairs(0, 6), pairs(4, 11)),
+    *[st.booleans()] * 3,
+)
+@example((7, 48, 272), (3, (1, 1), (16, 16)), True, True, True)  # Several slabs of channels, and chunks of tiles.
+@example((7, 48, 272), (5, (2, 2), (16, 16)), True, True, True)
+@settings(max_examples=80)
+def test_winograds_convolution(counts, sizes, is_private, trains, passes_gradient):
+    (batch, channels, filters), (kernel, padding, out_sides) = counts, sizes
+    sides = [max(1, side + kernel - 1 - 2 * pad) for side, pad in zip(out_sides, padding, strict=True)]
     torch.manual_seed(0)
-    layer = nn.Conv2d(channels, filters, 3, padding=1).requires_grad_(trains)
+    layer = nn.Conv2d(channels, filters, kernel, padding=padding).requires_grad_(trains)
     inputs = torch.randn(batch, channels, *sides, requires_grad=passes_gradient)
-    assert stages.Convolution(stages.Window(inputs.shape, (3, 3), (1, 1), (1, 1)), filters).is_winograd
+    assert stages.Convolution(stages.Window(inputs.shape, (kernel, kernel), (1, 1), padding), filters).is_winograd
     assert_near(results_of(on_kernels(layer, inputs, is_private)[0], inputs), in_float64(layer, inputs))
 
 
@@ -110,16 +118,25 @@ def test_a_large_mean_does_not_spoil_the_variance():
 def every_stage():
     torch.manual_seed(0)
     model = nn.Sequential(
-        *(nn.Conv2d(3, 16, 3), nn.ReLU(), nn.MaxPool2d(2), nn.Conv2d(16, 32, 5, padding=2), nn.MaxPool2d(2)),
+        *(nn.Conv2d(3, 16, 3), nn.ReLU(), nn.MaxPool2d(2), nn.Conv2d(16, 16, 5, padding=2)),
+        *(nn.Conv2d(16, 32, (3, 5), padding=(1, 2)), nn.MaxPool2d(2)),
         *(BasicBlock(32, 32, 1, nn.BatchNorm2d), nn.MaxPool2d(3, 2, 1), BasicBlock(32, 48, 2, nn.BatchNorm2d)),
         *(nn.Conv2d(48, 20, 3, padding=1), nn.ReLU(), nn.Flatten(), nn.Linear(80, 21), nn.ReLU(), nn.Linear(21, 10)),
     )
     return model, torch.randn(19, 3, 26, 26)
 
 
-def test_every_stage_together():
+def usual_error(of_model):
+    """The median over some batches. In a few, rounding tips a ReLU, which moves all the gradients below it."""
     model, inputs = every_stage()
-    assert_near(results_of(on_kernels(model, inputs)[0], inputs), in_float64(model, inputs), share=1e-3)
+    return median(
+        largest_error(of_model(on_kernels(model, batch)[0], batch), of_model(deepcopy(model).double(), batch.double()))
+        for batch in torch.randn(9, *inputs.shape)
+    )
+
+
+def test_every_stage_together():
+    assert usual_error(results_of) < 1e-4
 
 
 @pytest.mark.skipif(native.widest is native.narrow, reason="This processor has no AVX-512.")
@@ -138,7 +155,7 @@ def test_a_step_inside_the_backward_pass_is_that_of_sgd(is_private):
     results_of(stepping, inputs, lambda x: kernels.run(stepping, None, x, rates))
     results_of(plain, inputs)
     left = {name for name, parameter in stepping.named_parameters() if parameter.grad is not None}
-    assert left == {"8.bias"} if is_private else "8.weight" in left
+    assert left == {"3.bias", "9.bias"} if is_private else "9.weight" in left
     for each in (stepping, plain):
         torch.optim.SGD(each.parameters(), lr=0.03).step()
     assert_close(stepping.state_dict(), plain.state_dict(), rtol=0, atol=1e-7)
@@ -150,10 +167,7 @@ def test_a_loss_may_have_second_derivatives():
         [slope] = torch.autograd.grad(scores.square().sum(), inputs, create_graph=True)
         return scores.sum() + slope.square().sum()
 
-    model, inputs = every_stage()
-    fast, exact = on_kernels(model, inputs)[0], deepcopy(model).double()
-    found = results_of(fast, inputs, lambda x: with_penalty(fast, x)[None])
-    assert_near(found, results_of(exact, inputs.double(), lambda x: with_penalty(exact, x)[None]), share=1e-3)
+    assert usual_error(lambda model, inputs: results_of(model, inputs, lambda x: with_penalty(model, x)[None])) < 1e-4
 
 
 @pytest.mark.parametrize("name", ["lenet5", "resnet8", "alexnet"])
