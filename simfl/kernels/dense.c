@@ -33,9 +33,8 @@ TUNED int dense_forward(Dense s, const float *x, const float *weight, const floa
 TUNED int dense_backward(Dense s, const float *x, const float *weight, const float *y, const float *dy, float *dx,
                          Gradient dweight, Gradient dbias) {
     whole most = least(s.outputs, 24 * parts_of(DENSE_SLAB_WEIGHTS, 24 * s.inputs));
-    float *sums = reserve(most * s.inputs + (s.batch + 1) * s.outputs);
-    if (!sums) return 0;
-    float *restrict passed = sums + most * s.inputs, *restrict of_bias = passed + s.batch * s.outputs;
+    float *restrict passed = reserve((s.batch + 1) * s.outputs), *restrict of_bias = passed + s.batch * s.outputs;
+    if (!passed) return 0;
     memset(of_bias, 0, s.outputs * sizeof(float));
     for (whole at = 0; at < s.batch * s.outputs; at += s.outputs)
         for (whole unit = 0; unit < s.outputs; unit++) {
@@ -55,12 +54,11 @@ TUNED int dense_backward(Dense s, const float *x, const float *weight, const flo
             });
         if (!dweight.to) continue;
         multiply((Product){
-            slab, s.batch, s.inputs, passed + first, x, sums,
+            slab, s.batch, s.inputs, passed + first, x, dweight.to + first * s.inputs, .adds = -dweight.rate,
             .a_row_stride = 1, .a_depth_stride = s.outputs, .b_depth_stride = s.inputs, .c_row_stride = s.inputs,
         });
-        deliver(dweight, first * s.inputs, sums, slab * s.inputs);
     }
     if (dbias.to) deliver(dbias, 0, of_bias, s.outputs);
-    free(sums);
+    free(passed);
     return 1;
 }

@@ -7,7 +7,8 @@ typedef struct {
     whole a, b;
 } Term;
 
-/* c = the sum over the terms of (a + term.a)(b + term.b), or with `adds`, c += that. Without terms, it is a b. */
+/* c = the sum over the terms of (a + term.a)(b + term.b), or unless `adds` is 0, c += adds times that.
+ * Without terms, it is a b. */
 typedef struct {
     whole rows, depth, columns;
     const float *a, *b;
@@ -15,7 +16,7 @@ typedef struct {
     whole a_row_stride, a_depth_stride, b_depth_stride, c_row_stride;
     const Term *terms;
     whole term_count;
-    int adds;
+    float adds;
     Ahead *ahead; /* If given, a line of it is fetched at each step. */
 } Product;
 
@@ -41,11 +42,12 @@ INLINE void multiply_tile(int rows, int vectors, int lanes, const Product *p, wh
         }
     }
     p->ahead->next = next;
-    const whole c_stride = p->c_row_stride, adds = p->adds;
+    const whole c_stride = p->c_row_stride;
+    const float adds = p->adds;
     UNROLL for (int row = 0; row < rows; row++)
         UNROLL for (int v = 0; v < vectors; v++) {
             float *to = c + row * c_stride + v * LANES;
-            if (adds) sums[row][v] += lanes < LANES ? load_part(to, lanes) : AT(to);
+            if (adds) sums[row][v] = adds * sums[row][v] + (lanes < LANES ? load_part(to, lanes) : AT(to));
             if (lanes < LANES) store_part(to, sums[row][v], lanes);
             else AT(to) = sums[row][v];
         }

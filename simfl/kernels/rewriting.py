@@ -17,6 +17,8 @@ from simfl.kernels.stages import Convolution
 
 Rates = Mapping[int, float]
 """The rate of each parameter that is to take a step of plain SGD, by its id."""
+LossGradient = Callable[[Tensor], Tensor]
+"""The gradient of a loss at the model's outputs, given those."""
 
 _DRAWING = {functional.dropout, functional.alpha_dropout, torch.dropout, torch.rand_like, torch.randn_like}
 
@@ -33,6 +35,7 @@ class Program:
         last_uses = {value: at for at, values in enumerate(given) for value in values}
         self._spent = [{value for value in values if last_uses[value] == at} for at, values in enumerate(given)]
         self._single = self._used_once()
+        self._is_one_chain = self._is_chain_of_own_operands()
 
     @property
     def is_current(self) -> bool:
@@ -61,6 +64,30 @@ class Program:
             for value in spent:
                 del tensors[value]
         return converted(self._outputs, Value, lambda value: tensors[value].contiguous())
+
+    def descend(self, inputs: Tensor, rates: Rates, loss_gradient: LossGradient) -> bool:
+        """Both passes without autograd, if the pass is one chain. Returns whether it is."""
+        if not self._is_one_chain or inputs.requires_grad:
+            return False
+        chain: Any = self.calls[0].function
+        operands = [each and each.held for each in self.calls[0].args[1:]]
+        needs = [rates.get(id(each), 0.0) if each is not None and each.requires_grad else None for each in operands]
+        if needs.count(None) == len(needs):
+            return False
+        with torch.no_grad():
+            outputs, saved = chain.forward(inputs, operands)
+            _, *gradients = chain.backward(loss_gradient(outputs.contiguous()), saved, False, needs)
+        for operand, gradient in zip(operands, gradients, strict=True):
+            if gradient is not None:
+                operand.grad = gradient
+        return True
+
+    def _is_chain_of_own_operands(self) -> bool:
+        if len(self.calls) != 1 or not isinstance((call := self.calls[0]).function, Chain):
+            return False
+        source, *operands = call.args
+        are_own = all(each in self._single and each.held.is_leaf for each in operands if each)
+        return are_own and source is self._inputs and call.result is self._outputs
 
     def _current_forms(self) -> list[object]:
         return [

@@ -16,7 +16,7 @@ from simfl.errors import describe
 from simfl.kernels import BY_LAYER, PYTORCH, REWRITTEN, KernelPath
 from simfl.kernels.layout import copy_into, viewed
 from simfl.kernels.recording import NotRecordable, Value, converted, memory_of, record
-from simfl.kernels.rewriting import LayerByLayer, Program, Rates
+from simfl.kernels.rewriting import LayerByLayer, LossGradient, Program, Rates
 from simfl.models.seeding import seeded_globals
 from simfl.models.state import in_mode, leaving_no_trace, state_of
 from simfl.usercode.memento import Memento
@@ -60,8 +60,17 @@ class TunedModel:
         finally:
             self._is_running = False
 
+    def descend(self, name: Hashable, inputs: Tensor, rates: Rates, loss_gradient: LossGradient) -> bool:
+        """Repeat a private model's pass, and do its backward pass, without autograd. Returns whether that could be
+        done. It gives the same bits, and saves a small model about a tenth of its time."""
+        program = self._confirmed.get(self._key(name, inputs)) if _suits_the_kernels(inputs) else None
+        return program is not None and program.descend(inputs, rates, loss_gradient)
+
+    def _key(self, name: Hashable, inputs: Tensor) -> Hashable:
+        return name, inputs.shape, torch.is_grad_enabled(), *(layer.training for layer in self._layers)
+
     def _program(self, forward: Pass, name: Hashable, inputs: Tensor) -> Program:
-        key = (name, inputs.shape, torch.is_grad_enabled(), *(layer.training for layer in self._layers))
+        key = self._key(name, inputs)
         if key in self._confirmed:
             return self._confirmed[key]
         kept = self._programs.pop(key, None)

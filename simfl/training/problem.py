@@ -28,6 +28,12 @@ class Problem(ABC):
     def loss(self, outputs: Tensor, labels: Tensor) -> Tensor:
         """The mean over a batch."""
 
+    def loss_gradient(self, outputs: Tensor, labels: Tensor) -> Tensor:
+        """That of `loss`, with respect to the outputs."""
+        with torch.enable_grad():
+            outputs = outputs.detach().requires_grad_()
+            return torch.autograd.grad(self.loss(outputs, labels), outputs)[0]
+
     @abstractmethod
     def sample_losses(self, outputs: Tensor, labels: Tensor) -> Tensor:
         """The loss of each sample."""
@@ -59,6 +65,13 @@ class Classification(Problem):
         # PyTorch's mean divides by the batch's weights, which would cancel them on a client that holds one class.
         weights = outputs.new_tensor(self.class_weights)
         return cross_entropy(outputs, labels, weights, label_smoothing=self.label_smoothing, reduction="none").mean()
+
+    def loss_gradient(self, outputs: Tensor, labels: Tensor) -> Tensor:
+        if self.class_weights or self.label_smoothing or outputs.ndim != 2:
+            return super().loss_gradient(outputs, labels)
+        # Autograd's own two operators, which give its bits.
+        at_logarithms = torch.zeros_like(outputs).scatter_(1, labels[:, None], -1 / len(labels))
+        return torch._log_softmax_backward_data(at_logarithms, outputs.log_softmax(1), 1, outputs.dtype)
 
     def sample_losses(self, outputs: Tensor, labels: Tensor) -> Tensor:
         return cross_entropy(outputs, labels, label_smoothing=self.label_smoothing, reduction="none")

@@ -112,6 +112,10 @@ class ResidentModel:
         scores: Tensor = self._run(self._forward, None, inputs, rates)
         return scores
 
+    def descend(self, inputs: Tensor, rates: dict[int, float], loss_gradient: Callable[[Tensor], Tensor]) -> bool:
+        """`forward` and the backward pass of a loss, if the kernels can do those alone. Returns whether they could."""
+        return self._kernels is not None and self._kernels.descend(None, inputs, rates, loss_gradient)
+
     def forward_with_features(self, layer_name: str, inputs: Tensor) -> tuple[Tensor, Tensor]:
         """The scores, and what went into the named layer."""
         scores, features = self._run(partial(self._forward_with_features, layer_name), layer_name, inputs)

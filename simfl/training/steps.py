@@ -205,7 +205,9 @@ class Stepper:
     def step(self, batch: Batch, lr: float) -> None:
         if not self._objectives and self._spec.accumulate == 1 and self._spec.optimiser.is_plain_sgd:
             # Nothing else needs the gradients, so they need not be written out.
-            self._loss(batch, rates=dict.fromkeys(map(id, self._parameters.values()), float(lr))).backward()
+            rates = dict.fromkeys(map(id, self._parameters.values()), float(lr))
+            if not self._models[None].descend(batch.inputs, rates, partial(self._loss_gradient, batch.labels)):
+                self._loss(batch, rates).backward()
         elif self._spec.accumulate == 1:
             self._loss(batch).backward()
         else:
@@ -217,6 +219,11 @@ class Stepper:
             self._spec.optimiser.descend(self._parameters, self.state, lr)
         for parameter in self._parameters.values():
             parameter.grad = None
+
+    def _loss_gradient(self, labels: Tensor, scores: Tensor) -> Tensor:
+        if self._losses is not None:
+            self._losses.add(self._spec.problem.sample_losses(scores, labels).flatten())
+        return self._spec.problem.loss_gradient(scores, labels)
 
     def _view(self, batch: Batch, rates: dict[int, float] | None = None) -> Step:
         return Step(

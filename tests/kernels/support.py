@@ -12,6 +12,7 @@ if reason := why_unavailable():
     pytest.skip(reason, allow_module_level=True)
 
 from simfl.kernels import native, stages  # noqa: F401
+from simfl.kernels.rewriting import Program  # noqa: F401
 from simfl.kernels.tuning import TunedModel, tuned  # noqa: F401
 
 

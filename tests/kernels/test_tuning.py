@@ -10,7 +10,7 @@ from torch.nn import functional as F
 from torch.testing import assert_close
 
 from simfl.models.zoo import ModelSpec
-from tests.kernels.support import assert_near, in_float64, results_of, stages, tuned
+from tests.kernels.support import Program, assert_near, in_float64, results_of, stages, tuned
 from tests.support import toy
 
 
@@ -298,3 +298,18 @@ def test_the_tuned_path_repeats_across_workers_and_cuts(simulate, workers, model
     changes = LENET | {"model": model, "train": train, "fleet": fleet, "stop": {"uploads": 2}}
     cut = simulate(**changes, algorithms=[{"name": toy("cut"), "at": 1}], pool=workers)
     assert simulate(**changes).files["model.safetensors"] == cut.files["model.safetensors"]
+
+
+@pytest.mark.parametrize("train", [{}, {"label_smoothing": 0.1}, {"class_weights": {8: 3}}])
+@pytest.mark.parametrize("freezing", [{}, {"freezing": {"name": "prefix", "layers": 1}}])
+def test_a_step_without_autograd_gives_autograds_bits(simulate, monkeypatch, train, freezing):
+    changes = LENET | {"train": train | {"batch_size": 7}, "algorithms": [{"name": "fedavg"} | freezing]}
+    taken, descend = [], Program.descend
+    monkeypatch.setattr(Program, "descend", lambda *arguments: taken.append(descend(*arguments)) or taken[-1])
+    without = simulate(**changes, stop={"versions": 1})
+    assert taken
+    assert all(taken)
+    monkeypatch.setattr(Program, "descend", lambda *_: False)
+    with_autograd = simulate(**changes, stop={"versions": 1})
+    assert without.files["model.safetensors"] == with_autograd.files["model.safetensors"]
+    assert without.updates.equals(with_autograd.updates)
