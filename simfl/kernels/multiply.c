@@ -26,19 +26,29 @@ INLINE void multiply_tile(int rows, int vectors, int lanes, const Product *p, wh
     float *c = p->c + top * p->c_row_stride + left;
     UNROLL for (int row = 0; row < rows; row++)
         UNROLL for (int v = 0; v < vectors; v++) sums[row][v] = (vector){0};
-    const whole row_stride = p->a_row_stride, a_stride = p->a_depth_stride, b_stride = p->b_depth_stride;
+    const whole a_stride = p->a_depth_stride, b_stride = p->b_depth_stride;
+    whole row_bytes = p->a_row_stride * sizeof(float);
     const float *next = p->ahead->next, *end = p->ahead->end;
     for (const Term *term = p->terms; term < p->terms + p->term_count; term++) {
-        const float *a = p->a + term->a + top * row_stride, *b = p->b + term->b + left;
-        for (whole k = p->depth; k > 0; k--, a += a_stride, b += b_stride) {
+        /* An address can be a register plus 0, 1 or 2 times another, so one pointer serves three rows. */
+        const float *a[(TILE_ROWS + 2) / 3], *b = p->b + term->b + left;
+        UNROLL for (int row = 0; row < rows; row += 3) a[row / 3] = p->a + term->a + (top + row) * p->a_row_stride;
+        for (whole k = p->depth; k > 0; k--, b += b_stride) {
             vector values[TILE_VECTORS];
             if (vectors > 1 && next < end) __builtin_prefetch(next, 0, 2), next += 16;
             UNROLL for (int v = 0; v < vectors; v++) {
                 values[v] = lanes < LANES ? load_part(b, lanes) : AT(b + v * LANES);
                 PIN(values[v]);
             }
-            UNROLL for (int row = 0; row < rows; row++)
-                UNROLL for (int v = 0; v < vectors; v++) sums[row][v] += values[v] * a[row * row_stride];
+            HIDE(row_bytes);
+            UNROLL for (int row = 0; row < rows; row++) {
+                float factor = *(const float *)((const char *)a[row / 3] + row % 3 * row_bytes);
+                UNROLL for (int v = 0; v < vectors; v++) sums[row][v] += values[v] * factor;
+            }
+            UNROLL for (int row = 0; row < rows; row += 3) {
+                a[row / 3] += a_stride;
+                HIDE(a[row / 3]);
+            }
         }
     }
     p->ahead->next = next;
@@ -56,7 +66,10 @@ INLINE void multiply_tile(int rows, int vectors, int lanes, const Product *p, wh
 INLINE void multiply_columns(int vectors, int lanes, const Product *p, whole left) {
     const int most = least(TILE_ROWS, MOST_SUMS / vectors);
     for (whole top = 0, rows; top < p->rows; top += rows) {
-        rows = p->rows - top >= 3 * most ? most : even_part(p->rows - top, most); /* A thin tile is a slow one. */
+        /* A thin tile is a slow one, so the last few are evened out. Dividing by a variable is slow too. */
+        const whole left_rows = p->rows - top;
+        if (left_rows <= most || left_rows >= 3 * most) rows = least(left_rows, most);
+        else rows = left_rows <= 2 * most ? parts_of(left_rows, 2) : parts_of(left_rows, 3);
         UNROLL for (int count = 1; count <= most; count++)
             if (rows == count) multiply_tile(count, vectors, lanes, p, top, left);
     }

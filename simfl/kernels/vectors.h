@@ -21,6 +21,8 @@
 #define TUNED static
 #define PIN(value)
 #endif
+/* The compiler then knows nothing of an integer or a pointer, and cannot derive others that would be spilled. */
+#define HIDE(value) __asm__("" : "+r"(value))
 /* Loop bounds that are constant at the call then unroll, which keeps the sums in registers. */
 #define INLINE TUNED inline __attribute__((always_inline))
 #define UNROLL _Pragma("GCC unroll 8")
