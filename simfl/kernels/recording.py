@@ -1,5 +1,6 @@
 """A model's forward pass as a plain list of the PyTorch calls that it makes, for inputs of one shape."""
 
+import gc
 import pickle
 import random
 from collections.abc import Callable, Iterable
@@ -74,6 +75,9 @@ def record(module: nn.Module, forward: Callable[[Tensor], Any], inputs: Tensor) 
         if _python_generators() != draws:
             recorder.refusals.append("it draws from Python's or NumPy's random numbers")
         recorder.refusals += [f"it sets {each.name}" for each in state.changes() if not isinstance(each.holder, Tensor)]
+    del inputs
+    if not recorder.refusals and recorder.has_survivors():  # In a library's object, where `state` does not look.
+        recorder.refusals.append("it keeps a tensor for later")
     if not all(isinstance(each, Value) for each in leaves(outputs)):
         recorder.refusals.append("it returns more than tensors")
     if recorder.refusals:
@@ -114,6 +118,13 @@ class _Recorder(TorchFunctionMode):
     def as_values(self, tree: Any) -> Any:
         return converted(tree, Tensor, self._use)
 
+    def has_survivors(self) -> bool:
+        """Whether anything still refers to a tensor that the pass was given or has made."""
+        if all(value.held is not None for value in self._values.values()):
+            return False
+        gc.collect()
+        return any(value.held is None for value in self._values.values())
+
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name, result = _name_of(func), func(*args, **(kwargs or {}))
         if name in _OF_THE_FORM or (name == "_set_grad_enabled" and not self._has_other_mode()):
@@ -121,7 +132,9 @@ class _Recorder(TorchFunctionMode):
         if self._has_other_mode():
             self.refusals.append("it uses no_grad, autocast, or an autograd function of its own")
         made = tuple(result) if isinstance(result, tuple) else result  # A named tuple, as of max, is a plain one here.
-        if name != "__setitem__" and not all(isinstance(each, Tensor) for each in leaves(made) if each is not None):
+        if getattr(func, "__name__", "") == "__get__" and not isinstance(made, Tensor):
+            self.refusals.append(f"it asks for a tensor's {name}")
+        elif name != "__setitem__" and not all(isinstance(each, Tensor) for each in leaves(made) if each is not None):
             self.refusals.append(f"it reads a tensor's values, by {name}")
         elif name != "__setitem__" and made is None:
             self.refusals.append(f"it calls {name}, which only has a side effect")

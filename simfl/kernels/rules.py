@@ -24,7 +24,7 @@ _MOST_POOL_TAPS = 256  # A winner's number has one byte.
 
 _RELUS = {functional.relu, torch.relu, torch.relu_, Tensor.relu, Tensor.relu_}
 _SUMS = {torch.add, Tensor.add, Tensor.add_}
-_RESHAPES = {torch.flatten, torch.reshape, Tensor.flatten, Tensor.reshape, Tensor.view}
+RESHAPES = {torch.flatten, torch.reshape, Tensor.flatten, Tensor.reshape, Tensor.view}
 
 
 class Match(NamedTuple):
@@ -49,7 +49,7 @@ def next_stage(last: Match, call: Call) -> Match | None:
     if last.result.uses != 1 or not call.args or call.args[0] is not last.result:
         return None
     batch, *others = last.result.shape
-    if call.function in _RESHAPES and call.result.is_native and call.result.shape == (batch, math.prod(others)):
+    if call.function in RESHAPES and call.result.is_native and call.result.shape == (batch, math.prod(others)):
         return Match(Flatten(last.result.shape), last.result, (), call.result)
     return first_stage(call)
 

@@ -21,6 +21,7 @@ Rate = float | None
 """What an operand needs: None for nothing, 0.0 for its gradient, or the rate of a step of SGD if it can take one."""
 Gradients = tuple[Tensor | None, ...]
 
+_LEAST_RATE = torch.finfo(torch.float32).tiny  # A smaller one could reach a kernel as 0, which asks for the gradient.
 _WINOGRAD_KERNELS = ((3, 3), (5, 5))
 _WINOGRAD_TILE_SIDE = 4
 _LEAST_WINOGRAD_TILES = 16  # Or transforming the filters costs more than it saves.
@@ -276,7 +277,7 @@ def _gradient(parameter: Tensor, rate: Rate, is_copy: bool = False) -> tuple[Ten
     """The tensor that will hold its gradient, if one is needed, and the fields of `Gradient` in vectors.h."""
     if rate is None:
         return None, (0, 0.0)
-    if rate and not is_copy:
+    if abs(rate) >= _LEAST_RATE and not is_copy:
         return None, (parameter.data_ptr(), rate)
     gradient = torch.empty_like(parameter)
     return gradient, (gradient.data_ptr(), 0.0)

@@ -7,13 +7,15 @@ from copy import deepcopy
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
+from torch.nn.modules.module import _global_forward_hooks, _global_forward_pre_hooks
 
 from simfl.errors import describe
 from simfl.kernels import BY_LAYER, PYTORCH, REWRITTEN, KernelPath
+from simfl.kernels.aliases import AliasWatcher
 from simfl.kernels.layout import copy_into, viewed
 from simfl.kernels.recording import NotRecordable, Value, converted, memory_of, record
 from simfl.kernels.rewriting import LayerByLayer, LossGradient, Program, Rates
@@ -33,6 +35,8 @@ class TunedModel:
         self._rewrites = rewrites
         self._layers = list(module.modules())
         self._programs: dict[Hashable, tuple[Memento, Program]] = {}
+        self._own_hooks = self._hooks()
+        self._has_warned = False
         self._is_running = False
         self._free_weights: set[Tensor] = set()
         """Those that may lie as the kernels like."""
@@ -53,7 +57,9 @@ class TunedModel:
                 try:
                     return self._program(forward, name, inputs).run(inputs, rates or {})
                 except NotRecordable as refusal:
-                    warnings.warn(f"a pass of the model runs layer by layer, since {refusal}", stacklevel=1)
+                    if not self._has_warned:
+                        warnings.warn(f"a pass of the model runs layer by layer, since {refusal}", stacklevel=1)
+                    self._has_warned = True
             self._confirmed.clear()
             with LayerByLayer():
                 return converted(forward(inputs), Tensor, Tensor.contiguous)
@@ -73,6 +79,8 @@ class TunedModel:
         key = self._key(name, inputs)
         if key in self._confirmed:
             return self._confirmed[key]
+        if self._hooks() - self._own_hooks:  # What it does may change from pass to pass, unseen.
+            raise NotRecordable("a hook has been added")
         kept = self._programs.pop(key, None)
         if not kept or kept[0].changes() or not kept[1].is_current:
             program = self._rewritten(forward, inputs)
@@ -83,6 +91,10 @@ class TunedModel:
         if self._is_private:
             self._confirmed[key] = kept[1]
         return kept[1]
+
+    def _hooks(self) -> set[int]:
+        tables = [table for layer in self._layers for table in (layer._forward_hooks, layer._forward_pre_hooks)]
+        return set().union(_global_forward_hooks, _global_forward_pre_hooks, *tables)
 
     def _rewritten(self, forward: Pass, inputs: Tensor) -> Program:
         with LayerByLayer():  # PyTorch's own kernels would take longer, and be compiled for each new shape.
@@ -143,7 +155,10 @@ def tuned(build: Callable[[], nn.Module], batches: list[Tensor]) -> tuple[nn.Mod
     module = build()
     if not _has_convolution(module):
         return module, None, KernelPath()
-    first, fallback = _probe(module, batches[0]), ""
+    with AliasWatcher() as aliases:
+        first, fallback = _probe(module, batches[0]), ""
+    if aliases.has_found:
+        return module, None, KernelPath(PYTORCH, "it changes a tensor in place through a reshaped view")
     for name in (REWRITTEN, BY_LAYER):
         kernels = TunedModel(module, rewrites=name == REWRITTEN)
         expected = chain([first], (_probe(build(), inputs) for inputs in batches[1:]))
@@ -151,7 +166,7 @@ def tuned(build: Callable[[], nn.Module], batches: list[Tensor]) -> tuple[nn.Mod
             kernels.install(batches[0])
             if any(map(_agree, map(partial(_probe, module), batches), expected)):
                 return module, kernels, KernelPath(name, fallback)
-            fallback = "its scores or gradients on the kernels differ from its own"
+            fallback = "its scores, gradients or buffers on the kernels differ from its own"
         except NotRecordable as refusal:
             fallback = str(refusal)
         except Exception as error:  # The model does something that this path cannot serve.
@@ -176,20 +191,29 @@ def _unshared_parameters(module: nn.Module) -> set[Tensor]:
     return {each for each in parameters if each.ndim == 4 and each.is_contiguous() and sharers[memory_of(each)] == 1}
 
 
-def _probe(module: nn.Module, inputs: Tensor) -> list[Tensor]:
-    """The scores in both modes, and then each parameter's gradient."""
+class _Answers(NamedTuple):
+    scores: list[Tensor]
+    """In both modes."""
+    gradients: list[Tensor]
+    buffers: list[Tensor]
+
+
+def _probe(module: nn.Module, inputs: Tensor) -> _Answers:
     trained_parameters = [each for each in module.parameters() if each.requires_grad]  # Every job loads them anew.
     with leaving_no_trace(module, without=trained_parameters), seeded_globals(0):
         with torch.no_grad():
-            evaluated = in_mode(module, training=False)(inputs.clone())
+            evaluated = in_mode(module, training=False)(inputs.clone()).clone()
         trained = in_mode(module, training=True)(inputs.clone())
         (trained * torch.randn(trained.shape)).sum().backward()
         gradients = [torch.zeros_like(p) if p.grad is None else p.grad.to_dense() for p in module.parameters()]
-    return [evaluated, trained.detach(), *gradients]
+        buffers = [each.detach().clone() for each in module.buffers() if each.layout == torch.strided]
+    return _Answers([evaluated, trained.detach()], gradients, buffers)
 
 
-def _agree(found: list[Tensor], expected: list[Tensor]) -> bool:
+def _agree(found: _Answers, expected: _Answers) -> bool:
     # Gradients get more room: rounding can tip a ReLU, and a bias before a norm has only noise for one.
-    noise = 1e-4 * max(float(gradient.norm()) for gradient in expected[2:])
-    limits = [1e-3 * scores.norm() for scores in expected[:2]] + [0.05 * g.norm() + noise for g in expected[2:]]
-    return all((one - other).norm() <= limit for one, other, limit in zip(found, expected, limits, strict=True))
+    noise = 1e-4 * max(float(gradient.norm()) for gradient in expected.gradients)
+    limits = [1e-3 * each.norm() for each in expected.scores] + [0.05 * g.norm() + noise for g in expected.gradients]
+    pairs = zip(found.scores + found.gradients, expected.scores + expected.gradients, limits, strict=True)
+    same_buffers = map(partial(torch.allclose, rtol=1e-3, atol=1e-3, equal_nan=True), found.buffers, expected.buffers)
+    return all((one - other).norm() <= limit for one, other, limit in pairs) and all(same_buffers)

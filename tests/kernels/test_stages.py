@@ -161,6 +161,15 @@ def test_a_step_inside_the_backward_pass_is_that_of_sgd(is_private):
     assert_close(stepping.state_dict(), plain.state_dict(), rtol=0, atol=1e-7)
 
 
+@pytest.mark.parametrize("rate", [0.0, 1e-50, 1e-45, 1e-37])
+def test_a_rate_that_has_decayed_to_nothing_moves_no_weight(rate):
+    model, inputs = every_stage()
+    stepping, kernels = on_kernels(model, inputs, is_private=True)
+    rates = dict.fromkeys(map(id, stepping.parameters()), rate)
+    results_of(stepping, inputs, lambda x: kernels.run(stepping, None, x, rates))
+    assert_close([*stepping.parameters()], [*model.parameters()], rtol=0, atol=1e-30)
+
+
 def test_a_loss_may_have_second_derivatives():
     def with_penalty(model, inputs):
         scores = model(inputs.requires_grad_())

@@ -2,12 +2,15 @@
 
 import random
 from copy import deepcopy
+from queue import Queue
 
 import pytest
 import torch
 from torch import nn
 from torch.nn import functional as F
+from torch.nn.modules.module import register_module_forward_hook
 from torch.testing import assert_close
+from torch.utils.checkpoint import checkpoint
 
 from simfl.models.zoo import ModelSpec
 from tests.kernels.support import Program, assert_near, in_float64, results_of, stages, tuned
@@ -125,10 +128,23 @@ def clipping_its_weights(self, x):
     return tutorial(self, x)
 
 
-def writing_through_a_view(self, x):
+def clamping_a_slice(self, x):
     x = F.max_pool2d(self.a(x), 4)
-    x.view(len(x), -1).mul_(2)
+    x[:, :3].clamp_(max=0.5)
+    return self.fc(x.view(len(x), -1).clone().relu_()) / x.size(1)
+
+
+def clamping_through_a_view(self, x):
+    """The clamp is idle on the samples that the kernels are tried on."""
+    x = F.max_pool2d(self.a(x), 4)
+    x.view(len(x), -1).clamp_(max=100)
     return self.fc(x.flatten(1))
+
+
+def clamping_under_a_view(self, x):
+    features = (x := F.max_pool2d(self.a(x), 4)).contiguous()
+    x.clamp_(max=100)
+    return self.fc(features.flatten(1))
 
 
 @pytest.mark.parametrize(
@@ -147,7 +163,9 @@ def writing_through_a_view(self, x):
         (drawing_in_python, "by-layer", "random numbers", "CPCPD"),
         (keeping_its_input, "by-layer", "it sets seen", "CPCPD"),
         (clipping_its_weights, "by-layer", "it changes a parameter", "CPCPD"),
-        (writing_through_a_view, "pytorch", "differ from its own", ""),
+        (clamping_a_slice, "rewritten", "", "CPD"),
+        (clamping_through_a_view, "pytorch", "through a reshaped view", ""),
+        (clamping_under_a_view, "pytorch", "through a reshaped view", ""),
     ],
 )
 def test_a_users_own_forward_is_tuned_as_far_as_that_is_safe(stages_run, forward, path, fallback, letters):
@@ -238,7 +256,6 @@ def test_a_change_to_the_model_between_passes_is_followed():
     fast, plain, inputs = tuned_model(lambda: Own(tutorial))[0], Own(tutorial), torch.randn(5, 1, 28, 28)
     changes = [
         lambda model: setattr(model, "gain", 3.0),
-        lambda model: model.b.register_forward_hook(lambda _, __, output: -output),
         lambda model: setattr(model.fc, "bias", nn.Parameter(torch.arange(10.0))),
         lambda model: setattr(model.fc.weight, "data", model.fc.weight.data.t().contiguous().t()),
     ]
@@ -248,13 +265,35 @@ def test_a_change_to_the_model_between_passes_is_followed():
         assert_near(fast(inputs), plain(inputs))
 
 
-def test_a_pass_that_can_no_longer_be_recorded_says_so():
-    fast, seen, inputs = tuned_model(lambda: Own(tutorial))[0], [], torch.randn(5, 1, 28, 28)
-    fast.b.register_forward_hook(lambda _, __, output: seen.append(output))
-    with pytest.warns(UserWarning, match="layer by layer"):
-        assert_near(fast(inputs), Own(tutorial)(inputs))
-    assert len(seen) == 1
-    assert seen[0].requires_grad
+@pytest.mark.parametrize("is_global", [False, True])
+def test_a_hook_that_is_added_later_runs_in_every_pass_with_one_warning(is_global):
+    fast, inputs = tuned_model(lambda: Own(tutorial))[0], torch.randn(5, 1, 28, 28)
+    expected, library_object = fast(inputs), Queue()
+    register = register_module_forward_hook if is_global else fast.b.register_forward_hook
+    with pytest.warns(UserWarning, match="layer by layer") as warned:
+        for _ in range(3):
+            with register(lambda layer, *_: library_object.put(1) if layer is fast.b else None):
+                assert_near(fast(inputs), expected)
+    assert (library_object.qsize(), len(warned)) == (3, 1)
+
+
+def test_a_tensor_that_a_librarys_object_keeps_is_that_of_each_pass():
+    library_object = Queue()
+    fast, _, path = tuned_model(lambda: Own(lambda self, x: library_object.put(y := tutorial(self, x)) or y))
+    scores = fast(torch.randn(5, 1, 28, 28))
+    assert path == ("by-layer", "it keeps a tensor for later")
+    assert library_object.queue[-1].equal(scores)
+
+
+def test_a_checkpointed_norm_counts_each_batch_twice_as_in_pytorch():
+    def build():
+        model = Own(lambda self, x: tutorial(self, checkpoint(self.stem, x, use_reentrant=False)[:, :1]))
+        model.stem = nn.Sequential(nn.Conv2d(1, 8, 3, padding=1), nn.BatchNorm2d(8), nn.Tanh())
+        return model
+
+    fast, inputs = tuned_model(build)[0], torch.randn(5, 1, 28, 28)
+    results_of(fast, inputs)
+    assert fast.stem[1].num_batches_tracked == 2
 
 
 @pytest.mark.parametrize("forward", [tutorial, looking_at_values])
