@@ -74,14 +74,20 @@ def load_data(data: str | PathLike[str] | Mapping[str, Any]) -> "Dataset":
     return dataset.in_own_units()
 
 
-def build_model(name: str, input_shape: Sequence[int], classes: int, *, vocabulary: int | None = None) -> "nn.Module":
-    """Build the model that a scenario would name so. For text, `vocabulary` is the number of different tokens."""
-    from simfl.models.zoo import ModelSpec
+def build_model(
+    name: str, input_shape: Sequence[int], classes: int, *, vocabulary: int | None = None, seed: int | None = None
+) -> "nn.Module":
+    """Build the model that a scenario would name so. For text, `vocabulary` is the number of different tokens.
+
+    With `seed`, its weights are those that a run with that seed starts from.
+    """
+    from simfl.models.zoo import ModelSpec, initial_seed
     from simfl.scenario.document import Document
     from simfl.scenario.schema import Model
 
     name = Document.of({"name": name}).validate(Model).name
-    return ModelSpec(name, tuple(input_shape), classes, vocabulary_size=vocabulary).build()
+    spec = ModelSpec(name, tuple(input_shape), classes, vocabulary_size=vocabulary)
+    return spec.build() if seed is None else spec.build(initial_seed(seed))
 
 
 def load_model(

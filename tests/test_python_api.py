@@ -149,6 +149,14 @@ def test_build_model_builds_for_text_and_refuses_an_unknown_name():
         simfl.build_model("lenet6", (1, 28, 28), 10)
 
 
+def test_build_model_with_a_seed_gives_what_a_run_starts_from(simulate):
+    frozen = {"name": "fedavg", "freezing": {"name": "prefix", "layers": 1}}
+    run = simulate(data="fashion-mnist-small", model="lenet5", algorithms=[frozen], seeds=[3], stop={"versions": 1})
+    for seed in (3, 4):
+        name, first_layer = next(simfl.build_model("lenet5", (1, 28, 28), 10, seed=seed).named_parameters())
+        assert first_layer.allclose(run.model[name], atol=1e-6) == (seed == 3)
+
+
 def test_a_joint_fit_saves_profiles_that_predict_their_timings(timings, tmp_path):
     own = {board: timings[board] for board in ("fast/1", "slow")}
     fit = clock.JointFit(own, data_sheets(tmp_path, *own))

@@ -5,6 +5,7 @@ import json
 import os
 import sys
 from dataclasses import asdict, replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ from analysis.speed.job import JOBS, Job
 from analysis.speed.processes import Usage, measure, measure_simfl
 
 SEEDS = (0, 1, 2)
-TRIAL_SHARE = 0.1
+TRIAL_SHARE = 0.2
 WITH_RUNNING_STATISTICS = ("resnet20", "resnet18")
 """pfl does not average those, so it would not be doing the same work."""
 
@@ -32,9 +33,15 @@ def run_peer(peer: str, job: Job, settings: dict[str, Any]) -> Usage:
 
 
 def fastest_settings(peer: str, job: Job) -> dict[str, Any]:
+    """The layout first, and then the number of threads."""
     trial = replace(job, rounds=round(TRIAL_SHARE * job.rounds))
-    choices = [{"threads": count, "channels_last": last} for count in {1, cores} for last in (False, True)]
-    return min(choices, key=lambda settings: run_peer(peer, trial, settings).wall_s)
+
+    @cache
+    def wall_s(threads: int, channels_last: bool) -> float:
+        return run_peer(peer, trial, {"threads": threads, "channels_last": channels_last}).wall_s
+
+    channels_last = min((False, True), key=lambda last: wall_s(cores, last))
+    return {"threads": min((1, cores), key=lambda count: wall_s(count, channels_last)), "channels_last": channels_last}
 
 
 def figures(usage: Usage, accuracy: float) -> dict[str, float]:

@@ -66,8 +66,5 @@ def start_peer() -> tuple[Job, Any, list[tuple[Any, Any]], tuple[Any, Any]]:
 
     parts = (part.numpy() for part in torch.randperm(len(data.y_train)).chunk(job.clients))
     shards = [as_tensors(data.x_train[part], data.y_train[part]) for part in parts]
-    model: Any = simfl.build_model(job.model, data.input_shape, data.num_classes)
-    for layer in model.modules():  # It is built alike under every seed.
-        if hasattr(layer, "reset_parameters"):
-            layer.reset_parameters()
+    model: Any = simfl.build_model(job.model, data.input_shape, data.num_classes, seed=job.seed)
     return job, model.to(memory_format=layout), shards, as_tensors(data.x_test, data.y_test)

@@ -17,6 +17,7 @@ from simfl.models.hub.classifier import Classifier
 from simfl.models.hub.loading import HubModel, Preprocessing, timm_model
 from simfl.models.seeding import seeded_globals
 from simfl.models.state import first_pass
+from simfl.randomness import torch_seed
 from simfl.scenario.schema import Model
 from simfl.scenario.settings import HUB_PREFIX
 from simfl.usercode import split_reference
@@ -200,6 +201,11 @@ def _torchvision(name: str, input_shape: tuple[int, ...], num_classes: int) -> n
     if input_shape[0] == 1:  # A hook, not a wrapper, keeps torchvision's names in the state_dict.
         model.register_forward_pre_hook(lambda _, inputs: inputs[0].expand(-1, 3, -1, -1))
     return model
+
+
+def initial_seed(run_seed: int) -> int:
+    """What a run builds its model with."""
+    return torch_seed(run_seed, "initial weights")
 
 
 def unshared(spec: ModelSpec, build: Callable[[], nn.Module]) -> nn.Module:

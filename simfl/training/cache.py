@@ -11,8 +11,7 @@ from simfl.data.dataset import Dataset
 from simfl.data.sources import DataSpec
 from simfl.kernels import KernelPath
 from simfl.models.hub.classifier import Classifier, Memory, remember_fixed_blocks
-from simfl.models.zoo import ModelSpec, unshared
-from simfl.randomness import torch_seed
+from simfl.models.zoo import ModelSpec, initial_seed, unshared
 from simfl.training.batches import Samples
 from simfl.training.problem import CLASSIFICATION, Problem
 from simfl.training.resident import ResidentModel
@@ -58,7 +57,7 @@ class ProcessCache:
 
     def new_module(self, setup: Setup) -> torch.nn.Module:
         """The run's model with its initial weights, the same in every process."""
-        seed, samples = torch_seed(setup.seed, "initial weights"), self.samples(replace(setup, accelerator="cpu"))
+        seed, samples = initial_seed(setup.seed), self.samples(replace(setup, accelerator="cpu"))
         inputs, _ = samples.example(2)
         build = partial(setup.model.build, seed, lambda hub: self.keep("pretrained", hub, hub.load), inputs)
         return unshared(setup.model, build)
