@@ -58,7 +58,7 @@ for seed in SEEDS:
         rows.append({"tool": peer, "seed": seed, **settings, **figures(usage, float(usage.output.split()[-1]))})
     usage, run = measure_simfl("run", replace(job, seed=seed).scenario(), "-j", cores)
     rows.append({"tool": "simfl", "seed": seed, "threads": cores, **figures(usage, run["final_accuracy"])})
-table = pd.DataFrame(rows)
+table = pd.DataFrame(rows).assign(**json.loads(measure(sys.executable, "-m", "analysis.speed.processor").output))
 table.to_csv(Path(__file__).with_name(f"compare_{options.model}.csv"), index=False, float_format="%.4g")
 summary = table.groupby("tool").agg({"wall_s": "mean", "peak_mb": "max", "accuracy": ["mean", "min", "max"]})
 summary["times_simfl"] = summary["wall_s", "mean"] / summary["wall_s", "mean"]["simfl"]
