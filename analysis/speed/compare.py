@@ -61,5 +61,5 @@ for seed in SEEDS:
 table = pd.DataFrame(rows).assign(**json.loads(measure(sys.executable, "-m", "analysis.speed.processor").output))
 table.to_csv(Path(__file__).with_name(f"compare_{options.model}.csv"), index=False, float_format="%.4g")
 summary = table.groupby("tool").agg({"wall_s": "mean", "peak_mb": "max", "accuracy": ["mean", "min", "max"]})
-summary["times_simfl"] = summary["wall_s", "mean"] / summary["wall_s", "mean"]["simfl"]
+summary["wall_s", "times_simfl"] = summary["wall_s", "mean"] / summary["wall_s", "mean"]["simfl"]
 print(table.round(3).to_string(index=False), summary.round(3).to_string(), sep="\n\n")
