@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
-from simfl.kernels.recording import leaves
+from simfl.kernels.recording import leaves, unnamed
 from simfl.kernels.rules import RESHAPES
 
 _VIEW_OR_COPY = RESHAPES | {Tensor.contiguous, Tensor.view_as, Tensor.reshape_as, Tensor.ravel, torch.ravel}
@@ -29,7 +29,7 @@ class AliasWatcher(TorchFunctionMode):
         if func in _VIEW_OR_COPY and given[0].ndim > 2:
             self._reshaped.add(_base_of(given[0]))
             result = result.view_as(result) if result is given[0] else result
-        if made := _tensors_in(tuple(result) if isinstance(result, tuple) else result):
+        if made := _tensors_in(unnamed(result)):
             self.has_found |= is_stale
         if made or result is None:  # Otherwise it has only asked for a size or the like.
             self._versions |= {each: each._version for each in given + made}

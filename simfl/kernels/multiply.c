@@ -66,10 +66,7 @@ INLINE void multiply_tile(int rows, int vectors, int lanes, const Product *p, wh
 INLINE void multiply_columns(int vectors, int lanes, const Product *p, whole left) {
     const int most = least(TILE_ROWS, MOST_SUMS / vectors);
     for (whole top = 0, rows; top < p->rows; top += rows) {
-        /* A thin tile is a slow one, so the last few are evened out. Dividing by a variable is slow too. */
-        const whole left_rows = p->rows - top;
-        if (left_rows <= most || left_rows >= 3 * most) rows = least(left_rows, most);
-        else rows = left_rows <= 2 * most ? parts_of(left_rows, 2) : parts_of(left_rows, 3);
+        rows = p->rows - top >= 3 * most ? most : even_part(p->rows - top, most); /* A thin tile is a slow one. */
         UNROLL for (int count = 1; count <= most; count++)
             if (rows == count) multiply_tile(count, vectors, lanes, p, top, left);
     }

@@ -99,6 +99,11 @@ def converted(tree: Any, kind: type, convert: Callable[[Any], Any]) -> Any:
     return {key: converted(each, kind, convert) for key, each in tree.items()} if type(tree) is dict else tree
 
 
+def unnamed(result: Any) -> Any:
+    """A call's result, with a plain tuple in place of a named one, as of max."""
+    return tuple(result) if isinstance(result, tuple) else result
+
+
 def leaves(tree: Any) -> list[Any]:
     if type(tree) in (tuple, list, dict):
         return [leaf for each in (tree.values() if type(tree) is dict else tree) for leaf in leaves(each)]
@@ -131,7 +136,7 @@ class _Recorder(TorchFunctionMode):
             return result
         if self._has_other_mode():
             self.refusals.append("it uses no_grad, autocast, or an autograd function of its own")
-        made = tuple(result) if isinstance(result, tuple) else result  # A named tuple, as of max, is a plain one here.
+        made = unnamed(result)
         if getattr(func, "__name__", "") == "__get__" and not isinstance(made, Tensor):
             self.refusals.append(f"it asks for a tensor's {name}")
         elif name != "__setitem__" and not all(isinstance(each, Tensor) for each in leaves(made) if each is not None):

@@ -11,7 +11,7 @@ from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
 from simfl.kernels.chain import Chain
-from simfl.kernels.recording import Call, Recording, Value, converted, leaves, memory_of
+from simfl.kernels.recording import Call, Recording, Value, converted, leaves, memory_of, unnamed
 from simfl.kernels.rules import LAYERS, Match, first_stage, fused, next_stage
 from simfl.kernels.stages import Convolution
 
@@ -58,8 +58,7 @@ class Program:
                 tensors[call.result] = call.function(*map(tensors.__getitem__, call.args), rates=steps)
             else:
                 args, kwargs = converted((call.args, call.kwargs), Value, tensors.__getitem__)
-                result = call.function(*args, **kwargs)
-                results = leaves(tuple(result) if isinstance(result, tuple) else result)
+                results = leaves(unnamed(call.function(*args, **kwargs)))
                 tensors.update(zip(leaves(call.result), results, strict=True))
             for value in spent:
                 del tensors[value]
