@@ -123,6 +123,7 @@ class JournalledGraph(Graph):
         self._lookahead = _LOOKAHEAD_PER_WORKER * pool.size
         self._checkpoint_every_s = checkpoint_every_s
         self._checkpointed_at_s = time.monotonic()
+        self._has_just_started = False
 
     @property
     def is_replaying(self) -> bool:
@@ -155,6 +156,7 @@ class JournalledGraph(Graph):
 
     def start(self, value: Lazy[Any]) -> None:
         self._scheduler.want(node_of(value))
+        self._has_just_started = True
 
     def finish(self) -> None:
         """Wait until every check is confirmed and every watched value is received."""
@@ -203,8 +205,11 @@ class JournalledGraph(Graph):
 
     def _keep_pace(self) -> None:
         self._confirm(leaving=self._lookahead)
-        is_due = time.monotonic() - self._checkpointed_at_s >= self._checkpoint_every_s
-        if is_due and self._node_count > self._saved.node_count:
+        # In mid-round, all the round's models so far would be held and written. So a checkpoint waits a while for
+        # something to be started, such as the next version, which takes them in.
+        wait_s = self._checkpoint_every_s * (1 if self._has_just_started else 2)
+        self._has_just_started = False
+        if time.monotonic() - self._checkpointed_at_s >= wait_s and self._node_count > self._saved.node_count:
             self._confirm(leaving=0)
             self._save()
 

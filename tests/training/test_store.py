@@ -1,5 +1,7 @@
 import gc
 import math
+from itertools import count
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -82,18 +84,39 @@ def wide(input_shape, num_classes):
     return nn.Sequential(*layers, nn.Linear(1024, num_classes))
 
 
-def test_large_models_are_averaged_as_they_arrive_and_to_the_same_bits(simulate, tmp_path, monkeypatch):
-    held_mb, keep = [], ValueStore.__setitem__
+LARGE_ROUNDS = {
+    "model": f"{__file__}:wide",
+    "fleet": [{"count": 12, "device": {"seconds_per_sample": 0.01}}],
+    "server": {"concurrency": 12},
+    "algorithms": ["fedavg"],
+}
+
+
+@pytest.fixture
+def held_mb(monkeypatch):
+    """What the store holds, each time that it is given a value."""
+    sizes_mb, keep = [], ValueStore.__setitem__
 
     def counting(store, node, value):
         keep(store, node, value)
         tensors = (leaf for each in store._held.values() for leaf in tree_leaves(each.value) if torch.is_tensor(leaf))
-        held_mb.append(sum({each.data_ptr(): each.nbytes for each in tensors}.values()) / 1e6)
+        sizes_mb.append(sum({each.data_ptr(): each.nbytes for each in tensors}.values()) / 1e6)
 
     monkeypatch.setattr(ValueStore, "__setitem__", counting)
-    fleet = [{"count": 12, "device": {"seconds_per_sample": 0.01}}]
-    settings = {"model": f"{__file__}:wide", "fleet": fleet, "server": {"concurrency": 12}, "stop": {"versions": 2}}
-    settings |= {"algorithms": ["fedavg"]}
+    return sizes_mb
+
+
+def test_a_checkpoint_waits_for_the_end_of_a_round(simulate, held_mb, monkeypatch):
+    """The clock ticks at each reading, which is twice for an update. So a checkpoint falls due late in a round."""
+    saved, save = [], ValueStore.save
+    monkeypatch.setattr(ValueStore, "save", lambda store, checkpoint: saved.append(save(store, checkpoint)))
+    monkeypatch.setattr("simfl.training.journal.time", SimpleNamespace(monotonic=count().__next__))
+    simulate(**LARGE_ROUNDS, stop={"versions": 3}, checkpoint_every_s=20)
+    assert saved and max(held_mb) < 6 * 4.3
+
+
+def test_large_models_are_averaged_as_they_arrive_and_to_the_same_bits(simulate, tmp_path, held_mb, monkeypatch):
+    settings = LARGE_ROUNDS | {"stop": {"versions": 2}}
     in_turn, peak_mb = simulate(**settings), max(held_mb)
     with pytest.raises(KeyboardInterrupt):
         simulate(folder=tmp_path, budget="1 kB", progress=InterruptAfter(20), checkpoint_every_s=0, **settings)
