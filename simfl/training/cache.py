@@ -13,6 +13,7 @@ from simfl.kernels import KernelPath
 from simfl.models.hub.classifier import Classifier, Memory, remember_fixed_blocks
 from simfl.models.zoo import ModelSpec, initial_seed, unshared
 from simfl.training.batches import Samples
+from simfl.training.host import return_freed_memory
 from simfl.training.problem import CLASSIFICATION, Problem
 from simfl.training.resident import ResidentModel
 
@@ -82,6 +83,7 @@ class ProcessCache:
 
             batches = [self.samples(setup).example(_TUNING_SAMPLES, draw)[0] for draw in range(_TUNING_BATCHES)]
             module, kernels, path = tuned(partial(self.new_module, setup), batches)
+            return_freed_memory()
             return ResidentModel(module, rebuild, kernels), path
         module = self.new_module(setup).to(setup.accelerator)
         for part in module.modules() if setup.repeats_inputs and setup.accelerator == "cpu" else ():

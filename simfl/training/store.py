@@ -3,7 +3,7 @@
 import json
 import shutil
 import weakref
-from collections import OrderedDict
+from collections import Counter, OrderedDict
 from dataclasses import asdict, dataclass, field
 from itertools import count
 from os.path import lexists
@@ -128,7 +128,7 @@ class ValueStore:
             return
         tensors: dict[str, torch.Tensor] = {}
         structure = json.dumps(to_json(value, tensors))
-        write_bytes(self._path(number), content := save(tensors, {"structure": structure}))
+        write_bytes(self._path(number), content := save(_untied(tensors), {"structure": structure}))
         self._checksums[number] = crc32(content)
         self._on_disk.add(number)
 
@@ -146,6 +146,17 @@ class ValueStore:
         for path in set(self.folder.iterdir()) - listed:
             if not path.is_dir():  # A folder is someone else's, such as an editor's.
                 path.unlink()
+
+
+def _untied(tensors: dict[str, torch.Tensor]) -> dict[str, torch.Tensor]:
+    """safetensors refuses those that share memory or have gaps. Only they are copied, since a model can be large."""
+    users = Counter(tensor.untyped_storage().data_ptr() for tensor in tensors.values())
+    return {
+        key: tensor.resolve_neg().contiguous()
+        if users[tensor.untyped_storage().data_ptr()] == 1
+        else tensor.clone(memory_format=torch.contiguous_format)
+        for key, tensor in tensors.items()
+    }
 
 
 def _obstacle(folder: Path) -> Path | None:
@@ -181,7 +192,7 @@ def to_json(value: Any, tensors: dict[str, torch.Tensor] | None = None) -> Any:
         if value.is_complex():  # safetensors knows few such types.
             return {"complex": to_json(torch.view_as_real(value.resolve_conj()), tensors)}
         key = str(len(tensors))
-        tensors[key] = value.clone(memory_format=torch.contiguous_format)  # safetensors refuses tied ones.
+        tensors[key] = value
         return {"tensor": key}
     if isinstance(value, dict):
         return {"dict": [to_json([key, item], tensors) for key, item in value.items()]}
