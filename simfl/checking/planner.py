@@ -21,8 +21,9 @@ from simfl.runner.progress import Progress
 from simfl.scenario.document import Document
 from simfl.scenario.fleet import Group
 from simfl.scenario.opening import override
-from simfl.scenario.schema import Evaluate, Scenario, Stop
+from simfl.scenario.schema import Scenario
 from simfl.scenario.settings import Schedule
+from simfl.scenario.stopping import Evaluate, Stop
 from simfl.training.cache import ProcessCache
 from simfl.training.lazy import Graph
 

@@ -9,8 +9,8 @@ from simfl.models.seeding import seeded_globals
 from simfl.models.zoo import Adaptation, ModelSpec
 from simfl.parts.base import Codec, Freezer, NamedModel, Objective, Part, Preset, Routine, Selector, ServerRule
 from simfl.parts.views import Course, Job, Numerics, Payload, Reply, Server, Update
-from simfl.scenario.schema import Duration
 from simfl.scenario.settings import Count, Fraction, InputFile, NameOrCode, Natural, Scheduled, Settings
+from simfl.scenario.units import Duration
 from simfl.training.arithmetic import Tensors, as_real
 from simfl.training.arithmetic import blend as blend_tensors
 from simfl.training.batches import DrawnFrom

@@ -14,7 +14,8 @@ from simfl.data.client_data import Task
 from simfl.data.partition import Indices
 from simfl.errors import InputError
 from simfl.models.layers import Layers
-from simfl.scenario.schema import Stop, Train
+from simfl.scenario.schema import Train
+from simfl.scenario.stopping import Stop
 from simfl.training.lazy import Lazy
 from simfl.training.steps import ProbeFunction
 from simfl.training.weights import UNSET, Weights, as_model

@@ -25,8 +25,9 @@ from simfl.runner.expand import Run
 from simfl.runner.progress import Progress
 from simfl.scenario.fleet import Device, Group
 from simfl.scenario.metrics import METRICS, find_metric, too_easy
-from simfl.scenario.schema import Server, Stop, Train
+from simfl.scenario.schema import Server, Train
 from simfl.scenario.settings import Schedule
+from simfl.scenario.stopping import Stop
 from simfl.scenario.units import approximate_size
 from simfl.training.cache import ProcessCache
 from simfl.training.host import find_device

@@ -8,7 +8,7 @@ from typing import Any
 
 from simfl.engine.events import Evaluation, JobRecord, Observer, TaskScore
 from simfl.scenario.metrics import Metric
-from simfl.scenario.schema import Stop
+from simfl.scenario.stopping import Stop
 
 
 @dataclass

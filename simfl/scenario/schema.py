@@ -37,8 +37,9 @@ from simfl.scenario.settings import (
     respelt,
     with_keys,
 )
+from simfl.scenario.stopping import Evaluate, Stop
 from simfl.scenario.tuning import Tune
-from simfl.scenario.units import BytesPerSecond, Seconds
+from simfl.scenario.units import BytesPerSecond
 from simfl.usercode import short_name
 
 SUSTAINED_EVALUATIONS = 3
@@ -55,7 +56,6 @@ OWN_CHANGES = "with"
 _DEFAULT_CONCURRENCY = 10
 _DEFAULT_EVALUATIONS = 50
 
-Duration = Annotated[Seconds, Field(ge=1e-6)]
 Label = Annotated[str, BeforeValidator(lambda label: str(label) if type(label) in (int, float) else label)]
 
 
@@ -206,27 +206,6 @@ class AlgorithmEntry(Settings):
 
     def model_post_init(self, context: Any) -> None:
         vars(self)["label"] = self.label or short_name(self.name)
-
-
-class Evaluate(Settings):
-    every_s: Duration | None = Field(None, alias="every")
-    versions: Count | None = None
-    uploads: Count | None = None
-
-    def model_post_init(self, context: Any) -> None:
-        if not (self.every_s or self.versions or self.uploads):
-            raise InputError("give every, versions or uploads.")
-
-
-class Stop(Settings):
-    time_s: Duration | None = Field(None, alias="time")
-    versions: Count | None = None
-    uploads: Count | None = None
-    at_target: bool = False
-
-    def model_post_init(self, context: Any) -> None:
-        if not (self.time_s or self.versions or self.uploads):
-            raise InputError("give a time, versions or uploads; a target alone may never be reached.")
 
 
 class Scenario(Settings):

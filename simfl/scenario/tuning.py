@@ -20,6 +20,7 @@ from simfl.scenario.settings import (
     respelt,
     with_keys,
 )
+from simfl.scenario.stopping import Stop
 from simfl.scenario.units import POWER, RATE, SIZE, TIME, Dimension
 
 Ends = Annotated[list[Any], Field(min_length=2, max_length=2)]
@@ -86,9 +87,13 @@ class Tune(Settings):
     trials: Count = Field(12, le=limits.TRIALS)
     seeds: Annotated[list[Natural], Field(min_length=1)] | None = None
     goal: Literal["time", "final"] | None = None
+    stop: Stop | None = None
+    """The trials' limits, in place of the scenario's."""
     space: dict[str, Values] = Field(min_length=1)
 
     def model_post_init(self, context: Any) -> None:
         with_keys(self.space, map(plain_key, self.space))
         if self.seeds and len(set(self.seeds)) < len(self.seeds):
             raise SettingError("seeds", "a seed is listed twice.")
+        if self.stop and "at_target" in self.stop.model_fields_set:
+            raise SettingError("stop.at_target", "the goal decides whether trials stop at the target. Leave this out.")

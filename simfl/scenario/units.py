@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Annotated
 
-from pydantic import BeforeValidator, PlainSerializer, WithJsonSchema
+from pydantic import BeforeValidator, Field, PlainSerializer, WithJsonSchema
 
 from simfl.errors import InputError, unknown_name
 from simfl.scenario.settings import NUMBER, with_point
@@ -83,6 +83,7 @@ POWER = Dimension("power", _spelt("1", "W") | _spelt("1e-3", "mW"), usual_unit="
 _WITH_UNIT = WithJsonSchema({"type": "string", "pattern": r"^\s*[-+.,0-9]+([eE][-+]?[0-9]+)?\s*[^0-9\s.,]"})
 
 Seconds = Annotated[float, BeforeValidator(TIME.parse), PlainSerializer(TIME.format), _WITH_UNIT]
+Duration = Annotated[Seconds, Field(ge=1e-6)]
 BytesPerSecond = Annotated[float, BeforeValidator(RATE.parse), PlainSerializer(RATE.format), _WITH_UNIT]
 Bytes = Annotated[float, BeforeValidator(SIZE.parse), PlainSerializer(SIZE.format), _WITH_UNIT]
 Watts = Annotated[float, BeforeValidator(POWER.parse), PlainSerializer(POWER.format), _WITH_UNIT]

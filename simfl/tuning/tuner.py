@@ -24,6 +24,7 @@ from simfl.scenario.document import Document
 from simfl.scenario.metrics import BY_CLASS, METRICS, VALIDATION, main_metric, metric_named
 from simfl.scenario.opening import key_path, override, without_sweep_of
 from simfl.scenario.schema import Scenario
+from simfl.scenario.settings import find_key
 from simfl.scenario.tuning import Tune
 from simfl.training.cache import ProcessCache
 from simfl.training.host import repeatable_torch
@@ -51,6 +52,9 @@ class Tuner:
         self.seeds = _unreported_seeds(scenario, tune, document)
         self.goal = _goal(scenario, tune, document)
         with repeatable_torch():
+            if tune.stop:
+                written = document.content["tune"][find_key("stop", document.content["tune"])]
+                plain = override(plain, "stop", written, document.origin(("tune", "stop")))
             plain = self._for_trials(_without(plain, "tune"), scenario)
             runs = [run for run in self._expander.runs(plain) if run.seed == self.seeds[0]]
             self.entrants = [Entrant.of(plain, at, run, tune, self._expander) for at, run in enumerate(runs)]

@@ -159,6 +159,7 @@ def test_the_manuals_example_is_valid(study, tmp_path):
     ("keys", "message"),
     [
         ({"seeds": [0]}, "seed 0 is also among the seeds that are reported"),
+        ({"stop": {"uploads": 5, "at_target": True}}, "the goal decides whether trials stop"),
         ({"space": {"train.rate": [1]}}, "unknown fedasync setting 'rate'"),
         ({"space": {"algorithms.fedasnyc.alpha": [0.1]}}, "Did you mean 'fedasync'"),
         ({"space": {"train.momentum": {"uniform": [0, 2]}}}, "should be less than 1"),
@@ -190,3 +191,10 @@ def test_another_persons_files_are_not_replaced(study, tmp_path):
     (tmp_path / "tuned.yaml").write_text("precious")
     with pytest.raises(simfl.InputError, match="did not write there"):
         Tuner(open_scenario(study(), {}), tmp_path, Options(), Progress()).run()
+
+
+def test_the_trials_may_have_limits_of_their_own(study, tmp_path):
+    tune(study({"trials": 1, "goal": "final", "stop": {"versions": 2}}, algorithms=["fedasync", "fedbuff"]), tmp_path)
+    outcomes = [json.loads(path.read_text()) for path in tmp_path.glob("out/trials/*/run.json")]
+    assert [outcome["versions"] for outcome in outcomes] == [2, 2]
+    assert {(run.scenario.stop.uploads, run.scenario.stop.versions) for run in tuned_runs(tmp_path)} == {(30, None)}
