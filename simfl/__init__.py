@@ -48,14 +48,17 @@ def load(
     target: float | None = None,
     baseline: str | Mapping[str, Any] | None = None,
     metric: str | None = None,
+    final_evaluations: int | None = None,
 ) -> "Results":
-    """Read the tables of a result folder. `metric`, `target` and `baseline` take the place of the scenario's."""
+    """Read the tables of a result folder. The other arguments take the place of the scenario's."""
     from simfl.results.reading import load_results
 
     if target is not None and not isinstance(target, int | float):
         raise InputError(f"a target is a number, and for an accuracy it is a fraction, not {target!r}.")
+    if final_evaluations is not None and not (isinstance(final_evaluations, int) and final_evaluations > 0):
+        raise InputError(f"final_evaluations is a whole number above 0, not {final_evaluations!r}.")
     # Absolute, because curves and updates are read on demand, perhaps from another working directory.
-    results = load_results(Path(folder).expanduser().absolute(), target, baseline, metric)
+    results = load_results(Path(folder).expanduser().absolute(), target, baseline, metric, final_evaluations)
     if count := results.runs["status"].isin(["failed", "unfinished"]).sum():
         warnings.warn(f"{count} of {len(results.runs)} runs in {folder} failed or are unfinished.", stacklevel=2)
     return results

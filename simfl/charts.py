@@ -12,7 +12,7 @@ from simfl.errors import InputError, unknown_name
 REPORTS_OWN_NAMES = {
     *("runs", "summary", "devices", "shut_out", "time_to_target", "time_to_accuracy", "accuracy_by_bytes"),
     *("accuracy_by_energy", "forgetting", "accuracy_matrix", "staleness_by_device", "timeline", "time_split"),
-    *("label_split", "groups", "final_scores", "class_recall", "group_shares", "speedup", "bottlenecks"),
+    *("label_split", "groups", "final_scores", "class_recall", "group_shares", "speedup", "differences", "bottlenecks"),
 }
 
 

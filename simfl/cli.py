@@ -131,6 +131,9 @@ def report(
         typer.Option(metavar="SETTING", help="What the figures show, like 'fedasync, max_staleness=8'. Repeatable."),
     ] = None,
     smooth: Annotated[int, typer.Option(min=1, metavar="N", help="Draw curves as means of N evaluations.")] = 1,
+    final_evaluations: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Take final scores as means of the last N evaluations.")
+    ] = None,
     out: Annotated[
         Path | None, typer.Option("--out", "-o", help="Where a comparison goes.", show_default="results/comparison")
     ] = None,
@@ -145,14 +148,14 @@ def report(
     display = Display(show or (), smooth)
     if len(folders) > 1 or out:
         out = out.expanduser() if out else Path("results", "comparison")
-        results = write_comparison(folders, out, target, baseline, metric, display)
+        results = write_comparison(folders, out, target, baseline, metric, display, final_evaluations)
     else:
         if not is_result_folder(out := folders[0]):
             raise InputError(f"{out} is not a simfl result folder: it has no {INDEX_FILE}.")
         with locked(out, lambda: print(f"Waiting for another command to finish with {out}", file=sys.stderr)):
             if note := mend_index(out):
                 print(note, file=sys.stderr)
-            results = write_report(out, target, baseline, metric, display)
+            results = write_report(out, target, baseline, metric, display, final_evaluations=final_evaluations)
     print_results(results)
     print(f"The report is in {out}")
 

@@ -22,6 +22,7 @@ algorithms:
 baseline: Over-selection
 seeds: [0, 1, 2, 3, 4]
 evaluate: {uploads: 10}
+final_evaluations: 20
 target: 0.80
 stop: {uploads: 2500}
 tune:

@@ -55,7 +55,7 @@ def tailor(shared: Scenario, document: Document, keys: KeyPath, resolved: Resolv
 
 
 def _alone(scenario: Scenario, resolved: Resolved) -> Scenario:
-    of_the_study: dict[str, Any] = {"sweep": {}, "variants": None, "baseline": None, "tune": None}
+    of_the_study: dict[str, Any] = dict.fromkeys(["variants", "baseline", "final_evaluations", "tune"]) | {"sweep": {}}
     return scenario.model_copy(update={"algorithms": [resolved.entry], "train": resolved.train} | of_the_study)
 
 

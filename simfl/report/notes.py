@@ -41,6 +41,14 @@ def early_stop_note(results: Results) -> str:
     return f"Stopped at another target, and might have reached this one: {count} of {len(runs)} runs." if count else ""
 
 
+def final_note(results: Results) -> list[str]:
+    curves = [record.curve for record in results.records.values() if record.curve is not None]
+    if (count := results.final_evaluations) == 1 or not curves:
+        return []
+    fewer = ", or of all after the start if it has fewer" * any(len(curve) <= count for curve in curves)
+    return [f"A final score is the mean of a run's last {count} evaluations{fewer}."]
+
+
 def older_clock_in_words(view: View) -> Iterator[str]:
     runs = [(run["algorithm"], "clock" in each.outcome) for run, each in view.results.each_run() if each.jobs]
     older = list(dict.fromkeys(view.methods[label] for label, is_new in runs if not is_new))
@@ -123,7 +131,7 @@ def _lost_class_notes(results: Results) -> Iterator[tuple[str, set[str]]]:
         names = [f"{name} (in {count} of them)" if count < len(paths) else name for name, count in counts.most_common()]
         note = (
             f"{len(paths)} of {len(results.runs)} runs lost a class: {some_of(names)}. "
-            "The final model's recall of such a class is under a fifth of its mean over all classes."
+            "The final recall of such a class is under a fifth of its mean over all classes."
         )
         holder = f" The group {group} holds all or nearly all of {some_of(sorted(counts))}." if group else ""
         yield note + holder, paths

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from simfl.report.cells import number
 from simfl.report.escaping import one_line
 from simfl.report.names import capitalised
-from simfl.report.notes import baseline_in_words, early_stop_note, easy_targets
+from simfl.report.notes import baseline_in_words, early_stop_note, easy_targets, final_note
 from simfl.report.scores import goal_of, stop_note
 from simfl.report.units import TIME, unit_for
 from simfl.report.view import Setting, View
@@ -195,7 +195,7 @@ def _caption(view: View, settings: list[Setting], cells: list[Cell]) -> Iterator
     if any(cell.text.startswith("(") for cell in cells):
         yield "(k/n): only k of n seeds reached the target."
         yield early_stop_note(results)
-    yield from stop_note(results)
+    yield from [*final_note(results), *stop_note(results)]
     yield "The best is in bold." * any(cell.is_best for cell in cells)
     if len(settings) < len(view.settings):
         yield f"It shows {len(settings)} of the {len(view.settings)} settings that differ."

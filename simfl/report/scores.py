@@ -9,6 +9,7 @@ from functools import partial
 import pandas as pd
 
 from simfl.report.cells import MISSING, Columns, Row, Sheet, count, number, percent, sheet_of
+from simfl.report.notes import final_note
 from simfl.report.units import ENERGY, SIZE, unit_for
 from simfl.results.jobs import group_title
 from simfl.results.reading import Results
@@ -50,9 +51,8 @@ def scores_sheet(results: Results) -> Sheet | None:
     shown += [each for each in results.metrics.values() if each.name == VALIDATION + results.metric.name]
     columns: Columns = {metric.title: partial(score_cell, metric) for metric in shown}
     columns["lost classes"] = _lost_cell
-    notes = (
-        ["At the last evaluation. Means over seeds, with 95% intervals."] if results.summary["seeds"].max() > 1 else []
-    )
+    notes = final_note(results) or ["At the last evaluation."]
+    notes += ["Means over seeds, with 95% intervals."] if results.summary["seeds"].max() > 1 else []
     return sheet_of(results, "Final scores", columns, [*notes, *stop_note(results)])
 
 

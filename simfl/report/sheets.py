@@ -10,8 +10,9 @@ import pandas as pd
 
 from simfl.report.bottlenecks import sensitivity_sheet
 from simfl.report.cells import MISSING, Columns, Row, Sheet, count, number, percent, ratio, sheet_of
+from simfl.report.contrasts import contrasts_sheet
 from simfl.report.escaping import one_line
-from simfl.report.notes import clock_notes, early_stop_note, warnings
+from simfl.report.notes import clock_notes, early_stop_note, final_note, warnings
 from simfl.report.scores import costs_sheet, goal_of, groups_sheet, score_cell, scores_sheet, with_group_titles
 from simfl.report.units import ENERGY, TIME, Unit, unit_for
 from simfl.report.view import View
@@ -30,7 +31,8 @@ def summary_sheets(view: View) -> list[Sheet]:
     return [
         replace(first, warnings=[*map(one_line, warnings(results))]),
         *tasks,
-        *filter(None, [sensitivity_sheet(view), costs_sheet(results), scores_sheet(results), groups_sheet(results)]),
+        *filter(None, [contrasts_sheet(view), sensitivity_sheet(view)]),
+        *filter(None, [costs_sheet(results), scores_sheet(results), groups_sheet(results)]),
         _staleness_sheet(results),
     ]
 
@@ -74,7 +76,7 @@ def _time_sheet(results: Results) -> Sheet:
     columns[f"final {results.metric.title}"] = partial(score_cell, results.metric)
     energy_column, energy_note = _fleet_energy(results)
     columns |= energy_column | {"trouble": _troubles(results)}
-    notes += energy_note
+    notes += [*final_note(results), *energy_note]
     if not goals:
         return sheet_of(results, results.metric.heading, columns, notes)
     return sheet_of(results, f"Simulated time to {min(goals) if len(goals) == 1 else 'the target'}", columns, notes)

@@ -40,9 +40,10 @@ def write_report(
     metric: str | None = None,
     display: Display | None = None,
     illustrator: Illustrator = pictures_of,
+    final_evaluations: int | None = None,
 ) -> Results:
     """The caller holds the folder's lock."""
-    results = load_results(folder, target, baseline, metric)
+    results = load_results(folder, target, baseline, metric, final_evaluations)
     _write(View(results, display), illustrator)
     return results
 
@@ -54,12 +55,13 @@ def write_comparison(
     baseline: str | None = None,
     metric: str | None = None,
     display: Display | None = None,
+    final_evaluations: int | None = None,
 ) -> Results:
     """Report on several folders as one, into `out`. They are only read; this takes the lock of `out`."""
     check_folder_destination(out)
     if is_result_folder(out) or ((out / SCENARIO_FILE).exists() and is_result_folder(out / "../..")):
         raise InputError(f"{out} holds results, and a comparison would replace their files. Use another -o.")
-    results = compare_results(folders, out, target, baseline, metric)
+    results = compare_results(folders, out, target, baseline, metric, final_evaluations)
     view = View(results, display)
     with locked(out):
         _write(view, pictures_of, is_guest=True)

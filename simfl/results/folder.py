@@ -108,6 +108,7 @@ class Index:
     numerics_revision: int = 1
     variants: dict[str, dict[str, Any]] = field(default_factory=dict)
     """The dotted keys that each changes."""
+    final_evaluations: int = 1
 
     def write(self, folder: Path) -> None:
         write_json(folder / INDEX_FILE, {"format_version": FORMAT_VERSION} | _sealed(asdict(self)))

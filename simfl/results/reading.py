@@ -14,6 +14,7 @@ import pandas as pd
 from simfl.errors import InputError
 from simfl.results.classes import read_classes
 from simfl.results.costs import COSTS, total_costs
+from simfl.results.differences import differences_table
 from simfl.results.folder import CLASSES_FILE, CLIENTS_FILE, CURVE_FILE, TASKS_FILE, UPDATES_FILE, Index, RunEntry
 from simfl.results.gains import gains_table
 from simfl.results.jobs import job_columns
@@ -51,6 +52,8 @@ class Results:
     """The dotted keys that each changes."""
     with_own_fleet: frozenset[str] = field(repr=False)
     """The labels of the algorithms that replace the scenario's fleet."""
+    final_evaluations: int = field(repr=False)
+    """How many of a run's last evaluations each final score is a mean of."""
 
     @property
     def baseline(self) -> str:
@@ -99,6 +102,11 @@ class Results:
         return pd.DataFrame(rows) if rows else pd.DataFrame(columns=[*keys, "group", "device"])
 
     @cached_property
+    def differences(self) -> pd.DataFrame:
+        """Each setting's final scores less its baseline's, paired by seed: a row for each metric."""
+        return differences_table(self.runs, self.summary, self.swept_keys, self.metrics)
+
+    @cached_property
     def sensitivity(self) -> pd.DataFrame:
         """What each setting of a plan would gain if a resource were twice as fast. Empty unless that was asked for."""
         return gains_table(self.each_run(), self.setting_keys)
@@ -135,13 +143,19 @@ class Results:
 
 
 def load_results(
-    folder: Path, target: float | None = None, baseline: Baseline | None = None, metric: str | None = None
+    folder: Path,
+    target: float | None = None,
+    baseline: Baseline | None = None,
+    metric: str | None = None,
+    final_evaluations: int | None = None,
 ) -> Results:
-    """Read a folder. `metric`, `target` and `baseline` take the place of the scenario's."""
+    """Read a folder. The other arguments take the place of the scenario's."""
     index = Index.read(folder)
     entries = [_aimed_at(entry, metric, target) for entry in index.runs]
     baseline = index.baseline if baseline is None else baseline
-    return _tabulate(folder, entries, index.kind == "plan", baseline, index.variants)
+    return _tabulate(
+        folder, entries, index.kind == "plan", baseline, index.variants, final_evaluations or index.final_evaluations
+    )
 
 
 def _aimed_at(entry: RunEntry, metric: str | None, target: float | None) -> RunEntry:
@@ -159,11 +173,12 @@ def _tabulate(
     is_plan: bool,
     baseline: Baseline | None,
     variants: dict[str, dict[str, Any]],
+    final_evaluations: int,
 ) -> Results:
     """The tables of some runs, whose paths are relative to `folder`."""
     swept_keys = sorted(dict.fromkeys(key for entry in entries for key in entry.point), key=lambda key: key != VARIANT)
     choice = _baseline_choice(entries, baseline)
-    records = read_records(folder, entries)
+    records = read_records(folder, entries, final_evaluations)
     first_with: dict[object, str] = {}
     rows = []
     for entry in entries:
@@ -193,6 +208,7 @@ def _tabulate(
         metric=metric_of(first, records[first.path].final_scores),
         variants=variants,
         with_own_fleet=frozenset(entry.algorithm for entry in entries if entry.has_own_fleet),
+        final_evaluations=final_evaluations,
     )
 
 
@@ -245,7 +261,12 @@ def _last_columns(entry: RunEntry, record: RunRecord) -> dict[str, Any]:
 
 
 def compare_results(
-    folders: Sequence[Path], out: Path, target: float | None, baseline: Baseline | None, metric: str | None = None
+    folders: Sequence[Path],
+    out: Path,
+    target: float | None,
+    baseline: Baseline | None,
+    metric: str | None = None,
+    final_evaluations: int | None = None,
 ) -> Results:
     """Paths become relative to `out`. A label that folders share becomes "FOLDER: LABEL"."""
     indexes = {folder.resolve(): Index.read(folder) for folder in folders}
@@ -255,7 +276,8 @@ def compare_results(
         raise InputError("a plan has no accuracy to compare with a run's. Name plans alone, or results alone.")
     parent = os.path.commonpath([folder.parent for folder in indexes])
     uses = Counter(label for index in indexes.values() for label in {entry.algorithm for entry in index.runs})
-    baseline = next(iter(indexes.values())).baseline if baseline is None else baseline
+    first = next(iter(indexes.values()))
+    baseline = first.baseline if baseline is None else baseline
     entries, first_labels = [], dict[str, str]()
     for folder, index in indexes.items():
         name = folder.relative_to(parent).as_posix()
@@ -269,4 +291,6 @@ def compare_results(
     elif baseline and (own := baseline.get("algorithm")) in first_labels:
         baseline = {**baseline, "algorithm": first_labels[own]}
     variants = {name: keys for index in indexes.values() for name, keys in index.variants.items()}
-    return _tabulate(out, entries, all(index.kind == "plan" for index in indexes.values()), baseline, variants)
+    return _tabulate(
+        out, entries, first.kind == "plan", baseline, variants, final_evaluations or first.final_evaluations
+    )

@@ -13,7 +13,7 @@ from simfl.charts import PartChart
 from simfl.errors import InputError, describe
 from simfl.files import content_digest
 from simfl.results import folder as files
-from simfl.results.classes import FinalClasses, class_metrics, read_classes
+from simfl.results.classes import FinalClasses, class_metrics, final_mean, read_classes
 from simfl.results.costs import Floats, costs_by_group, spent_by
 from simfl.results.jobs import JobStatistics, read_jobs
 from simfl.results.older import check_totals, undeclared_charts
@@ -68,7 +68,7 @@ class RunRecord:
     charts: list[PartChart] = field(default_factory=list)
     """The charts that its parts declared."""
     final_scores: dict[str, float] = field(default_factory=dict)
-    """Each metric of the curve at the last evaluation."""
+    """Each metric of the curve, as a mean of the last evaluations."""
     classes: FinalClasses | None = None
     costs: dict[str, dict[str, float]] = field(default_factory=dict)
     """By group, what had been spent when the target was first met. Empty if it never was."""
@@ -76,7 +76,7 @@ class RunRecord:
     """Of a plan's sensitivity."""
 
     @classmethod
-    def read(cls, run_folder: Path, entry: files.RunEntry) -> Self:
+    def read(cls, run_folder: Path, entry: files.RunEntry, final_evaluations: int = 1) -> Self:
         """If the run has a curve, the entry's metric is among its columns, even if it is one by class."""
         outcome = files.read_outcome(run_folder) or {"status": "unfinished"}
         if outcome["status"] in ("failed", "unfinished"):
@@ -89,7 +89,9 @@ class RunRecord:
             classes = read_classes(run_folder) if (run_folder / files.CLASSES_FILE).exists() else None
             if (run_folder / files.CURVE_FILE).exists():
                 curve = _read_curve(run_folder, classes, entry.metric)
-                final_scores = {name: float(curve[name].iloc[-1]) for name in curve.columns if name != "time_s"}
+                final_scores = {
+                    name: final_mean(curve[name], final_evaluations) for name in curve.columns.drop("time_s")
+                }
                 curve = curve.assign(**_costs_at(jobs, curve["time_s"].to_numpy()))
                 changes = pd.DataFrame(_costs_at(jobs, _next_versions_s(jobs, curve["time_s"].to_numpy())))
             statistics, costs = JobStatistics.of(jobs, outcome), {}
@@ -114,7 +116,7 @@ class RunRecord:
             divergence=divergence,
             charts=files.read_charts(run_folder) or undeclared_charts(outcome),
             final_scores=final_scores,
-            classes=None if classes is None else FinalClasses.of(classes, run_folder, outcome),
+            classes=None if classes is None else FinalClasses.of(classes, run_folder, outcome, final_evaluations),
             costs=costs,
             gains=files.read_gains(run_folder),
         )
@@ -148,13 +150,13 @@ def _read_curve(run_folder: Path, classes: pd.DataFrame | None, metric: str | No
     return curve.assign(**{metric: classes.loc[classes["name"] == name, column].to_numpy()})
 
 
-def read_records(folder: Path, entries: Sequence[files.RunEntry]) -> dict[str, RunRecord]:
+def read_records(folder: Path, entries: Sequence[files.RunEntry], final_evaluations: int) -> dict[str, RunRecord]:
     """By their paths from `folder`. All damaged runs are refused at once, so that one repair is enough."""
     records, damaged = {}, []
     for entry in entries:
         try:
             # Resolved, because the paths of a comparison climb out of a folder that may not exist yet.
-            records[entry.path] = RunRecord.read((folder / entry.path).resolve(), entry)
+            records[entry.path] = RunRecord.read((folder / entry.path).resolve(), entry, final_evaluations)
         except files.DamagedRun as damage:
             damaged.append(damage)
     if not damaged:

@@ -57,6 +57,7 @@ def summarise(
             | _score_columns(setting, [records[run["path"]] for run in setting], metrics)
             | {key: math.fsum(_numbers(setting, key)) / len(setting) for key in COSTS}
             | {"baseline_setting": setting_name(rival[0], keys) if rival else ""}
+            | _further_speedups(setting, rival)
         )
     return pd.DataFrame(rows)
 
@@ -131,14 +132,37 @@ def lateness(times_s: Sequence[float]) -> tuple[float, float]:
     return 1 - len(reached_s) / len(times_s), math.fsum(reached_s) / max(len(reached_s), 1)
 
 
-def _paired_columns(runs: _Runs, rival: _Runs) -> dict[str, float]:
-    rivals = {run["seed"]: run for run in rival} if rival and _is_timed(rival) else {}
+def _paired(runs: _Runs, rival: _Runs) -> tuple[_Runs, _Runs]:
+    rivals = {run["seed"]: run for run in rival}
     ours = [run for run in runs if run["seed"] in rivals]
-    theirs = [rivals[run["seed"]] for run in ours]
+    return ours, [rivals[run["seed"]] for run in ours]
+
+
+def _speedup_columns(stem: str, ours: _Runs, theirs: _Runs, column: str) -> dict[str, float]:
+    interval = speedup_with_interval(_numbers(ours, column), _numbers(theirs, column))
+    return dict(zip([stem, f"{stem}_low", f"{stem}_high"], interval, strict=True))
+
+
+def _paired_columns(runs: _Runs, rival: _Runs) -> dict[str, float]:
+    ours, theirs = _paired(runs, rival if rival and _is_timed(rival) else [])
     times_s, baseline_s = _numbers(ours, "time_to_target_s"), _numbers(theirs, "time_to_target_s")
     to_beat_s = [_time_to_beat_s(run, time_s) for run, time_s in zip(theirs, baseline_s, strict=True)]
-    row = dict(zip(["speedup", "speedup_low", "speedup_high"], speedup_with_interval(times_s, baseline_s), strict=True))
+    row = _speedup_columns("speedup", ours, theirs, "time_to_target_s")
     return row | {"faster": count_faster(times_s, to_beat_s), "paired": len(ours)}
+
+
+def _further_speedups(runs: _Runs, rival: _Runs) -> dict[str, float]:
+    pairs = _paired(runs, rival)
+    of_equal_work = pairs if all(map(_did_equal_work, *pairs)) else ([], [])
+    sustained = _speedup_columns("sustained_speedup", *pairs, "sustained_time_to_target_s")
+    return sustained | _speedup_columns("stop_speedup", *of_equal_work, "end_s")
+
+
+def _did_equal_work(run: dict[Any, Any], baseline: dict[Any, Any]) -> bool:
+    """Whether both stopped at the same count, or at the end of their task streams."""
+    limit = run["cause"]
+    is_counted = limit in ("versions", "uploads") and run[limit] == baseline[limit]
+    return bool(limit == baseline["cause"] and (is_counted or limit == "tasks"))
 
 
 def _time_to_beat_s(baseline: Any, time_s: float) -> float:

@@ -24,6 +24,8 @@ from simfl.runner.reuse import Backlog, FinishedRuns
 from simfl.runner.sensitivity import record_gains
 from simfl.runner.tensorboard import EventFiles
 from simfl.scenario.document import Document
+from simfl.scenario.points import points
+from simfl.scenario.schema import Scenario
 from simfl.training.cache import ProcessCache
 from simfl.training.host import repeatable_torch
 from simfl.training.pool import open_pool
@@ -80,6 +82,7 @@ def _index(kind: files.Kind, document: Document, runs: list[Run]) -> files.Index
         baseline=baseline["algorithm"] if baseline and baseline.keys() == {"algorithm"} else baseline,
         numerics_revision=identity.NUMERICS_REVISION,
         variants=variants,
+        final_evaluations=next(points(document)).document.validate(Scenario).final_evaluations or 1,
     )
 
 

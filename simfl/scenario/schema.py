@@ -46,8 +46,8 @@ SUSTAINED_EVALUATIONS = 3
 """How many evaluations in a row must reach the target for the crossing to be sustained."""
 
 JOB_LENGTHS = ("epochs", "steps")
-OF_THE_STUDY = ("sweep", "variants", "tune", "seeds", "baseline")
-"""The keys that say which runs there are, and so cannot differ between them."""
+OF_THE_STUDY = ("sweep", "variants", "tune", "seeds", "baseline", "final_evaluations")
+"""The keys that say which runs there are and how they are compared, and so cannot differ between them."""
 VARIANT = "variant"
 """The column that names a run's variant."""
 OWN_CHANGES = "with"
@@ -227,6 +227,7 @@ class Scenario(Settings):
     target: Target | None = None
     stop: Stop
     baseline: Baseline | None = None
+    final_evaluations: Count | None = None
     tune: Tune | None = None
     accelerator: Literal["cpu", "cuda"] = "cpu"
     kernels: Literal["tuned", "pytorch"] | None = None

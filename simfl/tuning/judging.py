@@ -10,6 +10,7 @@ from typing import Literal
 import pandas as pd
 
 from simfl.results import folder as files
+from simfl.results.classes import final_mean
 from simfl.results.records import crossing_s
 from simfl.results.summary import lateness
 from simfl.scenario.metrics import Metric
@@ -33,6 +34,7 @@ class Goal:
     metric: Metric
     target: float | None
     """None aims at the final score."""
+    final_evaluations: int = 1
 
     def judge(self, run_folders: Sequence[Path]) -> Verdict:
         for folder in run_folders:
@@ -43,7 +45,7 @@ class Goal:
             if signs := files.why_diverged(folder, outcome, on_validation=True):
                 return self.unfit("diverged", signs)
         curves = [pd.read_csv(folder / files.CURVE_FILE) for folder in run_folders]
-        final = fmean(curve[self.metric.name].iloc[-1] for curve in curves)
+        final = fmean(final_mean(curve[self.metric.name], self.final_evaluations) for curve in curves)
         if not math.isfinite(final):
             return self.unfit("diverged", f"the final {self.metric.title} is {final}")
         shortfall = final if self.metric.better == "lower" else -final

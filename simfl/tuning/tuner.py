@@ -201,7 +201,8 @@ def _goal(scenario: Scenario, tune: Tune, document: Document) -> Goal:
         raise document.error(("target",), f"the validation set has no metrics by class. {advice}")
     name = name if name == "train_loss" or name.startswith(VALIDATION) else VALIDATION + name
     target = scenario.target.value if scenario.target and tune.goal != "final" else None
-    return Goal(metric_named(name, scenario.own_metrics), target)
+    final_evaluations = (target is None and scenario.final_evaluations) or 1  # Under `time`, a run stops as it rises.
+    return Goal(metric_named(name, scenario.own_metrics), target, final_evaluations)
 
 
 def _check_can_write(folder: Path) -> None:

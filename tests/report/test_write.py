@@ -32,7 +32,7 @@ def test_each_figure_is_a_png_a_pdf_and_a_csv_and_no_label_is_a_path(report):
     expected |= {"runs.csv", "summary.csv", "summary.md", "summary.tex", "devices.csv", "shut_out.csv", "groups.csv"}
     expected |= {"report.html", "report.json", "trace.json", "simfl.json", "runs", "figures", "tables"}
     assert {path.name for path in report.iterdir()} == expected
-    assert {path.stem for path in report.glob("figures/*")} == {"final_scores", "speedup"}
+    assert {path.stem for path in report.glob("figures/*")} == {"differences", "final_scores", "speedup"}
 
 
 def test_the_page_is_self_contained_and_labels_stay_text(report):
@@ -41,7 +41,7 @@ def test_the_page_is_self_contained_and_labels_stay_text(report):
     assert "&lt;script&gt;out of memory" in page
     assert "<td>pi</td><td>fitted</td>" in page
     assert not any(part in page for part in ("<b>", "<script", "http:", "https:", str(report)))
-    assert page.count("src=") == page.count('src="data:image/png') == 9
+    assert page.count("src=") == page.count('src="data:image/png') == 10
 
 
 def test_labels_stay_text_in_markdown_and_latex(report):

@@ -230,8 +230,8 @@ class Rows:
 
     def label(self, axes: Axes) -> None:
         axes.set_yticks(range(len(self._ticks)), self._ticks, linespacing=1.0)
-        for tick, is_heading in zip(axes.get_yticklabels(), self._is_heading, strict=True):
-            tick.set_fontweight("bold" if is_heading else "normal")
+        for tick, is_heading in zip(axes.yaxis.get_major_ticks(), self._is_heading, strict=True):
+            tick.label1.set_fontweight("bold" if is_heading else "normal")
         axes.tick_params(axis="y", length=0, pad=4)
         axes.set_ylim(len(self._ticks) - 0.4, -0.6)
 

@@ -1,7 +1,8 @@
-"""Settings or resources one below the other: speed-ups over the baseline, and a plan's bottlenecks."""
+"""Settings or resources one below the other: speed-ups and scores against the baseline, and a plan's bottlenecks."""
 
 import math
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,11 +11,13 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import NullLocator
 
 from simfl.report.bottlenecks import gains_of
+from simfl.report.contrasts import compared_metrics, rows_with_differences
 from simfl.report.figures.chart import SMALL_PT, Chart, Layout, Rows, line_style
 from simfl.report.names import capitalised
-from simfl.report.notes import baseline_in_words, divergence_note
+from simfl.report.notes import baseline_in_words, divergence_note, final_note
 from simfl.report.scores import goal_of
 from simfl.report.view import Setting, View
+from simfl.scenario.metrics import Metric
 
 _MOST_ROWS = 24
 _MOST_BARS = 4
@@ -31,15 +34,23 @@ def speedup(view: View) -> Chart | None:
         return None
     columns = ["seeds", "reached", "baseline_setting", "speedup", "speedup_low", "speedup_high"]
     kept = set(view.ranked(settings)[:_MOST_ROWS])
-    notes = [
-        f"Against {baseline_in_words(view)}, paired by seed.",
-        "Bars are 95% intervals." if any(each.row["seeds"] > 1 for each in settings) else "One seed.",
-        f"The fastest {_MOST_ROWS} of {len(settings)} settings." * (len(kept) < len(settings)),
-        divergence_note(view.results),
-    ]
-    note, table = " ".join(filter(None, notes)), view.results.summary[[*view.results.setting_keys, *columns]]
+    cut = f"The fastest {_MOST_ROWS} of {len(settings)} settings." * (len(kept) < len(settings))
+    note, table = _paired_note(view, cut), view.results.summary[[*view.results.setting_keys, *columns]]
     draw = partial(_draw_speedups, view, [each for each in settings if each in kept], note)
     return Chart("speedup", "How many times as fast each setting reaches the target.", table, draw)
+
+
+def _paired_note(view: View, *others: str) -> str:
+    bars = "Bars are 95% intervals." if any(each.row["seeds"] > 1 for each in view.shown) else "One seed."
+    notes = [f"Against {baseline_in_words(view)}, paired by seed.", bars, *others, divergence_note(view.results)]
+    return " ".join(filter(None, notes))
+
+
+def _marker(view: View, setting: Setting) -> dict[str, Any]:
+    """As in the curves. A baseline's is hollow."""
+    number = list(view.methods).index(setting.row["algorithm"])
+    number = view.featured.index(setting) if view.featured == view.shown else number
+    return line_style(number, linestyle="none", markerfacecolor="white" if view.is_baseline(setting) else None, ms=4.5)
 
 
 def _draw_speedups(view: View, settings: list[Setting], note: str) -> Figure:
@@ -53,9 +64,7 @@ def _draw_speedups(view: View, settings: list[Setting], note: str) -> Figure:
     axes.axvline(1, color="0.45", linewidth=0.6, zorder=1)
     write = partial(axes.text, size=SMALL_PT, va="center", transform=axes.get_yaxis_transform())
     for y, setting in zip(rows.places, filter(None, (each for _, each in outline)), strict=True):
-        number = list(view.methods).index(setting.row["algorithm"])
-        number = view.featured.index(setting) if view.featured == view.shown else number  # As in the curves.
-        row, style = setting.row, line_style(number, linestyle="none")
+        row, style = setting.row, _marker(view, setting)
         if math.isnan(row["speedup"]):
             why = f"{row['reached']}/{row['seeds']} reached" if row["reached"] < row["seeds"] else "no ratio"
             why = "failed or unfinished" if setting.is_cut_short else why
@@ -65,7 +74,7 @@ def _draw_speedups(view: View, settings: list[Setting], note: str) -> Figure:
         for end, arrow in [(low, "<"), (high, ">")]:
             if row["speedup_low"] < end < row["speedup_high"]:
                 axes.plot(end, y, marker=arrow, color=style["color"], clip_on=False, ms=3.5)
-        axes.plot(row["speedup"], y, **style, markerfacecolor="white" if view.is_baseline(setting) else None, ms=4.5)
+        axes.plot(row["speedup"], y, **style)
         write(1.03, y, f"{row['speedup']:.2f}")
     axes.set(xscale="log", xlim=(low, high))
     ladders = ([ratio for ratio in ladder if low <= ratio <= high] for ladder in _RATIOS if ladder[-1] * 1.3 > high)
@@ -74,6 +83,34 @@ def _draw_speedups(view: View, settings: list[Setting], note: str) -> Figure:
     axes.xaxis.set_minor_locator(NullLocator())
     rows.label(axes)
     axes.grid(axis="x")
+    return figure
+
+
+def differences(view: View) -> Chart | None:
+    settings, metrics = [each for each in view.shown if view.rival(each)], compared_metrics(view)[:2]
+    if not settings or not metrics:
+        return None
+    kept = set(view.ranked(settings)[:_MOST_ROWS])
+    cut = f"The best {_MOST_ROWS} of {len(settings)} settings." * (len(kept) < len(settings))
+    note = _paired_note(view, cut, *final_note(view.results))
+    draw = partial(_draw_differences, view, [each for each in settings if each in kept], metrics, note)
+    return Chart("differences", "Each setting's final scores less its baseline's.", view.results.differences, draw)
+
+
+def _draw_differences(view: View, settings: list[Setting], metrics: list[Metric], note: str) -> Figure:
+    rows = Rows(outline := view.outline(settings), least_row_in=0.26 if len(settings) <= 8 else 0)
+    scale, by_name = 100 if metrics[0].is_share else 1, rows_with_differences(view)
+    x_label = f"Final score less the baseline's{' (points)' * (scale > 1)}"
+    figure, panels = Layout(x_label, note=note, **rows.sizes).build([metric.heading for metric in metrics])
+    for axes, metric in zip(panels, metrics, strict=True):
+        axes.axvline(0, color="0.45", linewidth=0.6, zorder=1)
+        for y, setting in zip(rows.places, filter(None, (each for _, each in outline)), strict=True):
+            ends = (by_name[setting.name].get(metric.name + end, math.nan) for end in ("", "_low", "_high"))
+            (mean, low, high), style = (scale * each for each in ends), _marker(view, setting)
+            axes.plot([low, high], [y, y], color=style["color"], linewidth=1)
+            axes.plot(mean, y, **style)
+        rows.label(axes)
+        axes.grid(axis="x")
     return figure
 
 

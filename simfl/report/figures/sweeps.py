@@ -12,7 +12,7 @@ from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 
 from simfl.report.figures.chart import SMALL_PT, Chart, Layout, line_legend
 from simfl.report.figures.panels import Panel, styles_of, sweep_panels
-from simfl.report.notes import divergence_note, early_stop_note
+from simfl.report.notes import divergence_note, early_stop_note, final_note
 from simfl.report.scores import goal_of, stop_note
 from simfl.report.units import TIME, Unit, unit_for
 from simfl.report.view import View
@@ -55,7 +55,8 @@ def final_scores(view: View) -> Chart | None:
     table = results.summary[[*results.setting_keys, "seeds", *columns]]
     if table[columns].isna().all(axis=None):
         return None
-    note = " ".join(filter(None, [_seeds_note(view, panels), cut_note, *stop_note(results), divergence_note(results)]))
+    notes = [_seeds_note(view, panels), cut_note, *final_note(results), *stop_note(results), divergence_note(results)]
+    note = " ".join(filter(None, notes))
     caption = f"The final {' and '.join(each.title for each in metrics)}, across the variants and the sweep."
     return Chart("final_scores", caption, table, partial(_draw_scores, view, panels, metrics, note))
 
