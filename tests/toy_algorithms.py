@@ -118,6 +118,7 @@ class Rigged(Refresh):
 
     def _merge(self, job, reply):
         yield from super()._merge(job, reply)
+        job.notes["trained"] = 2.0
         return float(job.notes["slot"] == self.best)
 
 

@@ -37,6 +37,7 @@ class ClientJob(Job):
     """Parts get its `view`."""
 
     # Most jobs change none of these.
+    download_s = 0.0
     precedence = 0.0
     is_interrupted = False
     _replies: tuple[Event, ...] = ()
@@ -207,6 +208,7 @@ class ClientJob(Job):
         if self.outcome:
             return
         self.record.downloaded_s = self._env.now
+        self.download_s = self._env.now - self.record.start_s
         self._device.holds_frozen = self._assignment.frozen
         if overhead_s := self._device.board.overhead_s:
             self._env.call_in(overhead_s, self._begin_routine)

@@ -129,6 +129,8 @@ class Job(Protocol):
 
     client: int
     start_s: float
+    download_s: float
+    """How long the job's download took. It is 0 until that has ended."""
     start_version: int
     start_model: Weights
     shard_size: int

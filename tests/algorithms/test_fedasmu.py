@@ -254,10 +254,12 @@ def test_a_pretrained_meta_model_is_saved_loaded_and_goes_on_learning(scenario, 
         MetaModel.load(kept.path / "model.safetensors")
 
 
-@pytest.mark.parametrize("while_waiting", ["idle", "train"])
-def test_it_resumes_exactly_with_requests_in_flight_and_on_any_workers(simulate, workers, tmp_path, while_waiting):
+@pytest.mark.parametrize(
+    "own", [{}, {"while_waiting": "train"}, {"request": "timed", "epsilon": 1, "exploration_share": 1}]
+)
+def test_it_resumes_exactly_with_requests_in_flight_and_on_any_workers(simulate, workers, tmp_path, own):
     fleet = clients(0.002, count=6, slowdown={"uniform": [1, 4]}, link={"latency": "100 ms", "down": "40 kbit/s"})
-    algorithms = fedasmu(while_waiting=while_waiting, trigger_every="50 ms", meta_lr=1.0, beta_control_lr=0.1)
+    algorithms = fedasmu(**own, trigger_every="50 ms", meta_lr=1.0, beta_control_lr=0.1)
     settings = {
         "model": tiny("noisy"),
         "fleet": fleet,

@@ -60,11 +60,23 @@ class MergeControls(NamedTuple):
 
 def judge_merge(probe: Probe, before: Tensors, fresh: Tensors, beta: float) -> list[Tensor]:
     """The reward, and the slope of the loss along beta."""
+    merged_loss, slope = _merged_loss_and_slope(probe, before, fresh, beta)
+    return [probe.loss(before) - merged_loss, slope]
+
+
+def judge_merge_and_training(
+    probe: Probe, before: Tensors, fresh: Tensors, start: Tensors, beta: float
+) -> list[Tensor]:
+    """The same, and how far the job's training has lowered the loss on the same batch."""
+    (merged_loss, slope), loss = _merged_loss_and_slope(probe, before, fresh, beta), probe.loss(before)
+    return [loss - merged_loss, slope, probe.loss(start) - loss]
+
+
+def _merged_loss_and_slope(probe: Probe, before: Tensors, fresh: Tensors, beta: float) -> tuple[Tensor, Tensor]:
     merged = blend_tensors(before, [fresh], [beta]) | {name: before[name] for name in probe.frozen}
     loss, gradients = probe.loss_and_gradients(merged)
     products = (as_real(gradient) * as_real(fresh[name] - before[name]) for name, gradient in gradients.items())
-    slope = sum((product.sum() for product in products), 0 * loss)
-    return [probe.loss(before) - loss, slope]
+    return loss, sum((product.sum() for product in products), 0 * loss)
 
 
 def _descended(
