@@ -56,6 +56,10 @@ class Goal:
         if missed_share:
             cause = f"{round(missed_share * len(curves))} of {len(curves)} seeds did not reach the target"
             return Verdict("missed", math.inf, final, badness, cause)
+        for scores in (curve[self.metric.name] for curve in curves):
+            # The first crossing alone would reward a setting that gets there by luck, and then collapses.
+            if not self.metric.meets(last := scores.iloc[-1], (scores.iloc[0] + self.target) / 2):
+                return self.unfit("diverged", f"it reached the target, and then fell back to {self.metric.text(last)}")
         return Verdict("done", mean_s, final, badness)
 
     def unfit(self, status: Status, cause: str) -> Verdict:

@@ -1,9 +1,14 @@
 import math
 from statistics import median
 
+import pytest
+
+from simfl.scenario.metrics import METRICS
 from simfl.scenario.tuning import Values
+from simfl.tuning.judging import Goal
 from simfl.tuning.search import Search, waves
 from simfl.tuning.space import Axis
+from tests.results.made_up import run, write_folder
 
 
 def search(axes, badness, trials, seed=0):
@@ -36,3 +41,9 @@ def test_a_range_gives_round_values_within_its_ends():
     assert Axis("x", Values(uniform=[0.99, 0.999])).value_at(1 / 7) == 0.99129
     assert Axis("x", Values(uniform=["30 s", "2 min"])).value_at(0.5) == "75 s"
     assert [Axis("x", Values(uniform=[1, 3]), True).value_at(at) for at in (0, 0.32, 0.34, 0.68, 1)] == [1, 1, 2, 3, 3]
+
+
+@pytest.mark.parametrize(("last", "status"), [(0.46, "done"), (0.44, "diverged")])
+def test_a_run_that_collapses_after_the_target_is_a_bad_trial(tmp_path, last, status):
+    write_folder(tmp_path, [run(curve={0: 0.1, 10: 0.8, 20: last})])
+    assert Goal(METRICS["accuracy"], 0.8).judge([tmp_path / "runs/0"]).status == status
