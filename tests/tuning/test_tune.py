@@ -201,7 +201,7 @@ def test_the_trials_may_have_limits_of_their_own(study, tmp_path):
 
 
 def test_a_final_score_is_taken_as_the_study_takes_it(study, tmp_path):
-    keys = {"algorithms": ["fedasync", "fedbuff"], "final_evaluations": 25, "target": {"metric": "loss", "value": 0.1}}
+    keys = {"algorithms": ["fedasync", "fedbuff"], "final_evaluations": 5, "target": {"metric": "loss", "value": 0.1}}
     tune(study({"trials": 1, "goal": "final"}, **keys), tmp_path)
     curve = pd.read_csv(next(tmp_path.glob("out/trials/fedasync*/curve.csv")))
-    assert trials_of(tmp_path)["score"][0] == approx(sum(curve["validation_loss"][-25:]) / 25)
+    assert trials_of(tmp_path)["score"][0] == approx(sum(curve["validation_loss"][-5:]) / 5)
