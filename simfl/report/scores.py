@@ -14,7 +14,7 @@ from simfl.report.units import ENERGY, SIZE, unit_for
 from simfl.results.jobs import group_title
 from simfl.results.reading import Results
 from simfl.results.settings import setting_name
-from simfl.scenario.metrics import VALIDATION, Metric, metric_named
+from simfl.scenario.metrics import METRICS, VALIDATION, Metric, metric_named
 
 _MOST_GROUP_ROWS_PRINTED = 24
 _MOST_LOST_SHOWN = 4
@@ -30,6 +30,14 @@ def goal_of(results: Results, row: Row) -> str:
     if metric.is_share:
         return f"{100 * target:g}% {metric.title}"
     return f"{metric.title} {'≤' if metric.better == 'lower' else '≥'} {target:g}"
+
+
+def main_metrics(results: Results) -> list[Metric]:
+    """The target's and, beside a share, the worst class's recall."""
+    metric, worst = results.metric, METRICS["worst_class_recall"]
+    if worst.name not in results.metrics or not metric.is_share:
+        return [metric]
+    return [METRICS["accuracy"] if metric == worst else metric, worst]
 
 
 def score_cell(metric: Metric, row: Row) -> str:

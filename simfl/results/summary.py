@@ -132,7 +132,7 @@ def lateness(times_s: Sequence[float]) -> tuple[float, float]:
     return 1 - len(reached_s) / len(times_s), math.fsum(reached_s) / max(len(reached_s), 1)
 
 
-def _paired(runs: _Runs, rival: _Runs) -> tuple[_Runs, _Runs]:
+def paired_by_seed(runs: _Runs, rival: _Runs) -> tuple[_Runs, _Runs]:
     rivals = {run["seed"]: run for run in rival}
     ours = [run for run in runs if run["seed"] in rivals]
     return ours, [rivals[run["seed"]] for run in ours]
@@ -144,7 +144,7 @@ def _speedup_columns(stem: str, ours: _Runs, theirs: _Runs, column: str) -> dict
 
 
 def _paired_columns(runs: _Runs, rival: _Runs) -> dict[str, float]:
-    ours, theirs = _paired(runs, rival if rival and _is_timed(rival) else [])
+    ours, theirs = paired_by_seed(runs, rival if rival and _is_timed(rival) else [])
     times_s, baseline_s = _numbers(ours, "time_to_target_s"), _numbers(theirs, "time_to_target_s")
     to_beat_s = [_time_to_beat_s(run, time_s) for run, time_s in zip(theirs, baseline_s, strict=True)]
     row = _speedup_columns("speedup", ours, theirs, "time_to_target_s")
@@ -152,7 +152,7 @@ def _paired_columns(runs: _Runs, rival: _Runs) -> dict[str, float]:
 
 
 def _further_speedups(runs: _Runs, rival: _Runs) -> dict[str, float]:
-    pairs = _paired(runs, rival)
+    pairs = paired_by_seed(runs, rival)
     of_equal_work = pairs if all(map(_did_equal_work, *pairs)) else ([], [])
     sustained = _speedup_columns("sustained_speedup", *pairs, "sustained_time_to_target_s")
     return sustained | _speedup_columns("stop_speedup", *of_equal_work, "end_s")

@@ -81,3 +81,11 @@ def test_the_sustained_speedup_ignores_a_lucky_evaluation(tmp_path):
     lucky = {0: 0.1, 5: 0.7, 10: 0.6, 40: 0.7, 50: 0.7, 60: 0.7}
     summary = simfl.load(write_folder(tmp_path, [run("a", reach_s=10), run("b", curve=lucky)])).summary
     assert [summary["speedup"][1], summary["sustained_speedup"][1]] == approx([2, 0.25])
+
+
+def test_a_task_streams_score_is_not_shown_as_a_difference_that_it_lacks(tmp_path, command):
+    streams = {"tasks": 2, "clients": 1, "cause": "tasks"}
+    write_folder(tmp_path, [run("a", **streams), run("b", **streams), run("c", seed=1, **streams)], target=None)
+    command("report", tmp_path)
+    sheet = (tmp_path / "summary.md").read_text().partition("Against the baseline")[2].partition("Paired by")[0]
+    assert "+0.0" in sheet and "+90.0" not in sheet

@@ -103,7 +103,7 @@ class Refresh(Routine):
 
     def on_arrival(self, server: Server, update: Update) -> None:
         notes = update.notes
-        if "trained" in notes:
+        if self.request == "timed" and "trained" in notes:
             self._worths.add(notes["slot"], notes["reward"], notes["trained"])
         if self._meta and notes.get("is_metas_choice") and notes.get("reward") is not None:
             advantage = notes["reward"] - self._baseline

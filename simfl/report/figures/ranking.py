@@ -11,7 +11,7 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import NullLocator
 
 from simfl.report.bottlenecks import gains_of
-from simfl.report.contrasts import compared_metrics, rows_with_differences
+from simfl.report.contrasts import UNKNOWN, compared_metrics, intervals_of
 from simfl.report.figures.chart import SMALL_PT, Chart, Layout, Rows, line_style
 from simfl.report.names import capitalised
 from simfl.report.notes import baseline_in_words, divergence_note, final_note
@@ -99,13 +99,13 @@ def differences(view: View) -> Chart | None:
 
 def _draw_differences(view: View, settings: list[Setting], metrics: list[Metric], note: str) -> Figure:
     rows = Rows(outline := view.outline(settings), least_row_in=0.26 if len(settings) <= 8 else 0)
-    scale, by_name = 100 if metrics[0].is_share else 1, rows_with_differences(view)
+    scale, intervals = 100 if metrics[0].is_share else 1, intervals_of(view)
     x_label = f"Final score less the baseline's{' (points)' * (scale > 1)}"
     figure, panels = Layout(x_label, note=note, **rows.sizes).build([metric.heading for metric in metrics])
     for axes, metric in zip(panels, metrics, strict=True):
         axes.axvline(0, color="0.45", linewidth=0.6, zorder=1)
         for y, setting in zip(rows.places, filter(None, (each for _, each in outline)), strict=True):
-            ends = (by_name[setting.name].get(metric.name + end, math.nan) for end in ("", "_low", "_high"))
+            ends = intervals.get((setting.name, metric.name), UNKNOWN)
             (mean, low, high), style = (scale * each for each in ends), _marker(view, setting)
             axes.plot([low, high], [y, y], color=style["color"], linewidth=1)
             axes.plot(mean, y, **style)

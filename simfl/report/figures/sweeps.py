@@ -13,14 +13,13 @@ from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 from simfl.report.figures.chart import SMALL_PT, Chart, Layout, line_legend
 from simfl.report.figures.panels import Panel, styles_of, sweep_panels
 from simfl.report.notes import divergence_note, early_stop_note, final_note
-from simfl.report.scores import goal_of, stop_note
+from simfl.report.scores import goal_of, main_metrics, stop_note
 from simfl.report.units import TIME, Unit, unit_for
 from simfl.report.view import View
-from simfl.scenario.metrics import METRICS, Metric
+from simfl.scenario.metrics import Metric
 
 _TIMES = {part: f"time_to_target{part}_s" for part in ("", "_low", "_high", "_median")}
 _ENDS = ("", "_low", "_high")
-_WORST = METRICS["worst_class_recall"]
 _PLOT_IN = 1.9
 _STRIP_ROW_IN = 0.24
 _LOG_FROM_RATIO = 12
@@ -48,9 +47,7 @@ def final_scores(view: View) -> Chart | None:
     results, metric, (panels, cut_note) = view.results, view.results.metric, sweep_panels(view)
     if not panels or metric.name not in results.metrics:
         return None
-    metrics = [metric]
-    if _WORST.name in results.metrics and metric.is_share:
-        metrics = [metric if metric != _WORST else METRICS["accuracy"], _WORST]
+    metrics = main_metrics(results)
     columns = [f"final_{each.name}{end}" for each in metrics for end in _ENDS]
     table = results.summary[[*results.setting_keys, "seeds", *columns]]
     if table[columns].isna().all(axis=None):
