@@ -3,7 +3,7 @@
 data: {name: fashion-mnist}
 partition: {kind: dirichlet, alpha: 0.5, balanced: true}
 model: lenet5
-train: {epochs: 5, batch_size: 50}
+train: {epochs: 5, batch_size: 50, clip_norm: 10}
 fleet:
   - {name: homes, count: 45, device: raspberry-pi-4, link: home-us, slowdown: {uniform: [1, 5]}}
   - {name: jetsons, count: 40, device: jetson-nano, link: home-us, slowdown: {uniform: [1, 5]}}
@@ -30,15 +30,15 @@ tune:
   seeds: [100, 101]
   stop: {uploads: 500}
   space:
-    train.lr: {log: [0.02, 0.5]}
+    train.lr: {log: [0.03, 0.6]}
     algorithms.Over-selection.over_select: [1.1, 1.3, 1.5, 2]
     algorithms.Oort.over_select: [1.1, 1.3, 1.5, 2]
-    algorithms.Oort.selection.penalty: [0, 1, 2, 5]
+    algorithms.Oort.selection.penalty: [0, 2, 5, 10]
     algorithms.fedasync.alpha: {uniform: [0.1, 1.0]}
     algorithms.fedbuff.buffer: [1, 2, 5, 10]
     algorithms.fedbuff.server_lr: {log: [0.2, 3.0]}
     algorithms.ca2fl.buffer: [1, 2, 5, 10]
     algorithms.ca2fl.server_lr: {log: [0.05, 1.5]}
-    algorithms.pisces.bound: [2, 5, 10, 20, 40]
+    algorithms.pisces.bound: [1, 2, 5, 10, 20]
     algorithms.fedasmu.mu_alpha: {log: [1.0, 100.0]}
     algorithms.fedasmu.mu_beta: {log: [1.0, 100.0]}
