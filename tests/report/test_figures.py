@@ -11,7 +11,7 @@ from simfl.report.figures import all_charts
 from simfl.report.figures.chart import drawn
 from simfl.report.figures.clients import staleness_by_device, timeline
 from simfl.report.figures.curves import accuracy_chart
-from simfl.report.figures.sweeps import time_to_target
+from simfl.report.figures.sweeps import final_scores, time_to_target
 from simfl.report.names import PROPER_NAMES
 from simfl.report.view import Display, View
 from simfl.results.reading import load_results
@@ -87,6 +87,21 @@ def test_the_sweep_is_in_numeric_order_and_marks_unreached_seeds(load):
         marks = {text.get_text(): text.xy for text in axes.texts if "/" in text.get_text()}
     assert marks.keys() == {"1/3", "2/3"}
     assert marks["2/3"] == (1, 9)
+
+
+def test_six_panels_of_final_scores_give_each_score_its_own_rows(load):
+    points = [{"k": k, "data": data, "policy": policy} for data in "ab" for policy in "xyz" for k in (1, 2)]
+    groups = [{"name": "lab", "device": "pi", "clients": 2, "samples": 13}]
+    runs = [
+        run(point=point, family=str(n), curve={0: 0.1, 9: 0.8 + n / 100}, recalls=[n / 100, 1], groups=groups)
+        for n, point in enumerate(points)
+    ]
+    with drawn(final_scores(load(runs))) as figure:
+        heights = [list(axes.lines[0].get_ydata()) for axes in figure.axes]
+        assert notes_of(figure).count("Worst-class recall (%)") == 2
+        assert [bool(axes.get_title()) for axes in figure.axes] == ([True] * 3 + [False] * 3) * 2
+    firsts = [80, 82, 84, 0, 2, 4, 86, 88, 90, 6, 8, 10]
+    assert heights == [approx([first, first + 1]) for first in firsts]
 
 
 def test_labels_are_drawn_as_they_are_written(load):

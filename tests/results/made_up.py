@@ -42,7 +42,9 @@ def write_folder(folder, runs, kind="run", baseline=None, target=0.7):
             updates.to_csv(path / "updates.csv", index=False)
             (path / "labels.csv").write_text("client,label,samples\n0,0,5\n0,1,1\n1,1,7\n")
             if kind == "run":
-                pd.DataFrame(curve.items(), columns=["time_s", "accuracy"]).to_csv(path / "curve.csv", index=False)
+                scores = pd.DataFrame(curve.items(), columns=["time_s", "accuracy"])
+                worst = {"worst_class_recall": min(outcome["recalls"])} if "recalls" in outcome else {}
+                scores.assign(**worst).to_csv(path / "curve.csv", index=False)
             if "recalls" in outcome:
                 rows = [(at, at, *each, 1) for at in curve for each in enumerate(outcome["recalls"])]
                 pd.DataFrame(rows, columns=["time_s", "version", "class", "recall", "precision"]).to_csv(

@@ -23,6 +23,8 @@ _ENDS = ("", "_low", "_high")
 _PLOT_IN = 1.9
 _STRIP_ROW_IN = 0.24
 _LOG_FROM_RATIO = 12
+_SCORE_COLUMNS = {2: 2, 3: 3, 4: 2, 6: 3}
+"""By the number of panels."""
 
 
 def time_to_target(view: View) -> Chart | None:
@@ -94,16 +96,20 @@ def _draw_panel(axes: Axes, panel: Panel, styles: dict[str, dict[str, Any]], hei
 
 
 def _draw_scores(view: View, panels: list[Panel], metrics: list[Metric], note: str) -> Figure:
-    """Side by side for one panel, and otherwise with a row for each metric."""
+    """Where the panels fill one or two rows, each such row is drawn once for each metric."""
     scale, styles = 100 if metrics[0].is_share else 1, styles_of(view, panels)
-    shown = [(panel, metric) for metric in metrics for panel in panels]
-    if has_rows := len(panels) in (2, 3):
+    has_rows = len(panels) in _SCORE_COLUMNS
+    columns = _SCORE_COLUMNS.get(len(panels), len(panels))
+    blocks = [panels[first : first + columns] for first in range(0, len(panels), columns)]
+    shown = [(panel, metric) for block in blocks for metric in metrics for panel in block]
+    if has_rows:
         titles = [panel.title * (metric is metrics[0]) for panel, metric in shown]
     else:
         titles = [": ".join(filter(None, [panel.title, each.heading * (len(metrics) > 1)])) for panel, each in shown]
     y_labels = [f"Final {each.title}{' (%)' * (scale > 1)}".replace("Final worst", "Worst") for each in metrics]
-    y_labels = y_labels if has_rows or len(metrics) == 1 else ["Final score (%)"]
-    sizes = {"most_columns": len(panels), "panel_in": 1.45} if has_rows else {}
+    if len(metrics) > 1:
+        y_labels = y_labels * len(blocks) if has_rows else ["Final score (%)"]
+    sizes = {"most_columns": columns, "panel_in": 1.45 if len(blocks) == 1 else 1.25} if has_rows else {}
     figure, all_axes = _build(view, [panel for panel, _ in shown], titles, y_labels, note, **sizes)
     summary = pd.DataFrame(view.shown_rows)
     for axes, (panel, metric) in zip(all_axes, shown, strict=True):
