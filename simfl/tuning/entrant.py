@@ -18,6 +18,8 @@ from simfl.tuning.judging import Verdict
 from simfl.tuning.search import Positions
 from simfl.tuning.space import Axis
 
+_SAFE_LR_FACTOR = 2
+
 
 @dataclass(frozen=True)
 class Trial:
@@ -95,6 +97,20 @@ class Entrant:
                     f"The best {axis.key} for {self.label}, {cell(best.values[axis.key])}, is at the {edge} edge of "
                     "its range. A better value may lie beyond: widen the range, and tune again."
                 )
+            if self.places[axis.key].endswith(".lr"):
+                yield from self._doubts_of_stability(axis.key)
+
+    def _doubts_of_stability(self, lr_key: str) -> Iterator[str]:
+        """The fastest rate tends to lie just below those that diverge, and trials are few and short."""
+        if not all(isinstance(trial.values[lr_key], int | float) for trial in self.trials):  # A schedule has no order.
+            return
+        best_lr = self.best.values[lr_key]
+        diverged = [trial.values[lr_key] for trial in self.trials if trial.verdict.status == "diverged"]
+        if near := [lr for lr in diverged if best_lr <= lr < _SAFE_LR_FACTOR * best_lr]:
+            yield (
+                f"The best {lr_key} for {self.label} is {cell(best_lr)}, but a trial at {cell(min(near))} diverged. "
+                "Other seeds and longer runs may diverge too: set train.clip_norm or lower the range, and tune again."
+            )
 
     def _checked(self, axis: Axis, expander: Expander) -> Axis:
         """A range of whole numbers is one whose key refuses a fraction."""

@@ -16,6 +16,8 @@ from simfl.runner.expand import expand
 from simfl.runner.options import Options
 from simfl.runner.progress import Progress
 from simfl.scenario.opening import open_scenario
+from simfl.tuning.entrant import Trial
+from simfl.tuning.judging import Verdict
 from simfl.tuning.tuner import Tuner
 from tests.pages import DOCS
 from tests.release.support import output_of
@@ -130,6 +132,17 @@ def test_it_warns_of_a_best_value_at_the_edge(study, tmp_path, ends, edge):
         study({"goal": "final", "space": {"train.lr": {"log": ends}}}, algorithms=["fedavg"], target=target), tmp_path
     )
     assert re.findall(r"The best train.lr for fedavg, .* is at the (\w+) edge", printed) == [edge] * bool(edge)
+
+
+@pytest.mark.parametrize(("bad_lr", "is_warned"), [(0.19, True), (0.2, False), (0.09, False), ({0: 0.19}, False)])
+def test_it_warns_of_a_best_rate_just_below_one_that_diverged(study, tmp_path, bad_lr, is_warned):
+    verdicts = [(0.1, Verdict("done", 5, 0.9, (0, 5))), (bad_lr, Verdict("diverged", math.inf))]
+    document = open_scenario(study({"space": {"train.lr": [0.1, bad_lr]}}, algorithms=["fedavg"]), {})
+    [entrant] = Tuner(document, tmp_path, Options(), Progress()).entrants
+    for number, (lr, verdict) in enumerate(verdicts):
+        entrant.trials.append(Trial(number, {"train.lr": number}, {"train.lr": lr}, verdict, False))
+    warning = f"The best train.lr for fedavg is 0.1, but a trial at {bad_lr} diverged."
+    assert [doubt.startswith(warning) for doubt in entrant.doubts()] == [True] * is_warned
 
 
 def test_any_key_is_tuned_for_each_algorithm_alone_and_the_study_stays(study, tmp_path):
