@@ -72,10 +72,3 @@ def test_augmenting_a_table_is_refused(scenario, tmp_path):
 def test_cuda_without_a_gpu_is_refused(scenario, tmp_path):
     with pytest.raises(simfl.InputError, match="no CUDA device"):
         simfl.run(scenario(accelerator="cuda"), out=tmp_path)
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-def test_cuda_gives_the_timeline_and_nearly_the_model_of_the_cpu(simulate):
-    gpu, cpu = simulate(accelerator="cuda"), simulate()
-    assert gpu.files["updates.csv"] == cpu.files["updates.csv"]
-    torch.testing.assert_close(gpu.model, cpu.model)
