@@ -1,5 +1,7 @@
 """Training on a GPU, against the same runs on the CPU. All of it is skipped on a machine without one."""
 
+from itertools import product
+
 import numpy as np
 import pytest
 import torch
@@ -12,6 +14,7 @@ from tests.support import InterruptAfter, clients, files_of, simfl_command, tiny
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
 GPU = {"accelerator": "cuda"}
+RULES = ["fedavg", "fedasync", "fedbuff", "ca2fl", "fedprox", "feddyn", "moon", "centralized"]
 FOR_IMAGES = [name for name in MODELS if name not in ("textcnn", "cnn1d", "gru")]
 
 
@@ -30,12 +33,14 @@ def on_both(simulate):
     return check
 
 
-@pytest.mark.parametrize("optimizer", ["sgd", "adam"])
-@pytest.mark.parametrize(
-    "algorithm", ["fedavg", "fedasync", "fedbuff", "ca2fl", "fedprox", "scaffold", "feddyn", "moon", "centralized"]
-)
+def test_cuda_gives_the_timeline_and_nearly_the_model_of_the_cpu(simulate):
+    gpu, cpu = simulate(**GPU), simulate()
+    assert gpu.files["updates.csv"] == cpu.files["updates.csv"]
+    torch.testing.assert_close(gpu.model, cpu.model)
+
+
+@pytest.mark.parametrize(("algorithm", "optimizer"), [*product(RULES, ["sgd", "adam"]), ("scaffold", "sgd")])
 def test_a_rule_gives_the_timeline_and_nearly_the_model_of_the_cpu(on_both, algorithm, optimizer):
-    optimizer = "sgd" if algorithm == "scaffold" else optimizer
     on_both(algorithms=[algorithm], model=tiny("deep"), train={"optimizer": optimizer, "clip_norm": 1})
 
 
@@ -74,7 +79,8 @@ def test_a_pretrained_model_learns_tasks_as_on_the_cpu(on_both, pictures, vit, a
 
 def test_dropout_repeats_and_leaves_the_callers_generator_alone(simulate):
     def files(callers_seed):
-        before = torch.cuda.manual_seed(callers_seed) or torch.cuda.get_rng_state()
+        torch.cuda.manual_seed(callers_seed)
+        before = torch.cuda.get_rng_state()
         run = simulate(model=tiny("noisy"), **GPU)
         assert torch.equal(torch.cuda.get_rng_state(), before)
         return run.files
