@@ -11,6 +11,7 @@ from simfl.report.figures import all_charts
 from simfl.report.figures.chart import drawn
 from simfl.report.figures.clients import staleness_by_device, timeline
 from simfl.report.figures.curves import accuracy_chart
+from simfl.report.figures.ranking import speedup
 from simfl.report.figures.sweeps import final_scores, time_to_target
 from simfl.report.names import PROPER_NAMES
 from simfl.report.view import Display, View
@@ -141,6 +142,14 @@ def test_twelve_series_stay_inside_each_figure(load, reach_s):
             for text in texts + [text for legend in figure.legends for text in legend.findobj(Text)]:
                 box = text.get_window_extent()
                 assert figure.bbox.contains(*box.min) and figure.bbox.contains(*box.max), text
+
+
+@pytest.mark.parametrize(
+    ("time_s", "ticks"), [(10, ["1", "2", "4"]), (100, ["0.5", "0.7", "0.8", "0.9", "1"]), (250, ["0.25", "0.5", "1"])]
+)
+def test_the_ticks_of_speedups_reach_a_far_slower_or_faster_method(load, time_s, ticks):
+    with drawn(speedup(load([run("fedavg", 0, 50), run("fedasync", 0, time_s)]))) as figure:
+        assert [label.get_text() for label in figure.axes[0].get_xticklabels()] == ticks
 
 
 def test_a_sweeps_curves_meet_in_one_panel_with_each_method_at_its_best(load):
