@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 KEPT = {
-    "fastest": ["figures/speedup.png", "figures/differences.csv", "figures/differences.png", "time_to_accuracy.png"],
+    "fastest": ["figures/speedup.png", "figures/differences.csv", "figures/differences.png"],
     "twenty-boards": ["figures/speedup.png"],
     "staleness": ["time_to_target.png", "figures/final_scores.png", "figures/class_recall.png"],
     "stragglers": ["time_split.csv", "time_to_accuracy.png", "figures/speedup.png"],
