@@ -34,7 +34,8 @@ def overview(view: View) -> list[str]:
     lines = [
         _with_exceptions(dict(zip(described, alike, strict=True))) for alike in zip(*described.values(), strict=True)
     ]
-    if lines and view.results.swept_keys:
+    lines += _busier_methods(view)
+    if described and view.results.swept_keys:
         lines.append("Where the variants or swept values below change any of that, it describes the first of them.")
     return [one_line(line) for line in [*lines, *_compared(view)]]
 
@@ -76,6 +77,17 @@ def _fleet(scenario: dict[str, Any]) -> str:
         groups.append(f"{group['count']:,} {board}{way}" + (f" ({group['name']})" if group.get("name") else ""))
     count, at_once = sum(group["count"] for group in scenario["fleet"]), scenario["server"]["concurrency"]
     return f"The fleet has {counted(count, 'client')}, {at_once:,} at work at a time: {listed(groups)}."
+
+
+def _busier_methods(view: View) -> list[str]:
+    """Those that exceed the scenario's concurrency, as over-selection does, and so have more compute than the rest."""
+    most_slots: dict[str, int] = {}
+    for run, record in view.results.each_run():
+        if (slots := record.outcome.get("most_slots", 0)) > record.outcome.get("concurrency", slots):
+            method = view.methods[run["algorithm"]]
+            most_slots[method] = max(slots, most_slots.get(method, 0))
+    counts = [f"{method} (up to {slots:,})" for method, slots in most_slots.items()]
+    return [f"More clients work at a time under {listed(counts)}."] if counts else []
 
 
 def _stop(scenario: dict[str, Any]) -> str:

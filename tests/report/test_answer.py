@@ -97,6 +97,15 @@ def test_the_report_opens_with_the_scenario_and_then_the_answer(scenario, tmp_pa
         assert sorted(expected, key=text.rindex) == expected
 
 
+def test_the_report_says_who_keeps_more_clients_at_work(scenario, tmp_path):
+    algorithms = ["fedavg", {"name": "fedavg", "label": "eager", "over_select": 2}]
+    fleet = [{"count": 6, "device": "raspberry-pi-4", "link": "wifi"}]
+    simfl.plan(scenario(fleet=fleet, server={"concurrency": 2}, algorithms=algorithms), tmp_path, jobs=1)
+    text = (tmp_path / "summary.md").read_text()
+    assert "2 at work at a time" in text
+    assert "More clients work at a time under eager (up to 4)." in text
+
+
 def test_a_yardstick_is_not_ranked_and_each_methods_own_settings_are_told(scenario, tmp_path):
     algorithms = [{"name": "fedavg", "steps": 20}, "fedasync", {"name": "fedbuff", "buffer": 2}, "centralized"]
     with pytest.warns(UserWarning):
