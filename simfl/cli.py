@@ -2,6 +2,7 @@
 
 import gc
 import io
+import math
 import sys
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -12,7 +13,7 @@ import typer
 
 from simfl import __version__
 from simfl.console.process import skip_teardown
-from simfl.errors import InputError, RunError
+from simfl.errors import InputError, RunError, naming
 from simfl.runner.options import DEFAULT_CHECKPOINT_EVERY_S, DEFAULT_MEMORY_BUDGET, Options
 
 if TYPE_CHECKING:
@@ -131,6 +132,9 @@ def report(
         typer.Option(metavar="SETTING", help="What the figures show, like 'fedasync, max_staleness=8'. Repeatable."),
     ] = None,
     smooth: Annotated[int, typer.Option(min=1, metavar="N", help="Draw curves as means of N evaluations.")] = 1,
+    until: Annotated[
+        str | None, typer.Option(metavar="TIME", help="Draw curves only up to this simulated time, like 5min.")
+    ] = None,
     final_evaluations: Annotated[
         int | None, typer.Option(min=1, metavar="N", help="Take final scores as means of the last N evaluations.")
     ] = None,
@@ -144,8 +148,11 @@ def report(
     from simfl.report.write import write_comparison, write_report
     from simfl.results.folder import INDEX_FILE, is_result_folder, locked
     from simfl.results.older import mend_index
+    from simfl.scenario.units import TIME
 
-    display = Display(show or (), smooth)
+    with naming("--until"):
+        until_s = math.inf if until is None else TIME.parse(until)
+    display = Display(show or (), smooth, until_s)
     if len(folders) > 1 or out:
         out = out.expanduser() if out else Path("results", "comparison")
         results = write_comparison(folders, out, target, baseline, metric, display, final_evaluations)

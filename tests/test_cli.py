@@ -83,6 +83,13 @@ def test_report_takes_a_new_target_without_torch(study, tmp_path):
     assert list(pd.read_csv(tmp_path / "out/runs.csv").time_to_target_s) == [0, 0]
 
 
+@pytest.mark.parametrize(("until", "cause"), [("300", "--until: a time needs a unit"), ("0 s", "a time above 0")])
+def test_report_needs_a_time_to_draw_until(study, tmp_path, until, cause):
+    done = simfl_command("report", study[1], "-o", tmp_path, "--until", until)
+    assert done.returncode == 2
+    assert cause in done.stderr
+
+
 def test_wrong_input_exits_with_2_and_no_traceback(study, tmp_path):
     done = simfl_command("run", study[0], "-o", tmp_path, "--set", "stop.time=5")
     assert done.returncode == 2

@@ -28,10 +28,14 @@ class Display:
     show: Sequence[str] = ()
     smooth: int = 1
     """How many evaluations each point of a curve is a mean of."""
+    until_s: float = math.inf
+    """The simulated time at which the curves end."""
 
     def __post_init__(self) -> None:
         if self.smooth % 2 == 0:
             raise InputError(f"--smooth takes an odd number, like {self.smooth + 1}, so that a mean has a middle.")
+        if self.until_s <= 0:
+            raise InputError("--until takes a time above 0.")
 
 
 @dataclass(frozen=True, eq=False)

@@ -178,6 +178,27 @@ def test_smoothing_is_centred_and_stated_and_spares_the_table(load):
     assert list(chart.table.accuracy) == [0.1, 0.7, 0.4, 0.7]
 
 
+def test_until_ends_the_drawn_curve_and_says_so_and_spares_the_table(load):
+    runs = [run(curve={0: 0.1, 2: 0.5, 4: 0.7, 100: 0.9})]
+    chart = accuracy_chart(load(runs, until_s=3), "time_to_accuracy")
+    with drawn(chart) as figure:
+        assert list(figure.axes[0].lines[0].get_xdata()) == approx([0, 2, 3])
+        assert list(figure.axes[0].lines[0].get_ydata()) == approx([10, 50, 60])
+        assert figure.axes[0].get_xlim()[1] == approx(3, rel=0.05)
+        assert "Only the first 3 s of each run." in notes_of(figure)
+    assert list(chart.table.accuracy) == [0.1, 0.5, 0.7, 0.9]
+    with drawn(accuracy_chart(load(runs, until_s=500), "time_to_accuracy")) as figure:
+        assert figure.axes[0].lines[0].get_ydata()[-1] == approx(90)
+        assert "Only the first" not in notes_of(figure)
+
+
+def test_until_ends_the_curve_against_energy_at_what_was_spent_by_then(load):
+    jobs = [job(0, start_s, start_s + 2, energy_j=5) for start_s in (0, 2, 4)]
+    view = load([run(curve={0: 0.1, 2: 0.3, 4: 0.5, 6: 0.9}, jobs=jobs)], until_s=4)
+    with drawn(accuracy_chart(view, "accuracy_by_energy")) as figure:
+        assert list(figure.axes[0].lines[0].get_xydata()[-1]) == approx([10, 50])
+
+
 def test_a_curve_does_not_rise_before_the_model_has_changed(load):
     rounds = [job(0, 0, 9, applied_s=9), job(0, 9, 18, applied_s=18)]
     with drawn(

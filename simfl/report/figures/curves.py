@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from simfl.report.figures.chart import Chart, Layout, line_legend, line_style, thinned
 from simfl.report.notes import divergence_note
-from simfl.report.units import ENERGY, SIZE, TIME, Unit, unit_for
+from simfl.report.units import ENERGY, SIZE, TIME, Unit, amount, unit_for
 from simfl.report.view import Display, Setting, View
 from simfl.results.reading import Results
 from simfl.scenario.metrics import VALIDATION, Metric
@@ -78,6 +78,9 @@ def _curves(
             spent, score = _with_plateaus((spent, score), record.changes[cost.column].to_numpy(float))
         if cost.column == "time_s" and record.outcome["end_s"] > spent[-1]:  # An unchanged model is not tested again.
             spent, score = np.append(spent, record.outcome["end_s"]), np.append(score, score[-1])
+        if display and display.until_s < record.outcome["end_s"]:
+            spent_by_then = np.interp(display.until_s, record.curve["time_s"], record.curve[cost.column])
+            spent, score = _cut((spent, score), display.until_s if cost.column == "time_s" else spent_by_then)
         curves[run["seed"]] = spent, score
     return curves
 
@@ -123,6 +126,11 @@ def _with_plateaus(curve: _Curve, changes: NDArray[np.float64]) -> _Curve:
     return np.insert(spent, flat + 1, ends[flat]), np.insert(score, flat + 1, score[flat])
 
 
+def _cut(curve: _Curve, end: float) -> _Curve:
+    spent, score = curve
+    return np.append(spent[spent < end], end), np.append(score[spent < end], np.interp(end, spent, score))
+
+
 def _smoothed(score: NDArray[np.float64], count: int) -> NDArray[np.float64]:
     """Centred, and narrower towards the ends, so that a rising curve is neither delayed nor lifted at its start."""
     places = np.arange(len(score))
@@ -143,6 +151,8 @@ def _notes(view: View, drawn: Mapping[Setting, Mapping[int, _Curve]]) -> Iterato
         yield "Horizontal line: the target."
     if view.display.smooth > 1:
         yield f"Smoothed over {view.display.smooth} evaluations."
+    if any(run["end_s"] > view.display.until_s for setting in drawn for run in setting.runs):
+        yield f"Only the first {amount(view.display.until_s, TIME)} of each run."
     yield view.featured_note
     yield divergence_note(view.results)
     run_count = sum(len(setting.runs) for setting in view.featured)
