@@ -1,6 +1,7 @@
 """Cut CIFAR to the size that the studies use: python -m analysis.cut_cifar cifar10"""
 
 import argparse
+from pathlib import Path
 
 import numpy as np
 
@@ -18,7 +19,7 @@ train, test = (
     for labels, count in zip((whole.y_train, whole.y_test), counts, strict=True)
 )
 np.savez_compressed(
-    f"{name}-subset.npz",
+    Path(__file__).with_name(f"{name}-subset.npz"),
     x_train=whole.x_train[train],
     y_train=whole.y_train[train],
     x_test=whole.x_test[test],

@@ -1,0 +1,32 @@
+# What does freezing save on LeNet?
+# The main comparison is FedFreeze's speed-up to 85% over no freezing, on Pi 4s with the light overhead and Wi-Fi, where
+# compute is the largest part of a job. The methods are tuned there too.
+data: {name: fashion-mnist}
+partition: {kind: dirichlet, alpha: 0.5, balanced: true}
+model: lenet5
+train: {epochs: 5, batch_size: 50, clip_norm: 10}
+fleet:
+  - {name: boards, count: 100, device: raspberry-pi-4, overhead: light, link: wifi}
+clock: uncertain
+server: {concurrency: 10}
+algorithms:
+  - {name: fedavg, label: No freezing}
+  - fedfreeze
+  - {name: fedavg, freezing: {name: autofreeze, every_rounds: 7}, label: AutoFreeze}
+sweep:
+  fleet.boards.device: [raspberry-pi-4, jetson-nano]
+  fleet.boards.overhead: [light, heavy]
+  fleet.boards.link: [wifi, lte]
+seeds: [0, 1, 2, 3, 4]
+evaluate: {versions: 1}
+final_evaluations: 20
+target: 0.85  # The times to 80% and 87% are reported too.
+stop: {versions: 150}
+tune:
+  trials: 16
+  seeds: [100, 101]
+  stop: {versions: 80}
+  space:
+    train.lr: {log: [0.03, 0.6]}
+    algorithms.fedfreeze.mu: {log: [0.25, 8.0]}
+    algorithms.AutoFreeze.freezing.every_rounds: [2, 4, 7, 12, 20]

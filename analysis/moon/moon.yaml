@@ -1,0 +1,29 @@
+# MOON's set-up for CIFAR-10, on a fifth of the images and for 30 rounds of 5 epochs, which is 3% of the paper's steps.
+# The main comparison is MOON's final accuracy less FedAvg's. Beside it stands the speed-up to 40%.
+data: {path: ../cifar10-subset.npz}
+partition: {kind: dirichlet, alpha: 0.5, balanced: true}
+model: moon-cnn
+train:
+  epochs: 5
+  batch_size: 64
+  momentum: 0.9
+  weight_decay: 1e-5
+  augment: {crop: 4, padding: reflect, flip: true}
+fleet:
+  - {count: 5, device: raspberry-pi-4, link: wifi}
+  - {count: 5, device: jetson-nano, link: wifi}
+clock: uncertain
+algorithms: [fedavg, fedprox, moon]
+seeds: [0, 1, 2, 3, 4]
+evaluate: {versions: 1}
+final_evaluations: 3
+target: 0.40
+stop: {versions: 30}
+tune:
+  trials: 12
+  seeds: [100]
+  goal: final
+  space:
+    train.lr: {log: [0.003, 0.1]}
+    algorithms.fedprox.mu: {log: [0.001, 1.0]}
+    algorithms.moon.mu: {log: [0.1, 10.0]}
