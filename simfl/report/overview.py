@@ -80,14 +80,14 @@ def _fleet(scenario: dict[str, Any]) -> str:
 
 
 def _busier_methods(view: View) -> list[str]:
-    """Those that exceed the scenario's concurrency, as over-selection does, and so have more compute than the rest."""
+    """Those that exceed their own concurrency, as over-selection does, so that the fleet's line understates them."""
     most_slots: dict[str, int] = {}
     for run, record in view.results.each_run():
         if (slots := record.outcome.get("most_slots", 0)) > record.outcome.get("concurrency", slots):
             method = view.methods[run["algorithm"]]
             most_slots[method] = max(slots, most_slots.get(method, 0))
-    counts = [f"{method} (up to {slots:,})" for method, slots in most_slots.items()]
-    return [f"More clients work at a time under {listed(counts)}."] if counts else []
+    counts = [f"up to {slots:,} under {method}" for method, slots in most_slots.items()]
+    return [f"With the extra jobs that a method starts, the clients at work are {listed(counts)}."] if counts else []
 
 
 def _stop(scenario: dict[str, Any]) -> str:

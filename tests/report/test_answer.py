@@ -103,7 +103,7 @@ def test_the_report_says_who_keeps_more_clients_at_work(scenario, tmp_path):
     simfl.plan(scenario(fleet=fleet, server={"concurrency": 2}, algorithms=algorithms), tmp_path, jobs=1)
     text = (tmp_path / "summary.md").read_text()
     assert "2 at work at a time" in text
-    assert "More clients work at a time under eager (up to 4)." in text
+    assert "With the extra jobs that a method starts, the clients at work are up to 4 under eager." in text
 
 
 def test_a_yardstick_is_not_ranked_and_each_methods_own_settings_are_told(scenario, tmp_path):
