@@ -199,6 +199,13 @@ def test_until_ends_the_curve_against_energy_at_what_was_spent_by_then(load):
         assert list(figure.axes[0].lines[0].get_xydata()[-1]) == approx([10, 50])
 
 
+def test_until_hides_the_later_score_of_a_method_that_moves_no_bytes(load):
+    jobs = [job(0, start_s, start_s + 2, bytes_down=0, bytes_up=0) for start_s in (0, 2, 4)]
+    view = load([run(curve={0: 0.1, 2: 0.3, 4: 0.5, 6: 0.9}, jobs=jobs)], until_s=4)
+    with drawn(accuracy_chart(view, "accuracy_by_bytes")) as figure:
+        assert list(figure.axes[0].lines[0].get_xydata()[-1]) == approx([0, 50])
+
+
 def test_a_curve_does_not_rise_before_the_model_has_changed(load):
     rounds = [job(0, 0, 9, applied_s=9), job(0, 9, 18, applied_s=18)]
     with drawn(

@@ -16,6 +16,7 @@ from simfl.report.notes import divergence_note
 from simfl.report.units import ENERGY, SIZE, TIME, Unit, amount, unit_for
 from simfl.report.view import Display, Setting, View
 from simfl.results.reading import Results
+from simfl.results.records import RunRecord
 from simfl.scenario.metrics import VALIDATION, Metric
 
 _MOST_POINTS, _MOST_POINTS_DRAWN = 400, 2000
@@ -70,19 +71,24 @@ def _curves(
         record = results.records[run["path"]]
         if record.curve is None or record.curve[cost.column].hasnans or results.metric.name not in record.curve:
             continue
-        spent, score = record.curve[cost.column].to_numpy(float), record.curve[results.metric.name].to_numpy()
-        score = np.where(np.isfinite(score), score, np.nan)
-        if display and display.smooth > 1:
-            score = _smoothed(score, display.smooth)
-        elif display and record.changes is not None:
-            spent, score = _with_plateaus((spent, score), record.changes[cost.column].to_numpy(float))
-        if cost.column == "time_s" and record.outcome["end_s"] > spent[-1]:  # An unchanged model is not tested again.
-            spent, score = np.append(spent, record.outcome["end_s"]), np.append(score, score[-1])
+        curve = _curve(record, results.metric.name, cost.column, display)
         if display and display.until_s < record.outcome["end_s"]:
-            spent_by_then = np.interp(display.until_s, record.curve["time_s"], record.curve[cost.column])
-            spent, score = _cut((spent, score), display.until_s if cost.column == "time_s" else spent_by_then)
-        curves[run["seed"]] = spent, score
+            curve = _cut(curve, record, results.metric.name, cost.column, display)
+        curves[run["seed"]] = curve
     return curves
+
+
+def _curve(record: RunRecord, metric: str, column: str, display: Display | None) -> _Curve:
+    assert record.curve is not None
+    spent, score = record.curve[column].to_numpy(float), record.curve[metric].to_numpy()
+    score = np.where(np.isfinite(score), score, np.nan)
+    if display and display.smooth > 1:
+        score = _smoothed(score, display.smooth)
+    elif display and record.changes is not None:
+        spent, score = _with_plateaus((spent, score), record.changes[column].to_numpy(float))
+    if column == "time_s" and record.outcome["end_s"] > spent[-1]:  # An unchanged model is not tested again.
+        spent, score = np.append(spent, record.outcome["end_s"]), np.append(score, score[-1])
+    return spent, score
 
 
 def _over_seeds(curves: Mapping[int, _Curve], column: str) -> Iterator[dict[str, Any]]:
@@ -126,9 +132,14 @@ def _with_plateaus(curve: _Curve, changes: NDArray[np.float64]) -> _Curve:
     return np.insert(spent, flat + 1, ends[flat]), np.insert(score, flat + 1, score[flat])
 
 
-def _cut(curve: _Curve, end: float) -> _Curve:
+def _cut(curve: _Curve, record: RunRecord, metric: str, column: str, display: Display) -> _Curve:
+    """The last score goes by the time, since a cost may stand still while the score moves."""
+    assert record.curve is not None
     spent, score = curve
-    return np.append(spent[spent < end], end), np.append(score[spent < end], np.interp(end, spent, score))
+    spent_by_then = np.interp(display.until_s, record.curve["time_s"], record.curve[column])
+    end = display.until_s if column == "time_s" else spent_by_then
+    last_score = np.interp(display.until_s, *_curve(record, metric, "time_s", display))
+    return np.append(spent[spent < end], end), np.append(score[spent < end], last_score)
 
 
 def _smoothed(score: NDArray[np.float64], count: int) -> NDArray[np.float64]:
