@@ -111,6 +111,7 @@ def costs_sheet(results: Results) -> Sheet | None:
     size, energy = unit_for(totals["bytes_to_target"], SIZE), unit_for(totals["energy_to_target_j"], ENERGY)
     columns: Columns = {
         "group": lambda row: row["title"],
+        "versions": lambda row: count(row.get("versions_to_target", math.nan)),
         f"down ({size.name})": lambda row: number(row["bytes_down_to_target"] / size.size),
         f"up ({size.name})": lambda row: number(row["bytes_up_to_target"] / size.size),
         f"energy ({energy.name})": lambda row: number(row["energy_to_target_j"] / energy.size),

@@ -257,6 +257,7 @@ def _last_columns(entry: RunEntry, record: RunRecord) -> dict[str, Any]:
         **{f"final_{name}": score for name, score in record.final_scores.items() if name != "accuracy"},
         **({"worst_class": classes.worst, "lost_classes": "; ".join(classes.lost)} if classes else {}),
         **total_costs(record.costs.values()),
+        "versions_to_target": record.versions_to_target,
     }
 
 

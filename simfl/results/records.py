@@ -72,6 +72,7 @@ class RunRecord:
     classes: FinalClasses | None = None
     costs: dict[str, dict[str, float]] = field(default_factory=dict)
     """By group, what had been spent when the target was first met. Empty if it never was."""
+    versions_to_target: float = math.nan
     gains: list[dict[str, Any]] = field(default_factory=list)
     """Of a plan's sensitivity."""
 
@@ -89,15 +90,16 @@ class RunRecord:
             classes = read_classes(run_folder) if (run_folder / files.CLASSES_FILE).exists() else None
             if (run_folder / files.CURVE_FILE).exists():
                 curve = _read_curve(run_folder, classes, entry.metric)
-                final_scores = {
-                    name: final_mean(curve[name], final_evaluations) for name in curve.columns.drop("time_s")
-                }
+                scores = curve.columns.drop(["time_s", "version"])
+                final_scores = {name: final_mean(curve[name], final_evaluations) for name in scores}
                 curve = curve.assign(**_costs_at(jobs, curve["time_s"].to_numpy()))
                 changes = pd.DataFrame(_costs_at(jobs, _next_versions_s(jobs, curve["time_s"].to_numpy())))
-            statistics, costs = JobStatistics.of(jobs, outcome), {}
+            statistics, costs, versions = JobStatistics.of(jobs, outcome), {}, math.nan
             if curve is not None and entry.target is not None:
-                reached_s = crossing_s(curve, metric_of(entry, final_scores), entry.target)
+                metric = metric_of(entry, final_scores)
+                reached_s = crossing_s(curve, metric, entry.target)
                 costs = costs_by_group(jobs, [group["group"] for group in statistics.groups], reached_s)
+                versions = curve.loc[metric.meets(curve[metric.name], entry.target), "version"].min()
             tasks_file = run_folder / files.TASKS_FILE
             continual = continual_measures(pd.read_csv(tasks_file), outcome) if "tasks" in outcome else {}
             divergence = files.why_diverged(run_folder, outcome)
@@ -118,6 +120,7 @@ class RunRecord:
             final_scores=final_scores,
             classes=None if classes is None else FinalClasses.of(classes, run_folder, outcome, final_evaluations),
             costs=costs,
+            versions_to_target=versions,
             gains=files.read_gains(run_folder),
         )
 
@@ -138,14 +141,14 @@ def _next_versions_s(jobs: pd.DataFrame, evaluations_s: Floats) -> Floats:
 
 def _read_curve(run_folder: Path, classes: pd.DataFrame | None, metric: str | None) -> pd.DataFrame:
     curve = pd.read_csv(run_folder / files.CURVE_FILE, dtype="float64")
-    curve = curve.drop(columns=["version", "uploads"], errors="ignore")
+    curve = curve.drop(columns="uploads", errors="ignore")
     if metric is None or metric in curve:
         return curve
     if classes is None and "accuracy" in curve:
         advice = "Run its scenario again to get the other metrics."
         raise InputError(f"{run_folder} is of an older simfl, which recorded only accuracy and loss. {advice}")
     by_class = {} if classes is None else class_metrics(classes)
-    column, name = by_class[find_metric(metric, [*curve, *by_class])]
+    column, name = by_class[find_metric(metric, [*curve.columns.drop("version"), *by_class])]
     assert classes is not None
     return curve.assign(**{metric: classes.loc[classes["name"] == name, column].to_numpy()})
 

@@ -58,6 +58,7 @@ def summarise(
             | {key: math.fsum(_numbers(setting, key)) / len(setting) for key in COSTS}
             | {"baseline_setting": setting_name(rival[0], keys) if rival else ""}
             | _further_speedups(setting, rival)
+            | _with_interval(setting, "versions_to_target", bounds=(0, math.inf))
         )
     return pd.DataFrame(rows)
 

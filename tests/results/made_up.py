@@ -44,7 +44,7 @@ def write_folder(folder, runs, kind="run", baseline=None, target=0.7):
             if kind == "run":
                 scores = pd.DataFrame(curve.items(), columns=["time_s", "accuracy"])
                 worst = {"worst_class_recall": min(outcome["recalls"])} if "recalls" in outcome else {}
-                scores.assign(**worst).to_csv(path / "curve.csv", index=False)
+                scores.assign(version=outcome.get("versions", 1), **worst).to_csv(path / "curve.csv", index=False)
             if "recalls" in outcome:
                 rows = [(at, at, *each, 1) for at in curve for each in enumerate(outcome["recalls"])]
                 pd.DataFrame(rows, columns=["time_s", "version", "class", "recall", "precision"]).to_csv(

@@ -65,12 +65,16 @@ def test_costs_up_to_the_target_by_group_and_direction(study):
     run = pd.read_csv(study.folder / "runs.csv").iloc[0]
     rounds = run["time_to_target_s"] / 7
     assert 0 < rounds < 25
+    assert run["versions_to_target"] == approx(rounds)
+    own = study.runs[(study.runs["algorithm"] == run["algorithm"]) & (study.runs["variant"] == run["variant"])]
+    assert study.summary["versions_to_target"][0] == approx(own["time_to_target_s"].mean() / 7)
     lab_j, field_j = 2 * 4, 4 * 3 + 3 * 2
     assert [run["bytes_to_target"], run["energy_to_target_j"]] == approx([rounds * 240, rounds * (lab_j + field_j)])
     groups = pd.read_csv(study.folder / "groups.csv").head(2)
     costs = groups[["bytes_down_to_target", "bytes_up_to_target", "energy_to_target_j"]] / rounds
     assert costs.to_numpy().tolist() == [approx([80, 80, lab_j]), approx([40, 40, field_j])]
-    assert simfl.load(study.folder, metric="loss", target=0).runs["bytes_to_target"].isna().all()
+    missed = simfl.load(study.folder, metric="loss", target=0).runs
+    assert missed[["bytes_to_target", "versions_to_target"]].isna().all(axis=None)
 
 
 def test_a_job_under_way_at_the_target_counts_in_part(scenario, tmp_path):
