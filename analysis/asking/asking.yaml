@@ -1,27 +1,49 @@
 # When does it pay for a FedASMU client to ask for the server's model in mid-job?
-# The main comparison is the learned rule's speed-up to 87% over never asking, on each link. Beside it stand the final
-# accuracy and the time that the 5,000 uploads take, since a learner needs its 50 jobs.
-# Every rule has the values that FedASMU was tuned to in ../fastest, so the runs differ in the request alone.
+# There are two main comparisons on each link, both of the speed-up to 87%:
+# - The learned rule against never asking.
+# - The timed rule against the fixed rule with the lowest mean time there. It counts as being as good if its interval
+#   lies above 0.9, as worse if that lies below 1, and otherwise as undecided.
+# A client has had few jobs by then. So the same pairs are also compared after 7,500 uploads, when each client has had
+# about 75: by their final accuracy, and by the time that those uploads took.
 data: {name: fashion-mnist}
 partition: {kind: dirichlet, alpha: 0.5, balanced: true}
 model: lenet5
 train: {epochs: 5, batch_size: 50, clip_norm: 10}
 fleet:
-  - {name: pis, count: 50, device: raspberry-pi-4, link: {preset: home-us, down: 100 Mbit/s}, slowdown: {uniform: [1, 5]}}
-  - {name: jetsons, count: 50, device: jetson-nano, link: {preset: home-us, down: 100 Mbit/s}, slowdown: {uniform: [1, 5]}}
+  - {name: pis, count: 50, device: raspberry-pi-4, link: {preset: home-us, down: 1.9 Mbit/s}, slowdown: {uniform: [1, 5]}}
+  - {name: jetsons, count: 50, device: jetson-nano, link: {preset: home-us, down: 1.9 Mbit/s}, slowdown: {uniform: [1, 5]}}
 clock: uncertain
 server: {concurrency: 10}
 algorithms:
-  - {name: fedasmu, lr: 0.283, mu_alpha: 9.44, mu_beta: 13.8}
-variants:  # LeNet's 247 kB take about 0.02, 1 and 8 s to come down.
-  fast: {}
-  middling: {fleet.pis.link.down: 1.9 Mbit/s, fleet.jetsons.link.down: 1.9 Mbit/s}
+  - {name: fedasmu, request: never, label: never}
+  - {name: fedasmu, request: first, label: first}
+  - {name: fedasmu, request: middle, label: middle}
+  - {name: fedasmu, request: last, label: last}
+  - {name: fedasmu, request: learned, meta_model_file: meta_model.safetensors, label: learned}
+  - {name: fedasmu, request: timed, label: timed}
+variants:  # LeNet's 247 kB take about 0.1, 1 and 8 s to come down. The rules are tuned on the middling link.
+  fast: {fleet.pis.link.down: 100 Mbit/s, fleet.jetsons.link.down: 100 Mbit/s}
+  middling: {}
   slow: {fleet.pis.link.down: 0.25 Mbit/s, fleet.jetsons.link.down: 0.25 Mbit/s}
-sweep:
-  algorithms.fedasmu.request: [never, first, middle, last, learned, timed]
-baseline: {algorithms.fedasmu.request: never}
 seeds: [0, 1, 2, 3, 4]
-evaluate: {uploads: 25}
+evaluate: {uploads: 15}
 final_evaluations: 20
 target: 0.87  # The times to 80% and 88% are reported too.
-stop: {uploads: 5000}
+stop: {uploads: 7500}
+tune:
+  trials: 16
+  seeds: [100, 101]
+  stop: {uploads: 1200}
+  space:
+    train.lr: {log: [0.06, 0.6]}
+    algorithms.never.mu_alpha: {log: [1.0, 100.0]}
+    algorithms.first.mu_alpha: {log: [1.0, 100.0]}
+    algorithms.first.mu_beta: {log: [0.5, 50.0]}
+    algorithms.middle.mu_alpha: {log: [1.0, 100.0]}
+    algorithms.middle.mu_beta: {log: [0.5, 50.0]}
+    algorithms.last.mu_alpha: {log: [1.0, 100.0]}
+    algorithms.last.mu_beta: {log: [0.5, 50.0]}
+    algorithms.learned.mu_alpha: {log: [1.0, 100.0]}
+    algorithms.learned.mu_beta: {log: [0.5, 50.0]}
+    algorithms.timed.mu_alpha: {log: [1.0, 100.0]}
+    algorithms.timed.mu_beta: {log: [0.5, 50.0]}
