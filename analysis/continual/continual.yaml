@@ -1,5 +1,5 @@
 # Does Fed-LSCL beat its baselines, on 30 of the 40 classes of the CIFAR-100 subset?
-# The main comparison is its final accuracy with the task unknown, less that of heads alone.
+# The main comparisons are its final accuracy with the task unknown, less that of each of the four baselines.
 data: {path: ../cifar100-subset.npz}
 tasks: {count: 3, private_classes: 6, shared_classes: 6, rounds: 5}
 model: {name: hf:facebook/dinov2-small, image_size: 56}
@@ -27,3 +27,4 @@ tune:
     algorithms.FedAvg LoRA.freezing.alpha: {log: [0.5, 32.0]}
     algorithms.Local LoRA.freezing.alpha: {log: [0.5, 32.0]}
     algorithms.fed-lscl.alpha: {log: [0.0005, 0.05]}
+    algorithms.fed-lscl.lambda_w: {log: [0.1, 10.0]}

@@ -1,6 +1,7 @@
 # What does freezing save on ResNet12, one of the networks of FedFreeze's paper?
-# The main comparison is FedFreeze's speed-up to 45% over no freezing, on Pi 4s with the light overhead and Wi-Fi. The
-# methods are tuned there too. The target comes from one run without freezing, on a tuning seed, which ended near 46%.
+# The main comparison is FedFreeze's speed-up to 40% over no freezing, on Pi 4s with the light overhead and Wi-Fi. The
+# methods are tuned there too. The target lies well below the 46% at which one run without freezing ended, on a tuning seed.
+# The eight fleets train alike but for rounding, so they are no independent evidence on the rounds or the accuracy.
 data: {path: ../cifar10-subset.npz}
 partition: {kind: dirichlet, alpha: 0.5, balanced: true}
 model: resnet12
@@ -20,12 +21,12 @@ sweep:
 seeds: [0, 1, 2]
 evaluate: {versions: 1}
 final_evaluations: 10
-target: 0.45  # The times to 40% are reported too.
+target: 0.40  # The times to 45% are reported too.
 stop: {versions: 60}
 tune:
   trials: 10
   seeds: [100, 101]
   space:
     train.lr: {log: [0.002, 0.05]}
-    algorithms.fedfreeze.mu: {log: [0.5, 16.0]}
+    algorithms.fedfreeze.mu: {log: [1.0, 16.0]}
     algorithms.AutoFreeze.freezing.every_rounds: [2, 3, 5, 10, 20]

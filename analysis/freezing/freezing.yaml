@@ -1,6 +1,8 @@
 # What does freezing save on LeNet?
-# The main comparison is FedFreeze's speed-up to 85% over no freezing, on Pi 4s with the light overhead and Wi-Fi, where
-# compute is the largest part of a job. The methods are tuned there too.
+# The main comparison is FedFreeze's speed-up to 87% over no freezing, on Pi 4s with the light overhead and Wi-Fi, where
+# compute is the largest part of a job. The methods are tuned there too. FedAvg took about 40 rounds to that target in
+# ../fastest, which leaves the freezers time to act.
+# The eight fleets train alike but for rounding, so they are no independent evidence on the rounds or the accuracy.
 data: {name: fashion-mnist}
 partition: {kind: dirichlet, alpha: 0.5, balanced: true}
 model: lenet5
@@ -20,13 +22,13 @@ sweep:
 seeds: [0, 1, 2, 3, 4]
 evaluate: {versions: 1}
 final_evaluations: 20
-target: 0.85  # The times to 80% and 87% are reported too.
+target: 0.87  # The times to 80%, 85% and 88% are reported too.
 stop: {versions: 150}
 tune:
   trials: 16
   seeds: [100, 101]
-  stop: {versions: 80}
+  stop: {versions: 100}
   space:
     train.lr: {log: [0.03, 0.6]}
-    algorithms.fedfreeze.mu: {log: [0.25, 8.0]}
+    algorithms.fedfreeze.mu: {log: [1.0, 16.0]}
     algorithms.AutoFreeze.freezing.every_rounds: [2, 4, 7, 12, 20]

@@ -8,6 +8,7 @@ train:
   batch_size: 64
   momentum: 0.9
   weight_decay: 1e-5
+  clip_norm: 10
   augment: {crop: 4, padding: reflect, flip: true}
 fleet:
   - {count: 5, device: raspberry-pi-4, link: wifi}
@@ -21,7 +22,7 @@ target: 0.40
 stop: {versions: 30}
 tune:
   trials: 12
-  seeds: [100]
+  seeds: [100, 101]
   goal: final
   space:
     train.lr: {log: [0.003, 0.1]}
