@@ -2,7 +2,7 @@
 # There are two main comparisons on each link, both of the speed-up to 87%:
 # - The learned rule against never asking.
 # - The timed rule against the fixed rule with the lowest mean time there. It counts as being as good if its interval
-#   lies above 0.9, as worse if that lies below 1, and otherwise as undecided.
+#   lies above 0.9. Failing that, it counts as worse if the interval lies below 1, and otherwise as undecided.
 # A client has had few jobs by then. So the same pairs are also compared after 7,500 uploads, when each client has had
 # about 75: by their final accuracy, and by the time that those uploads took.
 data: {name: fashion-mnist}
