@@ -81,7 +81,8 @@ def run_or_plan(
     document = _open(scenario, assignments, accelerator)
     folder = out.expanduser() if out else default_folder(scenario, "-plan" if kind == "plan" else "")
     with _illustrator(jobs) as illustrator, _long_work():
-        from simfl.console.printing import print_results, showing_progress
+        from simfl.console.printing import print_results
+        from simfl.console.progress import showing_progress
         from simfl.runner.study import conduct
 
         with showing_progress() as progress:

@@ -3,7 +3,8 @@
 from importlib.util import find_spec
 from pathlib import Path
 
-from simfl.console.printing import duration, print_table, showing_progress
+from simfl.console.printing import duration, print_table
+from simfl.console.progress import showing_progress
 from simfl.errors import InputError
 from simfl.report.escaping import one_line
 from simfl.results.settings import cell
