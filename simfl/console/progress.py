@@ -25,6 +25,14 @@ def _main_score(scores: Mapping[str, Any], metric: Metric | None = None) -> str:
     return "" if scores.get(metric.name) is None else f", {metric.title} {metric.text(scores[metric.name])}"
 
 
+def _roughly(seconds: float) -> str:
+    if seconds < 90:
+        return f"{max(1, seconds):.0f} s"
+    if seconds < 90 * 60:
+        return f"{seconds / 60:.0f} min"
+    return f"{seconds / 3600:.1f} h" if seconds < 10 * 3600 else f"{seconds / 3600:.0f} h"
+
+
 class _Display(Progress):
     """A live line on a terminal, and plain lines in a pipe or a log."""
 
@@ -35,8 +43,8 @@ class _Display(Progress):
         self._to_do = self._ended = 0
         self._latest: dict[str, Standing] = {}
         self._began_s = self._shown_s = time.monotonic()
-        self._trained = self._to_train = 0
-        self._may_be_more = False
+        self._trained = self._fewest_to_train = self._most_to_train = 0
+        self._side_by_side = 0
         self._replayed = 0.0
         """What had been done when the last replay ended, in runs."""
 
@@ -46,8 +54,8 @@ class _Display(Progress):
         if runs_to_do < runs_in_all:
             self.note(f"{runs_in_all - runs_to_do} of {runs_in_all} runs are already done")
 
-    def expect(self, runs_to_train: int, may_be_more: bool) -> None:
-        self._to_train, self._may_be_more = runs_to_train, may_be_more
+    def expect(self, fewest_to_train: int, most_to_train: int) -> None:
+        self._fewest_to_train, self._most_to_train = fewest_to_train, most_to_train
 
     def advance(self, standing: Standing) -> None:
         self._latest[standing.title] = standing
@@ -60,6 +68,7 @@ class _Display(Progress):
             self._show_line(line + _main_score(standing.scores, standing.metric) + self._time_left(now_s))
 
     def wait_for(self, run_count: int) -> None:
+        self._side_by_side = max(self._side_by_side, run_count)
         if (now_s := time.monotonic()) - self._shown_s >= (self._interval_s if self._live else _WAITING_INTERVAL_S):
             self._shown_s = now_s
             self._show_line(f"Waiting for {run_count} of the runs, {duration(now_s - self._began_s)} after the start")
@@ -76,7 +85,8 @@ class _Display(Progress):
             result = f"{outcome['status']}: {outcome['cause']}"
         result += ", diverged" if outcome.get("diverged") else ""
         super().end_run(title, outcome, is_copy)
-        if not was_watched and not is_copy and self._to_train:
+        # Until each worker has ended a run, most of the work so far is unseen, and the pace would seem far too slow.
+        if not was_watched and not is_copy and self._fewest_to_train and self._trained >= self._side_by_side:
             result += self._time_left(time.monotonic())
         self.note(f"[{self._ended}/{self._to_do}] {title}: {result}")
         if self._live:
@@ -93,13 +103,16 @@ class _Display(Progress):
         done = self._trained + self._under_way() - self._replayed
         if done <= 0:
             return ""
-        left_s = (now_s - self._began_s) * (self._to_train - self._under_way()) / done
-        return f", {'at least' if self._may_be_more else 'about'} {duration(max(1, left_s))} left"
+        run_s = (now_s - self._began_s) / done
+        least, most = (
+            _roughly(run_s * (count - self._under_way())) for count in (self._fewest_to_train, self._most_to_train)
+        )
+        return f", about {least} left" if least == most else f", about {least} to {most} left"
 
     def _show_line(self, line: str) -> None:
         if self._live:
             row = Table.grid(padding=(0, 1))
-            done, total = self._trained + self._under_way(), self._trained + self._to_train
+            done, total = self._trained + self._under_way(), self._trained + self._fewest_to_train
             row.add_row(ProgressBar(total=total, completed=done, width=12), Text(line))
             self._live.update(row, refresh=True)
         else:

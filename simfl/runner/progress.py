@@ -31,8 +31,8 @@ class Progress:
     def begin(self, runs_to_do: int, runs_in_all: int) -> None:
         pass
 
-    def expect(self, runs_to_train: int, may_be_more: bool) -> None:
-        """So many of the runs that have not ended are known to be no copies."""
+    def expect(self, fewest_to_train: int, most_to_train: int) -> None:
+        """So many of the runs that have not ended are no copies."""
 
     def advance(self, standing: Standing) -> None:
         pass
@@ -75,8 +75,8 @@ class Forwarding(Progress):
     def begin(self, runs_to_do: int, runs_in_all: int) -> None:
         self._progress.begin(runs_to_do, runs_in_all)
 
-    def expect(self, runs_to_train: int, may_be_more: bool) -> None:
-        self._progress.expect(runs_to_train, may_be_more)
+    def expect(self, fewest_to_train: int, most_to_train: int) -> None:
+        self._progress.expect(fewest_to_train, most_to_train)
 
     def advance(self, standing: Standing) -> None:
         self._progress.advance(standing)

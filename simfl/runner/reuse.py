@@ -2,7 +2,7 @@
 
 import math
 import shutil
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -58,13 +58,13 @@ class Backlog:
         self._tried: set[str] = set()
         self._to_train: set[str] = set()
         """The works that are known to be no copies."""
-        self._undecided: set[str] = set()
-        """The families of whose other runs that is not known until the first has ended."""
+        self._undecided: Counter[str] = Counter()
+        """How many more works each family has, of which that is not known until its first run has ended."""
 
     @property
-    def to_train(self) -> tuple[int, bool]:
-        """How many runs are sure to be carried out, and whether there may be more."""
-        return len(self._to_train), bool(self._undecided)
+    def to_train(self) -> tuple[int, int]:
+        """The fewest and the most runs that are still to be carried out."""
+        return len(self._to_train), len(self._to_train) + self._undecided.total()
 
     def copy_twins(self) -> Iterator[tuple[Run, dict[str, Any]]]:
         for path, run in list(self.runs.items()):
@@ -78,7 +78,8 @@ class Backlog:
             chosen.setdefault(run.identity.work if family in self._tried else family, path)
         paths = set(chosen.values())
         self._to_train = {self.runs[path].identity.work for path in paths}
-        self._undecided = {run.identity.family for run in self.runs.values() if run.identity.work not in self._to_train}
+        family_of = {run.identity.work: run.identity.family for run in self.runs.values()}
+        self._undecided = Counter(family for work, family in family_of.items() if work not in self._to_train)
         self._tried |= {run.identity.family for run in self.runs.values()}
         return {path: run for path, run in self.runs.items() if path in paths}
 
@@ -86,8 +87,7 @@ class Backlog:
         identity = self.runs.pop(path).identity
         self._finished.add(path, outcome)
         self._to_train.discard(identity.work)
-        if identity.family in self._undecided:
-            self._undecided.remove(identity.family)
+        if self._undecided.pop(identity.family, 0):
             others = ((self.runs[each], each) for each in self._families[identity.family] if each in self.runs)
             self._to_train |= {run.identity.work for run, each in others if not any(self._finished.twins(run, each))}
 

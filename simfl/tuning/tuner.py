@@ -172,8 +172,8 @@ class Tuner:
 class _TrialProgress(Forwarding):
     later_runs = 0
 
-    def expect(self, runs_to_train: int, may_be_more: bool) -> None:
-        super().expect(runs_to_train + self.later_runs, may_be_more=False)
+    def expect(self, fewest_to_train: int, most_to_train: int) -> None:
+        super().expect(fewest_to_train + self.later_runs, most_to_train + self.later_runs)
 
     def end_run(self, title: str, outcome: dict[str, Any], is_copy: bool = False) -> None:
         """With nothing that rests on the test set, which whoever tunes should not see."""

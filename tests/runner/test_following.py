@@ -12,6 +12,7 @@ from pytest import approx
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import simfl
+from simfl.console.progress import showing_progress
 from simfl.runner.options import Options
 from simfl.runner.progress import Progress
 from simfl.runner.study import conduct
@@ -91,11 +92,36 @@ def test_the_manuals_trackers_get_every_evaluation(scenario, tmp_path, monkeypat
 
 def test_the_time_left_counts_only_runs_that_train(scenario, tmp_path):
     class Counter(Progress):
-        def expect(self, runs_to_train, may_be_more):
-            counts.append((runs_to_train, may_be_more))
+        def expect(self, fewest_to_train, most_to_train):
+            counts.append((fewest_to_train, most_to_train))
 
     counts, study = [], scenario(algorithms=["fedavg", "fedasync"], sweep=THRESHOLDS)
     conduct("run", open_scenario(study, {}), tmp_path, Options(cores=1), Counter())
     # Of 24 runs, each algorithm's loosest goes first. That of FedAsync shows that two bounds act, under three policies.
-    assert counts[:3] == [(2, True), (1, True), (6, False)]
-    assert counts[-1] == (0, False)
+    # Until then, any of an algorithm's three bounds might act.
+    assert counts[:3] == [(2, 2 + 9 + 9), (1, 1 + 9), (6, 6)]
+    assert counts[-1] == (0, 0)
+
+
+@pytest.mark.parametrize(
+    ("run_s", "fewest", "most", "estimate"),
+    [
+        (10, 8, 8, "about 20 s left"),
+        (120, 8, 8, "about 4 min left"),
+        (120, 16, 316, "about 8 min to 2.6 h left"),
+        (3600, 100, 101, "about 25 h left"),
+    ],
+)
+def test_the_time_left_on_four_workers(run_s, fewest, most, estimate, monkeypatch, capsys):
+    clock = MagicMock(**{"monotonic.return_value": 0})
+    monkeypatch.setattr("simfl.console.progress.time", clock)
+    with showing_progress() as progress:
+        progress.begin(4 + most, 4 + most)
+        progress.wait_for(4)
+        clock.monotonic.return_value = run_s
+        for still_running in (3, 2, 1, 0):
+            progress.expect(fewest + still_running, most + still_running)
+            progress.end_run("fedavg", {"status": "done", "end_s": 1})
+    *early, last = capsys.readouterr().err.splitlines()
+    assert [line.endswith("simulated") for line in early] == [True] * 3
+    assert last.endswith(estimate)
