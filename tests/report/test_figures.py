@@ -90,6 +90,21 @@ def test_the_sweep_is_in_numeric_order_and_marks_unreached_seeds(load):
     assert marks["2/3"] == (1, 9)
 
 
+@pytest.mark.parametrize("other_s", [49, 50, 51])
+def test_the_counts_of_two_close_medians_do_not_overlap(load, other_s):
+    times_s = {"a": [50, 50, None], "b": [other_s, other_s, None]}
+    runs = [
+        run(name, seed, time_s if k == 1 else 20, {"k": k}, family=f"{name}{k}")
+        for name in times_s
+        for k in range(1, 9)
+        for seed, time_s in enumerate(times_s[name])
+    ]
+    with drawn(time_to_target(load(runs))) as figure:
+        FigureCanvasAgg(figure).draw()
+        first, second = (text.get_window_extent() for text in figure.axes[0].texts if text.get_text() == "2/3")
+    assert not first.overlaps(second)
+
+
 def test_six_panels_of_final_scores_give_each_score_its_own_rows(load):
     points = [{"k": k, "data": data, "policy": policy} for data in "ab" for policy in "xyz" for k in (1, 2)]
     groups = [{"name": "lab", "device": "pi", "clients": 2, "samples": 13}]

@@ -159,7 +159,7 @@ def _draw_times(view: View, panels: list[Panel], goal: str, note: str) -> Figure
                 depth = (labels.index(row["algorithm"]) + 0.78) * _STRIP_ROW_IN / strip_in
                 _mark(axes, row, (row["x"], 1 - (1 - plot_share) * depth), style, across)
             else:
-                _mark(axes, row, (row["x"], row["y"]), style, axes.transData)
+                _mark(axes, row, (row["x"], row["y"]), style, axes.transData, below=_is_under_another(row, rows))
     return figure
 
 
@@ -195,7 +195,14 @@ def _scale(axes: Axes, table: pd.DataFrame, plot_share: float) -> float:
     return top
 
 
-def _mark(axes: Axes, row: dict[Any, Any], at: tuple[float, float], style: dict[str, Any], transform: Any) -> None:
+def _is_under_another(row: dict[Any, Any], rows: list[dict[Any, Any]]) -> bool:
+    """At the same swept value, where their two counts could be written over each other."""
+    return any(abs(other["x"] - row["x"]) < 0.5 and (other["y"], other["x"]) > (row["y"], row["x"]) for other in rows)
+
+
+def _mark(
+    axes: Axes, row: dict[Any, Any], at: tuple[float, float], style: dict[str, Any], transform: Any, below: bool = False
+) -> None:
     axes.plot(*at, marker=style["marker"], color=style["color"], markerfacecolor="white", ms=4.5, transform=transform)
-    text = f"{row['reached']}/{row['seeds']}"
-    axes.annotate(text, at, (0, 4), xycoords=transform, textcoords="offset points", ha="center", size=SMALL_PT - 1)
+    text, offset_pt = f"{row['reached']}/{row['seeds']}", (0, -10 if below else 4)
+    axes.annotate(text, at, offset_pt, xycoords=transform, textcoords="offset points", ha="center", size=SMALL_PT - 1)
