@@ -7,7 +7,14 @@ from pathlib import Path
 KEPT = {
     "fastest": ["figures/speedup.png", "figures/differences.csv", "figures/differences.png"],
     "twenty-boards": ["figures/speedup.png"],
-    "staleness": ["time_to_target.png", "figures/final_scores.png", "figures/class_recall.png"],
+    "threshold": [
+        "time_to_target.png",
+        "figures/final_scores.png",
+        "figures/class_recall.png",
+        "figures/differences.csv",
+        "figures/group_shares.csv",
+    ],
+    "interrupt": ["time_to_accuracy.png", "figures/differences.csv"],
     "stragglers": ["time_split.csv", "time_to_accuracy.png", "figures/speedup.png"],
     "fedasmu": ["time_to_accuracy.csv", "time_to_accuracy.png", "requests.png"],
 }
