@@ -42,10 +42,10 @@ def early_stop_note(results: Results) -> str:
 
 
 def final_note(results: Results) -> list[str]:
-    curves = [record.curve for record in results.records.values() if record.curve is not None]
-    if (count := results.final_evaluations) == 1 or not curves:
+    evaluated = [record for record in results.records.values() if record.curve is not None]
+    if (count := results.final_evaluations) == 1 or not evaluated:
         return []
-    fewer = ", or of all after the start if it has fewer" * any(len(curve) <= count for curve in curves)
+    fewer = ", or of all after the start if it has fewer" * any(each.final_evaluations < count for each in evaluated)
     return [f"A final score is the mean of a run's last {count} evaluations{fewer}."]
 
 

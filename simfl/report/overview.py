@@ -24,7 +24,7 @@ _MOST_EXCEPTIONS = 3
 
 
 def overview(view: View) -> list[str]:
-    """No table depends on a run's scenario.yaml, so the lines that do are left out if that cannot be read."""
+    """A report can do without a run's scenario.yaml, so the lines that need it are left out if it cannot be read."""
     described = {}
     for run in view.results.runs.drop_duplicates("algorithm").to_dict("records"):
         with suppress(InputError, LookupError, TypeError, AttributeError):

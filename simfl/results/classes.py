@@ -8,6 +8,8 @@ from typing import Any, Self
 
 import pandas as pd
 
+from simfl.results.costs import Floats
+from simfl.results.finals import final_mean
 from simfl.results.folder import CLASSES_FILE, INPUTS_FILE, LABELS_FILE
 from simfl.results.jobs import group_title, groups_of
 from simfl.scenario.metrics import BY_CLASS, UNSEEN_CLASS
@@ -33,11 +35,6 @@ def class_metrics(classes: pd.DataFrame) -> dict[str, tuple[str, str]]:
     return {f"{kind}_{name}": (kind, name) for kind in BY_CLASS for name in classes["name"].unique()}
 
 
-def final_mean(scores: "pd.Series[float]", evaluations: int) -> float:
-    """Of the last evaluations. The first, of the untrained model, counts only if there is no other."""
-    return float(scores.tail(max(min(evaluations, len(scores) - 1), 1)).mean(skipna=False))
-
-
 @dataclass(frozen=True)
 class FinalClasses:
     worst: str
@@ -45,8 +42,8 @@ class FinalClasses:
     """Each lost class, with the one of several groups that has nearly all its training samples, or else with ""."""
 
     @classmethod
-    def of(cls, classes: pd.DataFrame, run_folder: Path, outcome: Mapping[str, Any], evaluations: int) -> Self:
-        final = classes.groupby(["class", "name"], sort=False)["recall"].agg(final_mean, evaluations).reset_index()
+    def of(cls, classes: pd.DataFrame, run_folder: Path, outcome: Mapping[str, Any], weights: Floats) -> Self:
+        final = classes.groupby(["class", "name"], sort=False)["recall"].agg(final_mean, weights).reset_index()
         worst = final["name"].iloc[final["recall"].argmin()]
         weak = final[final["recall"] < LOST_BELOW * final["recall"].mean()]
         if weak.empty or not outcome["versions"]:  # An untrained model has lost nothing.

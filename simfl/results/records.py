@@ -13,8 +13,9 @@ from simfl.charts import PartChart
 from simfl.errors import InputError, describe
 from simfl.files import content_digest
 from simfl.results import folder as files
-from simfl.results.classes import FinalClasses, class_metrics, final_mean, read_classes
+from simfl.results.classes import FinalClasses, class_metrics, read_classes
 from simfl.results.costs import Floats, costs_by_group, spent_by
+from simfl.results.finals import final_mean, final_weights
 from simfl.results.jobs import JobStatistics, read_jobs
 from simfl.results.older import check_totals, undeclared_charts
 from simfl.scenario.metrics import Metric, find_metric, main_metric, metric_named
@@ -69,6 +70,8 @@ class RunRecord:
     """The charts that its parts declared."""
     final_scores: dict[str, float] = field(default_factory=dict)
     """Each metric of the curve, as a mean of the last evaluations."""
+    final_evaluations: int = 0
+    """How many those are, which in a short run is fewer than were asked for."""
     classes: FinalClasses | None = None
     costs: dict[str, dict[str, float]] = field(default_factory=dict)
     """By group, what had been spent when the target was first met. Empty if it never was."""
@@ -86,12 +89,13 @@ class RunRecord:
             if "checksums" not in outcome:
                 check_totals(run_folder, outcome)
             jobs = read_jobs(run_folder / files.UPDATES_FILE, outcome, "applied_s")
-            curve, changes, final_scores = None, None, {}
+            curve, changes, final_scores, weights = None, None, {}, np.zeros(0)
             classes = read_classes(run_folder) if (run_folder / files.CLASSES_FILE).exists() else None
             if (run_folder / files.CURVE_FILE).exists():
                 curve = _read_curve(run_folder, classes, entry.metric)
                 scores = curve.columns.drop(["time_s", "version"])
-                final_scores = {name: final_mean(curve[name], final_evaluations) for name in scores}
+                weights = final_weights(run_folder, outcome, final_evaluations)
+                final_scores = {name: final_mean(curve[name], weights) for name in scores}
                 curve = curve.assign(**_costs_at(jobs, curve["time_s"].to_numpy()))
                 changes = pd.DataFrame(_costs_at(jobs, _next_versions_s(jobs, curve["time_s"].to_numpy())))
             statistics, costs, versions = JobStatistics.of(jobs, outcome), {}, math.nan
@@ -118,7 +122,8 @@ class RunRecord:
             divergence=divergence,
             charts=files.read_charts(run_folder) or undeclared_charts(outcome),
             final_scores=final_scores,
-            classes=None if classes is None else FinalClasses.of(classes, run_folder, outcome, final_evaluations),
+            final_evaluations=int(weights.sum()),
+            classes=None if classes is None else FinalClasses.of(classes, run_folder, outcome, weights),
             costs=costs,
             versions_to_target=versions,
             gains=files.read_gains(run_folder),

@@ -10,7 +10,7 @@ from typing import Literal
 import pandas as pd
 
 from simfl.results import folder as files
-from simfl.results.classes import final_mean
+from simfl.results.finals import final_mean, final_weights
 from simfl.results.records import crossing_s
 from simfl.results.summary import lateness
 from simfl.scenario.metrics import Metric
@@ -37,6 +37,7 @@ class Goal:
     final_evaluations: int = 1
 
     def judge(self, run_folders: Sequence[Path]) -> Verdict:
+        weights = []
         for folder in run_folders:
             outcome = files.read_outcome(folder)
             assert outcome
@@ -44,8 +45,9 @@ class Goal:
                 return self.unfit("failed", outcome["cause"])
             if signs := files.why_diverged(folder, outcome, on_validation=True):
                 return self.unfit("diverged", signs)
+            weights.append(final_weights(folder, outcome, self.final_evaluations))
         curves = [pd.read_csv(folder / files.CURVE_FILE) for folder in run_folders]
-        final = fmean(final_mean(curve[self.metric.name], self.final_evaluations) for curve in curves)
+        final = fmean(map(final_mean, (curve[self.metric.name] for curve in curves), weights))
         if not math.isfinite(final):
             return self.unfit("diverged", f"the final {self.metric.title} is {final}")
         shortfall = final if self.metric.better == "lower" else -final

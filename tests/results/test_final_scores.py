@@ -1,6 +1,7 @@
 """Final scores as means of several evaluations, and what is paired with the baseline beside the time to the target."""
 
 import math
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -17,10 +18,46 @@ def ending_at(algorithm, *accuracies, **outcome):
     return [run(algorithm, seed, curve={0: 0.1, 10: each}, **outcome) for seed, each in enumerate(accuracies)]
 
 
+def write_with_grid(folder, runs, grid="every: 10 s"):
+    write_folder(folder, runs)
+    for run_folder in folder.glob("runs/*"):
+        (run_folder / "scenario.yaml").write_text(f"evaluate:\n  {grid}\nseeds: [0]\n")
+    return folder
+
+
 @pytest.mark.parametrize(("count", "expected"), [(None, 0.9), (3, 0.8), (4, 0.725), (99, 0.725)])
 def test_a_final_score_is_a_mean_that_leaves_out_the_untrained_model(tmp_path, count, expected):
-    results = simfl.load(write_folder(tmp_path, [run(curve=SWINGING)]), final_evaluations=count)
+    results = simfl.load(write_with_grid(tmp_path, [run(curve=SWINGING, end_s=40)]), final_evaluations=count)
     assert results.runs["final_accuracy"][0] == approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("end_s", "count", "expected"),
+    [(60, 3, (0.5 + 0.5 + 0.8) / 3), (85, 3, 0.8), (85, 4, (0.5 + 3 * 0.8) / 4), (60, 99, (0.3 + 3 * 0.5 + 0.8) / 5)],
+)
+def test_an_unchanged_model_counts_at_each_point_of_the_grid(tmp_path, end_s, count, expected):
+    write_with_grid(tmp_path, [run(curve={0: 0.1, 20: 0.3, 30: 0.5, 60: 0.8}, end_s=end_s)])
+    assert simfl.load(tmp_path, final_evaluations=count).runs["final_accuracy"][0] == approx(expected)
+
+
+def test_a_buffer_that_outlasts_the_grid_does_not_widen_the_final_stretch(scenario, tmp_path):
+    study = scenario(algorithms=[{"name": "fedbuff", "buffer": 4}], stop={"uploads": 16}, evaluate={"uploads": 2})
+    results = simfl.run(study | {"final_evaluations": 3}, tmp_path, jobs=1)
+    loss = results.curves.set_index("version")["loss"]
+    # Version 3 is the model after 12 and 14 uploads, and version 4 after 16.
+    assert results.runs["final_loss"][0] == approx((2 * loss[3] + loss[4]) / 3)
+
+
+def test_the_grid_of_the_first_releases_runs_is_known():
+    runs = simfl.load(Path(__file__).parents[1] / "release/data/finished/results", final_evaluations=3).runs
+    run_path = "runs/fedavg-seed1-0b028e95e443"
+    # Its rounds have four uploads and its grid two. The last two models score 23 and 24 of 30.
+    assert runs.set_index("path")["final_accuracy"][run_path] == approx((2 * 23 + 24) / 90)
+
+
+def test_a_mean_is_refused_if_the_grid_is_unknown(tmp_path):
+    with pytest.raises(simfl.InputError, match=r"scenario\.yaml"):
+        simfl.load(write_folder(tmp_path, [run(curve=SWINGING)]), final_evaluations=2)
 
 
 def test_the_scenarios_count_reaches_the_tables_and_retrains_nothing(scenario, tmp_path):
@@ -53,7 +90,7 @@ def test_a_difference_is_paired_by_seed(tmp_path, command):
 
 
 def test_the_flag_takes_the_place_of_the_scenarios_count(tmp_path, command):
-    write_folder(tmp_path, [run("a", curve=SWINGING), run("b", curve=SWINGING | {30: 0.9})])
+    write_with_grid(tmp_path, [run("a", curve=SWINGING, end_s=40), run("b", curve=SWINGING | {30: 0.9}, end_s=40)])
     command("report", tmp_path, "--final-evaluations", 2)
     assert list(pd.read_csv(tmp_path / "figures/differences.csv")["difference"]) == approx([0.15])
 
