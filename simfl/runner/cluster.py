@@ -104,16 +104,18 @@ class _Cluster:
     def _as_completed(self, pending: set[Future[Any]]) -> Iterator[Future[Any]]:
         """Wait for runs, and say what keeps them. Dask alone would wait for a worker in silence, and for ever."""
         while pending:
-            self._check_workers()
-            self._progress.wait_for(len(pending))
+            cluster = self._client.scheduler_info()
+            self._check_workers(workers := cluster.get("workers", {}))
+            if workers:  # A newer Dask lists only five of them, and gives their number.
+                self._progress.wait_for(min(len(pending), cluster.get("n_workers", len(workers))))
             ended, pending = wait(pending, _WATCH_INTERVAL_S, FIRST_COMPLETED)
             is_connected = self._client.status == "running"
             yield from (each for each in ended if is_connected or not (each.cancelled() or each.exception()))
             if not is_connected:
                 raise RunError(f"the Dask scheduler at {self._options.cluster} has gone. {_HOW_TO_GO_ON}")
 
-    def _check_workers(self) -> None:
-        if workers := self._client.scheduler_info().get("workers"):
+    def _check_workers(self, workers: dict[str, Any]) -> None:
+        if workers:
             if not self._has_had_workers:
                 self._check_memory(min(worker["memory_limit"] or math.inf for worker in workers.values()))
             self._has_had_workers, self._deadline_s = True, math.inf

@@ -32,7 +32,7 @@ class Progress:
         pass
 
     def expect(self, fewest_to_train: int, most_to_train: int) -> None:
-        """So many of the runs that have not ended are no copies."""
+        """How many of the runs that have not ended need training. That is a range while a bound may yet act."""
 
     def advance(self, standing: Standing) -> None:
         pass

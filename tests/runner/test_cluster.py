@@ -94,6 +94,18 @@ def test_the_command_sends_its_runs_to_a_cluster(cluster, scenario, simulate, tm
     assert [files_of(run) for run in tmp_path.glob("results/study/runs/*")] == [simulate().files]
 
 
+def test_queued_runs_do_not_count_as_under_way(cluster, scenario, tmp_path):
+    counts = []
+
+    class Counter(Progress):
+        def wait_for(self, run_count):
+            counts.append(run_count)
+
+    study = Document.of(scenario(seeds=[0, 1, 2, 3, 4]))
+    conduct("run", study, tmp_path, Options(cluster=cluster.address), Counter())
+    assert max(counts) <= 2  # The cluster's workers. The time left waits until so many runs have ended.
+
+
 def test_a_pretrained_model_travels_with_its_runs(cluster, scenario, simulate, pictures, vit, tmp_path):
     folder = shutil.copytree(vit, tmp_path / "vit")
     changes = {"data": {"path": str(pictures)}, "model": f"hf:{folder}", "stop": {"uploads": 2}}
