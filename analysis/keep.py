@@ -14,7 +14,7 @@ KEPT = {
         "figures/differences.csv",
         "figures/group_shares.csv",
     ],
-    "interrupt": ["time_to_accuracy.png", "figures/differences.csv"],
+    "interrupt": ["figures/differences.csv"],
     "stragglers": ["time_split.csv", "time_to_accuracy.png", "figures/speedup.png"],
     "fedasmu": ["time_to_accuracy.csv", "time_to_accuracy.png", "requests.png"],
 }
