@@ -7,14 +7,17 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from simfl.errors import InputError
 from simfl.reading.text import read_text
 from simfl.reading.yaml import parse_yaml
 from simfl.results.costs import Floats
-from simfl.results.folder import CURVE_FILE, SCENARIO_FILE
+from simfl.results.folder import CURVE_FILE, SCENARIO_FILE, UPDATES_FILE
 from simfl.scenario.stopping import Evaluate
 
+_SAME_INSTANT = 1 + 1e-9
+"""The files round their times."""
 _GRID = re.compile(r"^evaluate:.*\n(?: .*\n)*", re.MULTILINE)
 """To parse each run's whole scenario would slow the report of a large study."""
 
@@ -25,13 +28,11 @@ def final_weights(run_folder: Path, outcome: Mapping[str, Any], evaluations: int
     An unchanged model gets no new row, so the last rows of a run with few versions would reach much further back than
     another run's. The untrained model counts only if there is no other.
     """
-    curve = pd.read_csv(run_folder / CURVE_FILE)
-    points = np.ones(len(curve))
-    if evaluations > 1:
-        grid = _read_grid(run_folder)
-        for spacing, column, end in [(grid.every_s, "time_s", "end_s"), (grid.uploads, "uploads", "uploads")]:
-            if spacing:
-                points += _skipped_points(curve[column].to_numpy(float) / spacing, outcome[end] / spacing)
+    rows_s = pd.read_csv(run_folder / CURVE_FILE)["time_s"].to_numpy(float)
+    grid_s = _last_points_s(run_folder, outcome["end_s"], evaluations) if evaluations > 1 else np.zeros(0)
+    rows = np.searchsorted(rows_s, grid_s * _SAME_INSTANT, side="right") - 1
+    is_off_grid = ~np.isin(np.arange(len(rows_s)), rows[grid_s <= rows_s[rows] * _SAME_INSTANT])
+    points = np.bincount(rows, minlength=len(rows_s)) + is_off_grid
     points[0] *= len(points) == 1
     later_points = points.sum() - points.cumsum()
     return np.asarray(np.clip(evaluations - later_points, 0, points))
@@ -42,11 +43,17 @@ def final_mean(scores: "pd.Series[float]", weights: Floats) -> float:
     return float(np.average(scores.to_numpy(float)[counts], weights=weights[counts]))
 
 
-def _skipped_points(rows: Floats, end: float) -> Floats:
-    """After each row, and before the next or up to the end. Both are in spacings of the grid."""
-    rows = rows.round(6)
-    before_next = np.append(np.ceil(rows[1:]) - 1, np.floor(round(end, 6)))
-    return np.asarray(np.maximum(before_next - np.floor(rows), 0))
+def _last_points_s(run_folder: Path, end_s: float, count: int) -> Floats:
+    """Of the grids of time and of uploads. A point of the grid of versions always has a row."""
+    grid = _read_grid(run_folder)
+    times_s: list[NDArray[Any]] = [np.zeros(0)]
+    if grid.every_s:
+        last = int(end_s * _SAME_INSTANT / grid.every_s)
+        times_s.append(grid.every_s * np.arange(max(last - count, 0), last + 1))
+    if grid.uploads:
+        arrivals_s = pd.read_csv(run_folder / UPDATES_FILE, usecols=["arrival_s"])["arrival_s"].dropna().to_numpy(float)
+        times_s.append(np.sort(arrivals_s)[grid.uploads - 1 :: grid.uploads][-count:])
+    return np.concatenate(times_s)
 
 
 def _read_grid(run_folder: Path) -> Evaluate:

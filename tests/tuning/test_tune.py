@@ -217,4 +217,6 @@ def test_a_final_score_is_taken_as_the_study_takes_it(study, tmp_path):
     keys = {"algorithms": ["fedasync", "fedbuff"], "final_evaluations": 5, "target": {"metric": "loss", "value": 0.1}}
     tune(study({"trials": 1, "goal": "final"}, **keys), tmp_path)
     curve = pd.read_csv(next(tmp_path.glob("out/trials/fedasync*/curve.csv")))
-    assert trials_of(tmp_path)["score"][0] == approx(sum(curve["validation_loss"][-5:]) / 5)
+    # Each upload is a point of the grid. The last two come at one instant, and so share an evaluation.
+    losses = curve.set_index("uploads")["validation_loss"][[26, 27, 28, 30, 30]]
+    assert trials_of(tmp_path)["score"][0] == approx(sum(losses) / 5)
