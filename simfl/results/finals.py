@@ -13,7 +13,7 @@ from simfl.errors import InputError
 from simfl.reading.text import read_text
 from simfl.reading.yaml import parse_yaml
 from simfl.results.costs import Floats
-from simfl.results.folder import CURVE_FILE, SCENARIO_FILE, UPDATES_FILE
+from simfl.results.folder import SCENARIO_FILE, UPDATES_FILE
 from simfl.scenario.stopping import Evaluate
 
 _SAME_INSTANT = 1 + 1e-9
@@ -22,13 +22,13 @@ _GRID = re.compile(r"^evaluate:.*\n(?: .*\n)*", re.MULTILINE)
 """To parse each run's whole scenario would slow the report of a large study."""
 
 
-def final_weights(run_folder: Path, outcome: Mapping[str, Any], evaluations: int) -> Floats:
+def final_weights(curve: pd.DataFrame, run_folder: Path, outcome: Mapping[str, Any], evaluations: int) -> Floats:
     """For each row of the curve, how many of the grid's last points it stands for.
 
     An unchanged model gets no new row, so the last rows of a run with few versions would reach much further back than
     another run's. The untrained model counts only if there is no other.
     """
-    rows_s = pd.read_csv(run_folder / CURVE_FILE)["time_s"].to_numpy(float)
+    rows_s = curve["time_s"].to_numpy(float)
     grid_s = _last_points_s(run_folder, outcome["end_s"], evaluations) if evaluations > 1 else np.zeros(0)
     rows = np.searchsorted(rows_s, grid_s * _SAME_INSTANT, side="right") - 1
     is_off_grid = ~np.isin(np.arange(len(rows_s)), rows[grid_s <= rows_s[rows] * _SAME_INSTANT])

@@ -94,7 +94,7 @@ class RunRecord:
             if (run_folder / files.CURVE_FILE).exists():
                 curve = _read_curve(run_folder, classes, entry.metric)
                 scores = curve.columns.drop(["time_s", "version"])
-                weights = final_weights(run_folder, outcome, final_evaluations)
+                weights = final_weights(curve, run_folder, outcome, final_evaluations)
                 final_scores = {name: final_mean(curve[name], weights) for name in scores}
                 curve = curve.assign(**_costs_at(jobs, curve["time_s"].to_numpy()))
                 changes = pd.DataFrame(_costs_at(jobs, _next_versions_s(jobs, curve["time_s"].to_numpy())))

@@ -37,7 +37,7 @@ class Goal:
     final_evaluations: int = 1
 
     def judge(self, run_folders: Sequence[Path]) -> Verdict:
-        weights = []
+        curves, finals = [], []
         for folder in run_folders:
             outcome = files.read_outcome(folder)
             assert outcome
@@ -45,9 +45,10 @@ class Goal:
                 return self.unfit("failed", outcome["cause"])
             if signs := files.why_diverged(folder, outcome, on_validation=True):
                 return self.unfit("diverged", signs)
-            weights.append(final_weights(folder, outcome, self.final_evaluations))
-        curves = [pd.read_csv(folder / files.CURVE_FILE) for folder in run_folders]
-        final = fmean(map(final_mean, (curve[self.metric.name] for curve in curves), weights))
+            curves.append(curve := pd.read_csv(folder / files.CURVE_FILE))
+            weights = final_weights(curve, folder, outcome, self.final_evaluations)
+            finals.append(final_mean(curve[self.metric.name], weights))
+        final = fmean(finals)
         if not math.isfinite(final):
             return self.unfit("diverged", f"the final {self.metric.title} is {final}")
         shortfall = final if self.metric.better == "lower" else -final
