@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from simfl.errors import InputError
 from simfl.reading.text import read_text
@@ -46,14 +45,15 @@ def final_mean(scores: "pd.Series[float]", weights: Floats) -> float:
 def _last_points_s(run_folder: Path, end_s: float, count: int) -> Floats:
     """Of the grids of time and of uploads. A point of the grid of versions always has a row."""
     grid = _read_grid(run_folder)
-    times_s: list[NDArray[Any]] = [np.zeros(0)]
+    ticks_s, uploads_s = np.zeros(0), np.zeros(0)
     if grid.every_s:
         last = int(end_s * _SAME_INSTANT / grid.every_s)
-        times_s.append(grid.every_s * np.arange(max(last - count, 0), last + 1))
+        ticks_s = grid.every_s * np.arange(max(last - count, 0), last + 1)
     if grid.uploads:
         arrivals_s = pd.read_csv(run_folder / UPDATES_FILE, usecols=["arrival_s"])["arrival_s"].dropna().to_numpy(float)
-        times_s.append(np.sort(arrivals_s)[grid.uploads - 1 :: grid.uploads][-count:])
-    return np.concatenate(times_s)
+        uploads_s = np.sort(arrivals_s)[grid.uploads - 1 :: grid.uploads][-count:]
+    is_on_both = np.isclose(ticks_s[:, None], uploads_s, rtol=_SAME_INSTANT - 1, atol=0).any(axis=1)
+    return np.concatenate([ticks_s[~is_on_both], uploads_s])
 
 
 def _read_grid(run_folder: Path) -> Evaluate:

@@ -9,6 +9,7 @@ from pytest import approx
 
 import simfl
 from tests.results.made_up import run, write_folder
+from tests.support import jobs_of
 
 T_OF_THREE_SEEDS = 4.30265
 SWINGING = {0: 0.1, 10: 0.5, 20: 0.9, 30: 0.6, 40: 0.9}
@@ -46,6 +47,14 @@ def test_a_buffer_that_outlasts_the_grid_does_not_widen_the_final_stretch(scenar
     loss = results.curves.set_index("version")["loss"]
     # Version 3 is the model after 12 and 14 uploads, and version 4 after 16.
     assert results.runs["final_loss"][0] == approx((2 * loss[3] + loss[4]) / 3)
+
+
+def test_a_point_on_two_grids_counts_once(scenario, tmp_path):
+    grids = {"every": "1 s", "uploads": 1}
+    study = scenario(fleet=jobs_of(1), stop={"time": "10 s"}, evaluate=grids, final_evaluations=4)
+    results = simfl.run(study, tmp_path, jobs=1)
+    assert list(results.curves["time_s"]) == approx(range(11))
+    assert results.runs["final_loss"][0] == approx(sum(results.curves["loss"][-4:]) / 4)
 
 
 def test_the_grid_of_the_first_releases_runs_is_known():
