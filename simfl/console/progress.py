@@ -12,6 +12,7 @@ from rich.table import Table
 from rich.text import Text
 
 from simfl.console.printing import duration
+from simfl.report.names import counted
 from simfl.runner.progress import Progress, Standing
 from simfl.scenario.metrics import Metric, main_metric
 
@@ -69,9 +70,12 @@ class _Display(Progress):
 
     def wait_for(self, run_count: int) -> None:
         self._side_by_side = max(self._side_by_side, run_count)
-        if (now_s := time.monotonic()) - self._shown_s >= (self._interval_s if self._live else _WAITING_INTERVAL_S):
+        now_s = time.monotonic()
+        if not self._side_by_side:  # The wait for a cluster's first worker says nothing of the pace.
+            self._began_s = now_s
+        elif now_s - self._shown_s >= (self._interval_s if self._live else _WAITING_INTERVAL_S):
             self._shown_s = now_s
-            self._show_line(f"Waiting for {run_count} of the runs, {duration(now_s - self._began_s)} after the start")
+            self._show_line(f"{counted(run_count, 'run')} under way, {duration(now_s - self._began_s)} after the start")
 
     def end_run(self, title: str, outcome: dict[str, Any], is_copy: bool = False) -> None:
         was_watched = self._latest.pop(title, None) is not None

@@ -106,8 +106,8 @@ class _Cluster:
         while pending:
             cluster = self._client.scheduler_info()
             self._check_workers(workers := cluster.get("workers", {}))
-            if workers:  # A newer Dask lists only five of them, and gives their number.
-                self._progress.wait_for(min(len(pending), cluster.get("n_workers", len(workers))))
+            worker_count = cluster.get("n_workers", len(workers))  # A newer Dask lists only five of them.
+            self._progress.wait_for(min(len(pending), worker_count))
             ended, pending = wait(pending, _WATCH_INTERVAL_S, FIRST_COMPLETED)
             is_connected = self._client.status == "running"
             yield from (each for each in ended if is_connected or not (each.cancelled() or each.exception()))

@@ -117,8 +117,10 @@ def test_the_time_left_on_four_workers(run_s, fewest, most, estimate, monkeypatc
     monkeypatch.setattr("simfl.console.progress.time", clock)
     with showing_progress() as progress:
         progress.begin(4 + most, 4 + most)
+        clock.monotonic.return_value = 14
+        progress.wait_for(0)  # The workers come late, which must not slow the pace.
         progress.wait_for(4)
-        clock.monotonic.return_value = run_s
+        clock.monotonic.return_value += run_s
         for still_running in (3, 2, 1, 0):
             progress.expect(fewest + still_running, most + still_running)
             progress.end_run("fedavg", {"status": "done", "end_s": 1})
