@@ -45,10 +45,10 @@ def final_mean(scores: "pd.Series[float]", weights: Floats) -> float:
 def _last_points_s(run_folder: Path, end_s: float, count: int) -> Floats:
     """Of the grids of time and of uploads. A point of the grid of versions always has a row."""
     grid = _read_grid(run_folder)
-    ticks_s, uploads_s = np.zeros(0), np.zeros(0)
+    ticks_s = uploads_s = np.zeros(0)
     if grid.every_s:
         last = int(end_s * _SAME_INSTANT / grid.every_s)
-        ticks_s = grid.every_s * np.arange(max(last - count, 0), last + 1)
+        ticks_s = np.arange(max(last - count, 0), last + 1, dtype=np.float64) * grid.every_s
     if grid.uploads:
         arrivals_s = pd.read_csv(run_folder / UPDATES_FILE, usecols=["arrival_s"])["arrival_s"].dropna().to_numpy(float)
         uploads_s = np.sort(arrivals_s)[grid.uploads - 1 :: grid.uploads][-count:]
