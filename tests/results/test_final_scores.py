@@ -19,10 +19,10 @@ def ending_at(algorithm, *accuracies, **outcome):
     return [run(algorithm, seed, curve={0: 0.1, 10: each}, **outcome) for seed, each in enumerate(accuracies)]
 
 
-def write_with_grid(folder, runs, grid="every: 10 s"):
+def write_with_grid(folder, runs):
     write_folder(folder, runs)
     for run_folder in folder.glob("runs/*"):
-        (run_folder / "scenario.yaml").write_text(f"evaluate:\n  {grid}\nseeds: [0]\n")
+        (run_folder / "scenario.yaml").write_text("evaluate:\n  every: 10 s\nseeds: [0]\n")
     return folder
 
 
