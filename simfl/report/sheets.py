@@ -12,6 +12,7 @@ from simfl.report.bottlenecks import sensitivity_sheet
 from simfl.report.cells import MISSING, Columns, Row, Sheet, count, number, percent, ratio, sheet_of
 from simfl.report.contrasts import contrasts_sheet
 from simfl.report.escaping import one_line
+from simfl.report.logged import logged_sheet
 from simfl.report.notes import clock_notes, early_stop_note, final_note, warnings
 from simfl.report.scores import costs_sheet, goal_of, groups_sheet, score_cell, scores_sheet, with_group_titles
 from simfl.report.units import ENERGY, TIME, Unit, unit_for
@@ -32,7 +33,7 @@ def summary_sheets(view: View) -> list[Sheet]:
         replace(first, warnings=[*map(one_line, warnings(results))]),
         *tasks,
         *filter(None, [contrasts_sheet(view), sensitivity_sheet(view)]),
-        *filter(None, [costs_sheet(results), scores_sheet(results), groups_sheet(results)]),
+        *filter(None, [costs_sheet(results), scores_sheet(results), groups_sheet(results), logged_sheet(results)]),
         _staleness_sheet(results),
     ]
 

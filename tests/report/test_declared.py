@@ -15,6 +15,7 @@ from simfl.algorithms import Routine
 from simfl.charts import Heatmap, Trend
 from simfl.report.figures.chart import drawn
 from simfl.report.figures.declared import declared_charts
+from simfl.report.logged import logged_sheet
 from simfl.report.view import View
 from simfl.report.write import write_report
 from simfl.results.folder import write_charts
@@ -70,6 +71,24 @@ def test_the_tables_hold_what_the_part_logged(results):
     assert list(effort.time_s) == approx([1.2 * (1 + number) for number in range(12)] * 2)
     assert list(effort["mean"]) == [12] * 12 + [0] * 12
     assert list(sizes.groupby("block")["size"].mean()) == approx([1.5, 3, float("nan")], nan_ok=True)
+
+
+def test_the_summary_has_the_means_of_a_trends_columns(results):
+    summary = (results.folder / "summary.md").read_text()
+    assert "| algorithm | steps | staleness |\n|---|---|---|\n| fedasync | 12 | 0 |\n| fedbuff | - | - |" in summary
+
+
+def test_each_seed_counts_once_and_only_uploads_with_a_number_count(tmp_path):
+    """The seeds' means are 2, 8 and none, from 2 of 4, 1 of 1 and 0 of 1 uploads. A failed run has no jobs."""
+    cells = [[1, 3, None, "x"], [8], [None]]
+    runs = [
+        run(seed=seed, jobs=[*(job(arrival_s=1, slot=cell) for cell in own), job(outcome="cancelled", slot=100)])
+        for seed, own in enumerate(cells)
+    ]
+    write_folder(tmp_path, [*runs, run(seed=3, status="failed", cause="No memory.")])
+    for number in range(3):
+        write_charts(tmp_path / f"runs/{number}", [Trend(name="slots", caption="", panels={"slot": "Slot"})])
+    assert logged_sheet(load_results(tmp_path)).rows == [["a", "5 (50.0%)"]]
 
 
 def test_the_page_has_the_trends_first_and_captions_stay_text(results):

@@ -13,6 +13,7 @@ from matplotlib.ticker import MaxNLocator
 from simfl.charts import Heatmap, Trend
 from simfl.report.escaping import one_line
 from simfl.report.figures.chart import Chart, Layout, line_legend, line_style
+from simfl.report.logged import numbers
 from simfl.report.samples import MOST_RUNS
 from simfl.report.units import TIME, unit_for
 from simfl.report.view import View
@@ -53,17 +54,12 @@ def declared_charts(view: View) -> list[Chart]:
     return charts
 
 
-def _numbers(cells: pd.Series) -> "pd.Series[float]":
-    """NaN stands for each cell that holds no number."""
-    return pd.to_numeric(cells, errors="coerce").astype(float)
-
-
 def _trend_table(trend: Trend, jobs: pd.DataFrame) -> pd.DataFrame:
     arrived = jobs[jobs["arrival_s"].notna()].reset_index(drop=True)
     groups = arrived.index * _TREND_GROUPS // max(len(arrived), 1)
     times_s, tables = arrived["arrival_s"].groupby(groups).mean(), []
     for column in trend.panels:
-        values = _numbers(arrived[column]).groupby(groups)
+        values = numbers(arrived[column]).groupby(groups)
         spread = {"mean": values.mean(), "lower": values.quantile(0.25), "upper": values.quantile(0.75)}
         tables.append(pd.DataFrame({"value": column, "time_s": times_s, **spread}))
     return pd.concat(tables).dropna(subset="mean")
@@ -93,9 +89,9 @@ def _heatmap_table(heatmap: Heatmap, jobs: pd.DataFrame) -> pd.DataFrame:
         return pd.DataFrame()
     is_whole = logged["trained_s"].notna() & (logged["interrupted"] == 0)
     shown = logged[is_whole] if is_whole.any() else logged
-    values = shown[heatmap.column].astype(str).str.split(expand=True).apply(_numbers).rename(columns=lambda at: at + 1)
+    values = shown[heatmap.column].astype(str).str.split(expand=True).apply(numbers).rename(columns=lambda at: at + 1)
     if heatmap.share_left_of:
-        values = (1 - values.div(_numbers(shown[heatmap.share_left_of]), axis=0)).fillna(0.0)
+        values = (1 - values.div(numbers(shown[heatmap.share_left_of]), axis=0)).fillna(0.0)
     edges_s = np.unique(np.quantile(shown["start_s"], np.arange(_HEATMAP_GROUPS) / _HEATMAP_GROUPS, method="lower"))
     table: pd.DataFrame = values.groupby(edges_s[np.searchsorted(edges_s, shown["start_s"], side="right") - 1]).mean()
     table = table.assign(from_s=edges_s, to_s=[*edges_s[1:], jobs["end_s"].max()])
