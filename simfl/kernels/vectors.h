@@ -40,6 +40,17 @@ typedef int mask __attribute__((vector_size(4 * LANES), aligned(4), may_alias));
 #define RELU(value) UNLESS((value) <= 0, value) /* As in PyTorch, NaN passes. */
 #define BEATS(value, best) (((value) > (best)) | ((value) != (value))) /* In a pool, so does NaN. */
 
+/* Rounded once. Left to itself, the compiler may fuse either product of a sum, and another one in each build. */
+INLINE vector multiply_add(vector one, vector other, vector sum) {
+#if LANES == 16
+    return _mm512_fmadd_ps(one, other, sum);
+#elif defined __x86_64__
+    return _mm256_fmadd_ps(one, other, sum);
+#else
+    return one * other + sum;
+#endif
+}
+
 /* The first `count` lanes alone, for the end of a row. */
 
 INLINE vector load_part(const float *from, int count) {

@@ -39,7 +39,7 @@ INLINE vector weighted_sum(const float *factors, const vector *terms, int first,
     UNROLL for (int i = first; i < count; i += step)
         if (factors[i] == 1) sum += terms[i];
     UNROLL for (int i = first; i < count; i += step)
-        if (factors[i] != 1 && factors[i] != 0) sum += factors[i] * terms[i];
+        if (factors[i] != 1 && factors[i] != 0) sum = multiply_add(ALL(factors[i]), terms[i], sum);
     return sum;
 }
 

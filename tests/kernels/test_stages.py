@@ -140,8 +140,11 @@ def test_every_stage_together():
 
 
 @pytest.mark.skipif(native.widest is native.narrow, reason="This processor has no AVX-512.")
-def test_both_builds_give_the_same_bits():
+@pytest.mark.parametrize("name", [None, "lenet5", "resnet8", "alexnet"])
+def test_both_builds_give_the_same_bits(name):
     model, inputs = every_stage()
+    if name:
+        model = ModelSpec(name, inputs.shape[1:], 10).build()
     wide = results_of(on_kernels(model, inputs)[0], inputs)
     with patch.object(native, "widest", native.narrow):
         assert_close(results_of(on_kernels(model, inputs)[0], inputs), wide, rtol=0, atol=0)
