@@ -21,6 +21,14 @@ variants:
   fast: {fleet.pis.link.down: 100 Mbit/s, fleet.jetsons.link.down: 100 Mbit/s}
   middling: {}
   slow: {fleet.pis.link.down: 0.25 Mbit/s, fleet.jetsons.link.down: 0.25 Mbit/s}
+  overlapped:  # The slow link, with clients that train on while they wait. It was added after the others had run.
+    fleet.pis.link.down: 0.25 Mbit/s
+    fleet.jetsons.link.down: 0.25 Mbit/s
+    algorithms.first.while_waiting: train
+    algorithms.middle.while_waiting: train
+    algorithms.last.while_waiting: train
+    algorithms.learned.while_waiting: train
+    algorithms.timed.while_waiting: train
 seeds: [0, 1, 2, 3, 4]
 evaluate: {uploads: 15}
 target: 0.87
