@@ -42,6 +42,7 @@ _KEYS = {
     "upload": "upload codec",
     "download": "download codec",
     "over_select": "over-selection",
+    "while_waiting": "waiting mode",
     "partition.alpha": "Dirichlet \N{GREEK SMALL LETTER ALPHA}",
     "alpha": "\N{GREEK SMALL LETTER ALPHA}",
     "beta": "\N{GREEK SMALL LETTER BETA}",
