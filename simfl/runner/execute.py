@@ -12,6 +12,8 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+import torch
+
 from simfl import __version__
 from simfl.charts import charts_of
 from simfl.engine.board import Board
@@ -168,6 +170,7 @@ class Executor:
             "workers": self.pool.size if self.pool else 0,
             "cores": os.cpu_count(),
             "platform": platform.platform(),
+            "instruction_set": torch.backends.cpu.get_cpu_capability(),
             "python": platform.python_version(),
             "simfl": __version__,
         }

@@ -1,16 +1,18 @@
 import json
+import os
 import shutil
 
 import numpy as np
 import pytest
 
 import simfl
+from simfl.reading.yaml import format_yaml
 from simfl.runner.expand import expand
 from simfl.runner.options import Options
 from simfl.runner.progress import Progress
 from simfl.runner.study import conduct
 from simfl.scenario.document import Document
-from tests.support import files_of, tiny
+from tests.support import files_of, simfl_command, tiny
 
 
 def test_a_study_writes_its_tables_and_figure(scenario, tmp_path):
@@ -28,6 +30,13 @@ def test_the_report_says_what_each_boards_times_rest_on(scenario, tmp_path):
     simfl.plan(scenario(fleet=[{"device": "jetson-tx2"}, {"device": "jetson-orin-nano"}]), out=tmp_path)
     expected = "device,evidence\njetson-tx2,fitted\njetson-orin-nano,data sheet only\n"
     assert (tmp_path / "devices.csv").read_text() == expected
+
+
+def test_a_run_records_the_instruction_set_that_it_computed_with(scenario, tmp_path):
+    (file := tmp_path / "study.yaml").write_text(format_yaml(scenario()))
+    simfl_command("run", file, "-o", tmp_path / "out", env=os.environ | {"ATEN_CPU_CAPABILITY": "default"}, check=True)
+    [host] = tmp_path.glob("out/runs/*/host.json")
+    assert json.loads(host.read_text())["instruction_set"] == "DEFAULT"
 
 
 def test_only_what_is_missing_is_done_and_nothing_is_overwritten(scenario, tmp_path):
