@@ -2,7 +2,7 @@
 
 import pickle
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext
+from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass, field
 from functools import partial
 from inspect import signature
@@ -142,6 +142,11 @@ class ModelSpec:
     def _adapted(self, model: nn.Module) -> nn.Module:
         if not isinstance(model, nn.Module):
             raise InputError(f"{self.name} returned {type(model).__name__}, not an nn.Module.")
+        if on_gpu := next((name for name, each in model.named_parameters() if each.is_cuda), None):
+            raise InputError(
+                f"{self.name} returned a model whose {on_gpu} is on a GPU. Make its layers anew at each call, and "
+                "on the CPU. simfl moves them if you give '--accelerator cuda'."
+            )
         if self.activation == "swish":
             _swap_relu_for_swish(model)
         if self.adaptation:
@@ -222,6 +227,22 @@ def unshared(spec: ModelSpec, build: Callable[[], nn.Module]) -> nn.Module:
     for _, tensor in _changing_tensors(module):
         vars(tensor)[_HANDED_OUT] = id(tensor)
     return module
+
+
+def moved(spec: ModelSpec, build: Callable[[], nn.Module], accelerator: str) -> nn.Module:
+    """An unshared model on that accelerator.
+
+    A move changes layers in place, frozen ones too. So a file that makes some as it loads is loaded for this one alone.
+    """
+    with ExitStack() as stack:
+        if accelerator != "cpu" and isinstance(spec.source, Source) and _share_tensors(build(), build()):
+            spec.source.close()
+            stack.callback(spec.source.close)
+        return unshared(spec, build).to(accelerator)
+
+
+def _share_tensors(first: nn.Module, second: nn.Module) -> bool:
+    return not {*first.parameters(), *first.buffers()}.isdisjoint([*second.parameters(), *second.buffers()])
 
 
 def _changing_tensors(module: nn.Module) -> list[tuple[str, Tensor]]:

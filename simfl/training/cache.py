@@ -11,7 +11,7 @@ from simfl.data.dataset import Dataset
 from simfl.data.sources import DataSpec
 from simfl.kernels import KernelPath
 from simfl.models.hub.classifier import Classifier, Memory, remember_fixed_blocks
-from simfl.models.zoo import ModelSpec, initial_seed, unshared
+from simfl.models.zoo import ModelSpec, initial_seed, moved, unshared
 from simfl.training.batches import Samples
 from simfl.training.host import return_freed_memory
 from simfl.training.problem import CLASSIFICATION, Problem
@@ -58,10 +58,7 @@ class ProcessCache:
 
     def new_module(self, setup: Setup) -> torch.nn.Module:
         """The run's model with its initial weights, the same in every process."""
-        seed, samples = initial_seed(setup.seed), self.samples(replace(setup, accelerator="cpu"))
-        inputs, _ = samples.example(2)
-        build = partial(setup.model.build, seed, lambda hub: self.keep("pretrained", hub, hub.load), inputs)
-        return unshared(setup.model, build)
+        return unshared(setup.model, self._builder(setup))
 
     def keep(self, kind: str, key: Hashable, make: Callable[[], T]) -> T:
         kept = self._kept[kind]
@@ -70,6 +67,11 @@ class ProcessCache:
         if len(kept) > _KEPT_OF_EACH_KIND[kind]:
             del kept[next(iter(kept))]
         return value
+
+    def _builder(self, setup: Setup) -> Callable[[], torch.nn.Module]:
+        seed, samples = initial_seed(setup.seed), self.samples(replace(setup, accelerator="cpu"))
+        inputs, _ = samples.example(2)
+        return partial(setup.model.build, seed, lambda hub: self.keep("pretrained", hub, hub.load), inputs)
 
     def _resident(self, setup: Setup) -> tuple[ResidentModel, KernelPath]:
         return self.keep("model", setup, partial(self._new_resident, setup))
@@ -85,7 +87,7 @@ class ProcessCache:
             module, kernels, path = tuned(partial(self.new_module, setup), batches)
             return_freed_memory()
             return ResidentModel(module, rebuild, kernels), path
-        module = self.new_module(setup).to(setup.accelerator)
+        module = moved(setup.model, self._builder(setup), setup.accelerator)
         for part in module.modules() if setup.repeats_inputs and setup.accelerator == "cpu" else ():
             if isinstance(part, Classifier) and part.fixed_blocks:
                 memory, samples = self.keep("memory", (setup.model.hub, part.fixed_blocks), Memory), self.samples(setup)

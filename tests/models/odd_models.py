@@ -165,6 +165,17 @@ def made_once(*_):
     return _MADE_ONCE
 
 
+_FROZEN = nn.Linear(4, 4).requires_grad_(False)
+
+
+class OnSharedBase(Base):
+    def setup(self):
+        self.base = _FROZEN
+
+    def forward(self, x):
+        return super().forward(self.base(x))
+
+
 class Half(Base):
     def setup(self):
         self.bfloat16()
