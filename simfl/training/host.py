@@ -34,8 +34,9 @@ def repeatable_torch(accelerator: str = "cpu") -> Iterator[None]:
         stack.enter_context(_full_precision())
         if accelerator == "cuda":
             os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")  # cuBLAS repeats only with this.
-            stack.enter_context(torch.random.fork_rng(devices=[torch.cuda.current_device()]))
             stack.enter_context(_deterministic_kernels())
+        if accelerator == "cuda" or torch.cuda.is_initialized():  # A run on the CPU may reseed a GPU too.
+            stack.enter_context(torch.random.fork_rng(devices=[torch.cuda.current_device()]))
         yield
 
 
