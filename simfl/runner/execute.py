@@ -99,7 +99,7 @@ class Executor:
             if is_full_disk(error):  # The other runs would fail alike.
                 raise
             return record_failure(run, folder, error)
-        self._write_host_file(folder, time.monotonic() - started_s)
+        self._write_host_file(run, folder, time.monotonic() - started_s)
         # Models are left out: people delete them to save space, and no table needs them.
         needed = [files.UPDATES_FILE, files.CLIENTS_FILE, *(_score_tables(run) if self.pool else [])]
         needed += [] if run.scenario.data.is_regression else [files.LABELS_FILE]
@@ -164,13 +164,14 @@ class Executor:
         self.progress.note(f"{run.title}: the model trained on the slower kernel path {names}, since {reasons}.")
         return {"kernel_path": names, "kernel_fallback": reasons}
 
-    def _write_host_file(self, folder: Path, elapsed_s: float) -> None:
+    def _write_host_file(self, run: Run, folder: Path, elapsed_s: float) -> None:
         host = {
             "last_command_s": round(elapsed_s, 3),
             "workers": self.pool.size if self.pool else 0,
             "cores": os.cpu_count(),
             "platform": platform.platform(),
             "instruction_set": torch.backends.cpu.get_cpu_capability(),
+            "gpu": torch.cuda.get_device_name() if self.pool and run.scenario.accelerator == "cuda" else None,
             "python": platform.python_version(),
             "simfl": __version__,
         }
