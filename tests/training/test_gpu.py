@@ -1,5 +1,6 @@
 """Training on a GPU, against the same runs on the CPU. All of it is skipped on a machine without one."""
 
+import json
 from itertools import product
 
 import numpy as np
@@ -9,6 +10,7 @@ import torch
 import simfl
 from simfl.models.zoo import MODELS
 from tests.algorithms.test_composition import MIXTURES, mixed, name_of
+from tests.models.test_own_models import odd
 from tests.support import InterruptAfter, clients, files_of, simfl_command, tiny
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
@@ -35,7 +37,8 @@ def on_both(simulate):
 
 def test_cuda_gives_the_timeline_and_nearly_the_model_of_the_cpu(simulate):
     gpu, cpu = simulate(**GPU), simulate()
-    assert gpu.files["updates.csv"] == cpu.files["updates.csv"]
+    assert gpu.timeline.equals(cpu.timeline)
+    np.testing.assert_allclose(gpu.updates.train_loss, cpu.updates.train_loss, rtol=1e-5)
     torch.testing.assert_close(gpu.model, cpu.model)
 
 
@@ -100,6 +103,29 @@ def test_a_model_that_would_not_repeat_is_refused_with_the_operator(scenario, pi
         layers = [torch.nn.Conv2d(3, 2, 3), torch.nn.AdaptiveAvgPool2d(3), torch.nn.Flatten()]
         return torch.nn.Sequential(*layers, torch.nn.Linear(18, num_classes))
 
-    results = simfl.run(scenario(data=str(pictures), model=pooled, **GPU), out=tmp_path)
-    error = (tmp_path / results.runs.path[0] / "error.txt").read_text()
-    assert "adaptive_avg_pool2d_backward_cuda would not repeat" in error
+    with pytest.raises(simfl.RunError, match="adaptive_avg_pool2d_backward_cuda would not repeat"):
+        simfl.run(scenario(data=str(pictures), model=pooled, **GPU), out=tmp_path)
+
+
+@pytest.mark.parametrize("name", ["made_once", "OnSharedBase"])
+def test_layers_that_a_file_makes_once_serve_runs_on_both(scenario, tmp_path, name):
+    study = scenario(model=odd(name), algorithms=["fedavg", "moon"], seeds=[0, 1])
+    gpu, cpu = (simfl.run(study | {"accelerator": each}, tmp_path / each, jobs=1) for each in ("cuda", "cpu"))
+    np.testing.assert_allclose(gpu.curves.loss, cpu.curves.loss, rtol=1e-4)
+
+
+def test_a_model_that_is_made_on_the_gpu_is_refused_with_the_way_out(scenario, tmp_path):
+    with pytest.raises(simfl.InputError, match=r"weight is on a GPU.*--accelerator cuda"):
+        simfl.run(scenario(model=lambda *_: torch.nn.Linear(4, 2).cuda(), **GPU), out=tmp_path)
+
+
+def test_a_run_on_the_cpu_leaves_the_callers_generator_alone(scenario, tmp_path):
+    torch.cuda.manual_seed(7)
+    before = torch.cuda.get_rng_state()
+    simfl.run(scenario(model=odd("Base")), out=tmp_path, jobs=1)  # It calls torch.manual_seed.
+    assert torch.equal(torch.cuda.get_rng_state(), before)
+
+
+def test_a_run_records_its_gpu(simulate):
+    gpu, cpu = (json.loads((run.path / "host.json").read_text()) for run in (simulate(**GPU), simulate()))
+    assert (gpu["gpu"], cpu["gpu"]) == (torch.cuda.get_device_name(), None)
