@@ -2,7 +2,8 @@
 
 import pickle
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack, nullcontext
+from contextlib import nullcontext
+from copy import deepcopy
 from dataclasses import dataclass, field
 from functools import partial
 from inspect import signature
@@ -230,15 +231,11 @@ def unshared(spec: ModelSpec, build: Callable[[], nn.Module]) -> nn.Module:
 
 
 def moved(spec: ModelSpec, build: Callable[[], nn.Module], accelerator: str) -> nn.Module:
-    """An unshared model on that accelerator.
-
-    A move changes layers in place, frozen ones too. So a file that makes some as it loads is loaded for this one alone.
-    """
-    with ExitStack() as stack:
-        if accelerator != "cpu" and isinstance(spec.source, Source) and _share_tensors(build(), build()):
-            spec.source.close()
-            stack.callback(spec.source.close)
-        return unshared(spec, build).to(accelerator)
+    """An unshared model on that accelerator. A move is in place, so layers that the user's code keeps are copied."""
+    module = unshared(spec, build)
+    if accelerator != "cpu" and spec.source and _share_tensors(module, build()):
+        module = deepcopy(module)
+    return module.to(accelerator)
 
 
 def _share_tensors(first: nn.Module, second: nn.Module) -> bool:
