@@ -69,6 +69,10 @@ class ProcessCache:
         return value
 
     def _builder(self, setup: Setup) -> Callable[[], torch.nn.Module]:
+        if setup.model.source and setup.seed:
+            # A user's function may draw frozen layers at its first call and keep them. That call has seed 0 in
+            # the process that checks the model, and so it must in every worker.
+            self.new_module(replace(setup, seed=0))
         seed, samples = initial_seed(setup.seed), self.samples(replace(setup, accelerator="cpu"))
         inputs, _ = samples.example(2)
         return partial(setup.model.build, seed, lambda hub: self.keep("pretrained", hub, hub.load), inputs)

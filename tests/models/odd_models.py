@@ -1,5 +1,6 @@
 """Models as people write them, for the tests' table of 4 features and 2 classes."""
 
+import functools
 import itertools
 import warnings
 
@@ -174,6 +175,15 @@ class OnSharedBase(Base):
 
     def forward(self, x):
         return super().forward(self.base(x))
+
+
+@functools.cache
+def _drawn_once():
+    return nn.Linear(4, 4).requires_grad_(False)
+
+
+def on_cached_base(*_):
+    return nn.Sequential(_drawn_once(), nn.Linear(4, 2))
 
 
 class Half(Base):

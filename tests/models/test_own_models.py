@@ -4,6 +4,7 @@ import importlib
 import json
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -12,8 +13,10 @@ from pytest import approx
 from torch.testing import assert_close
 
 import simfl
+from simfl.models.zoo import ModelSpec, moved
+from simfl.usercode.source import Source
 from tests.plain import fedavg_scenario, plain_fedavg
-from tests.support import InterruptAfter, clients, toy
+from tests.support import InterruptAfter, clients, files_of, toy
 
 
 def odd(name):
@@ -94,6 +97,22 @@ def test_a_model_that_its_file_makes_once_is_not_shared_by_runs(scenario, sites,
     study = scenario(model=odd("made_once"), **fedavg_scenario(sites) | {"seeds": [0, 1]})
     losses = simfl.run(study, tmp_path, jobs=1).curves.groupby("seed")["loss"].last()
     assert list(losses) == approx([plain_fedavg(plain("Base"), sites)[1]] * 2)
+
+
+def test_a_frozen_base_that_the_first_call_draws_is_the_same_in_a_notebooks_workers(scenario, tmp_path):
+    study = scenario(model=odd("on_cached_base"), seeds=[1])
+    with ThreadPoolExecutor(1) as notebook:
+        notebook.submit(int)  # Beside another thread, workers start afresh.
+        for jobs in (1, 2):
+            simfl.run(study, tmp_path / str(jobs), jobs=jobs)
+    assert files_of(tmp_path / "2") == files_of(tmp_path / "1")
+
+
+@pytest.mark.parametrize("name", ["made_once", "OnSharedBase", "on_cached_base"])
+def test_a_move_off_the_cpu_leaves_the_files_own_layers_there(name):
+    spec = ModelSpec(odd(name), (4,), 2, Source.read(Path(odd(name).rpartition(":")[0])))
+    assert all(each.is_meta for each in moved(spec, spec.build, "meta").parameters())  # It stands in for a GPU.
+    assert all(each.is_cpu for each in spec.build().parameters())
 
 
 def test_weight_norm_goes_with_an_objective_that_runs_other_copies(simulate, sites):
