@@ -15,6 +15,7 @@ KEPT = {
         "figures/group_shares.csv",
     ],
     "interrupt": ["figures/differences.csv"],
+    "asking": ["figures/differences.csv", "figures/differences.png"],
     "shared-values": ["figures/speedup.png"],
     "stragglers": ["time_split.csv", "time_to_accuracy.png", "figures/speedup.png"],
     "fedasmu": ["time_to_accuracy.csv", "time_to_accuracy.png", "requests.png"],
