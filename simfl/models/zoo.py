@@ -3,7 +3,6 @@
 import pickle
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
-from copy import deepcopy
 from dataclasses import dataclass, field
 from functools import partial
 from inspect import signature
@@ -230,12 +229,20 @@ def unshared(spec: ModelSpec, build: Callable[[], nn.Module]) -> nn.Module:
     return module
 
 
-def moved(spec: ModelSpec, build: Callable[[], nn.Module], accelerator: str) -> nn.Module:
-    """An unshared model on that accelerator. A move is in place, so layers that the user's code keeps are copied."""
-    module = unshared(spec, build)
-    if accelerator != "cpu" and spec.source and _share_tensors(module, build()):
-        module = deepcopy(module)
-    return module.to(accelerator)
+def movable(spec: ModelSpec, build: Callable[[], nn.Module], new_module: Callable[[], nn.Module]) -> nn.Module:
+    """A `new_module` that shares not even frozen layers with what `build` gives, since a move changes them in place.
+
+    A file that keeps layers is loaded for this one alone. A copy would lose hooks, or point them at the original.
+    """
+    if not spec.source or not _share_tensors(other := build(), build()):
+        return new_module()
+    unload = spec.source.close if isinstance(spec.source, Source) else lambda: None
+    unload()
+    module = new_module()
+    unload()
+    if _share_tensors(module, other):
+        raise InputError(f"{spec.name} returns the same frozen layers at every call. For a GPU, make them anew.")
+    return module
 
 
 def _share_tensors(first: nn.Module, second: nn.Module) -> bool:

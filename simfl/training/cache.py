@@ -11,7 +11,7 @@ from simfl.data.dataset import Dataset
 from simfl.data.sources import DataSpec
 from simfl.kernels import KernelPath
 from simfl.models.hub.classifier import Classifier, Memory, remember_fixed_blocks
-from simfl.models.zoo import ModelSpec, initial_seed, moved, unshared
+from simfl.models.zoo import ModelSpec, initial_seed, movable, unshared
 from simfl.training.batches import Samples
 from simfl.training.host import return_freed_memory
 from simfl.training.problem import CLASSIFICATION, Problem
@@ -58,6 +58,10 @@ class ProcessCache:
 
     def new_module(self, setup: Setup) -> torch.nn.Module:
         """The run's model with its initial weights, the same in every process."""
+        if setup.model.source and setup.seed:
+            # A user's function may draw frozen layers at its first call and keep them. That call has seed 0 in
+            # the process that checks the model, and so it must in every worker.
+            self.new_module(replace(setup, seed=0))
         return unshared(setup.model, self._builder(setup))
 
     def keep(self, kind: str, key: Hashable, make: Callable[[], T]) -> T:
@@ -69,10 +73,6 @@ class ProcessCache:
         return value
 
     def _builder(self, setup: Setup) -> Callable[[], torch.nn.Module]:
-        if setup.model.source and setup.seed:
-            # A user's function may draw frozen layers at its first call and keep them. That call has seed 0 in
-            # the process that checks the model, and so it must in every worker.
-            self.new_module(replace(setup, seed=0))
         seed, samples = initial_seed(setup.seed), self.samples(replace(setup, accelerator="cpu"))
         inputs, _ = samples.example(2)
         return partial(setup.model.build, seed, lambda hub: self.keep("pretrained", hub, hub.load), inputs)
@@ -91,8 +91,11 @@ class ProcessCache:
             module, kernels, path = tuned(partial(self.new_module, setup), batches)
             return_freed_memory()
             return ResidentModel(module, rebuild, kernels), path
-        module = moved(setup.model, self._builder(setup), setup.accelerator)
-        for part in module.modules() if setup.repeats_inputs and setup.accelerator == "cpu" else ():
+        if setup.accelerator != "cpu":
+            module = movable(setup.model, self._builder(replace(setup, seed=0)), partial(self.new_module, setup))
+            return ResidentModel(module.to(setup.accelerator), rebuild), KernelPath()
+        module = self.new_module(setup)
+        for part in module.modules() if setup.repeats_inputs else ():
             if isinstance(part, Classifier) and part.fixed_blocks:
                 memory, samples = self.keep("memory", (setup.model.hub, part.fixed_blocks), Memory), self.samples(setup)
                 remember_fixed_blocks(part, memory, samples.as_inputs(samples.x_train[:2]))

@@ -172,6 +172,7 @@ _FROZEN = nn.Linear(4, 4).requires_grad_(False)
 class OnSharedBase(Base):
     def setup(self):
         self.base = _FROZEN
+        self.out.bias.register_hook(torch.zeros_like)
 
     def forward(self, x):
         return super().forward(self.base(x))

@@ -5,6 +5,7 @@ import json
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -13,8 +14,9 @@ from pytest import approx
 from torch.testing import assert_close
 
 import simfl
-from simfl.models.zoo import ModelSpec, moved
-from simfl.usercode.source import Source
+from simfl.runner.api import open_with_objects
+from simfl.runner.expand import expand
+from simfl.training.cache import ProcessCache
 from tests.plain import fedavg_scenario, plain_fedavg
 from tests.support import InterruptAfter, clients, files_of, toy
 
@@ -108,11 +110,36 @@ def test_a_frozen_base_that_the_first_call_draws_is_the_same_in_a_notebooks_work
     assert files_of(tmp_path / "2") == files_of(tmp_path / "1")
 
 
+@pytest.fixture
+def off_the_cpu(scenario, tmp_path):
+    """A function that gives a model as a device holds it, and then a new one. Others stand in for a GPU."""
+
+    def build(model, device):
+        [run] = expand(open_with_objects(scenario(model=model, seeds=[1]), {}, tmp_path))
+        setup = replace(run.experiment(cache := ProcessCache()).models.setup, is_tuned=False)
+        return cache.model(replace(setup, accelerator=device)).module, cache.new_module(setup)
+
+    return build
+
+
 @pytest.mark.parametrize("name", ["made_once", "OnSharedBase", "on_cached_base"])
-def test_a_move_off_the_cpu_leaves_the_files_own_layers_there(name):
-    spec = ModelSpec(odd(name), (4,), 2, Source.read(Path(odd(name).rpartition(":")[0])))
-    assert all(each.is_meta for each in moved(spec, spec.build, "meta").parameters())  # It stands in for a GPU.
-    assert all(each.is_cpu for each in spec.build().parameters())
+def test_a_move_keeps_the_weights_and_leaves_the_files_own_layers_behind(off_the_cpu, name):
+    moved, new = off_the_cpu(odd(name), "meta")
+    assert all(each.is_meta for each in moved.parameters())
+    assert all(each.is_cpu for each in new.parameters())
+    moved, new = off_the_cpu(odd(name), "cpu:0")
+    assert_close(moved.state_dict(), new.state_dict(), rtol=0, atol=0)
+
+
+def test_a_move_keeps_a_gradients_hook(off_the_cpu):
+    moved, _ = off_the_cpu(odd("OnSharedBase"), "cpu:0")
+    moved(torch.ones(2, 4)).sum().backward()
+    assert not moved.out.bias.grad.any()
+
+
+def test_a_move_of_layers_that_no_file_renews_is_refused(off_the_cpu):
+    with pytest.raises(simfl.InputError, match="same frozen layers"):
+        off_the_cpu(plain("on_cached_base"), "meta")
 
 
 def test_weight_norm_goes_with_an_objective_that_runs_other_copies(simulate, sites):
