@@ -15,7 +15,8 @@ KEPT = {
         "figures/group_shares.csv",
     ],
     "interrupt": ["figures/differences.csv"],
-    "asking": ["figures/differences.csv", "figures/differences.png"],
+    "asking/fast": ["figures/differences.csv", "figures/differences.png"],
+    "asking/middling": ["figures/differences.csv", "figures/differences.png"],
     "shared-values": ["figures/speedup.png"],
     "stragglers": ["time_split.csv", "time_to_accuracy.png", "figures/speedup.png"],
     "fedasmu": ["time_to_accuracy.csv", "time_to_accuracy.png", "requests.png"],
@@ -26,4 +27,4 @@ parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("study", choices=KEPT)
 study = parser.parse_args().study
 for file in ["summary.md", "summary.csv", "runs.csv", *KEPT[study]]:
-    shutil.copy(Path("results", study, file), Path(__file__).with_name(study))
+    shutil.copy(Path("results", study, file), Path(__file__).parent / study)
