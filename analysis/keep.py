@@ -19,6 +19,7 @@ KEPT = {
     "asking/middling": ["figures/differences.csv"],
     "asking/slow": ["figures/speedup.png", "figures/differences.csv"],
     "shared-values": ["figures/speedup.png"],
+    "freezing": ["time_split.csv", "figures/speedup.png", "figures/differences.csv"],
     "freezing-resnet/tuned": ["figures/differences.csv"],
     "freezing-resnet/defaults": ["frozen_layers.png", "figures/differences.csv"],
     "stragglers": ["time_split.csv", "time_to_accuracy.png", "figures/speedup.png"],
