@@ -141,13 +141,32 @@ def _contents(files: list[Path]) -> dict[str, bytes]:
     return {file.name: file.read_bytes() for file in files}
 
 
+@contextmanager
+def _unprofiled() -> Iterator[None]:
+    """Hide this thread from the worker's sampling profiler.
+
+    A sampled frame keeps its tensors alive. In a step that is being counted, that raises the peak of memory, and makes
+    autograd copy a gradient that it would have taken over.
+    """
+    from distributed import get_worker
+
+    worker, thread = get_worker(), threading.get_ident()
+    with worker.active_threads_lock:
+        task = worker.active_threads.pop(thread)
+    try:
+        yield
+    finally:
+        with worker.active_threads_lock:
+            worker.active_threads[thread] = task
+
+
 def execute_remotely(
     release: tuple[str, int], parcel: bytes, dataset: Dataset, model_files: dict[str, bytes] | None
 ) -> tuple[dict[str, Any], dict[str, bytes]]:
     """What a cluster's worker does with a run. It returns the outcome, and the run's other files by name."""
     if tuple(release) != (__version__, NUMERICS_REVISION):
         raise RunError(f"a worker has simfl {__version__}, and this machine {release[0]}. Install the same on both.")
-    with _ONE_RUN_AT_A_TIME, repeatable_torch(), tempfile.TemporaryDirectory() as scratch:
+    with _unprofiled(), _ONE_RUN_AT_A_TIME, repeatable_torch(), tempfile.TemporaryDirectory() as scratch:
         run, spec, hub, options = pickle.loads(parcel)
         cache, folder = ProcessCache(), Path(scratch, "run")
         cache.keep("dataset", spec, lambda: dataset)

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import psutil
 import pytest
+from distributed import Client
 
 import simfl
 from simfl.reading.yaml import format_yaml
@@ -92,6 +93,20 @@ def test_the_command_sends_its_runs_to_a_cluster(cluster, scenario, simulate, tm
     done = simfl_command("run", "study.yaml", "--cluster", cluster.address, cwd=tmp_path)
     assert done.returncode == 0, done.stderr
     assert [files_of(run) for run in tmp_path.glob("results/study/runs/*")] == [simulate().files]
+
+
+def test_the_workers_profiler_leaves_a_run_alone(cluster, scenario, tmp_path):
+    """A frame that it held would keep tensors alive, and so change the operators and the memory of a counted step."""
+
+    def another_task(_):
+        time.sleep(0.5)
+
+    simfl.run(scenario(stop={"uploads": 300}), out=tmp_path, cluster=cluster.address)
+    with Client(cluster.address, set_as_default=False) as client:
+        client.gather(client.map(another_task, range(2)))
+        sampled = str(client.profile())
+    assert "execute_alone" not in sampled
+    assert "another_task" in sampled
 
 
 def test_queued_runs_do_not_count_as_under_way(cluster, scenario, tmp_path):
