@@ -22,6 +22,8 @@ KEPT = {
     "freezing": ["time_split.csv", "figures/speedup.png", "figures/differences.csv"],
     "freezing-resnet/tuned": ["figures/differences.csv"],
     "freezing-resnet/defaults": ["frozen_layers.png", "figures/differences.csv"],
+    "continual/tuned": ["figures/differences.csv", "figures/differences.png"],
+    "continual/ablations": ["figures/differences.csv", "figures/differences.png"],
     "stragglers": ["time_split.csv", "time_to_accuracy.png", "figures/speedup.png"],
     "fedasmu": ["time_to_accuracy.csv", "time_to_accuracy.png", "requests.png"],
 }

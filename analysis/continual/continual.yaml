@@ -16,6 +16,7 @@ algorithms:
   - {name: fedavg, freezing: lora, label: FedAvg LoRA}
   - {name: local, freezing: lora, objective: task-heads, label: Local LoRA}
   - {name: fed-lscl, score_sharing: false}
+baseline: fed-lscl
 seeds: [0, 1, 2, 3, 4]
 evaluate: {uploads: 20}
 stop: {time: 24 h}

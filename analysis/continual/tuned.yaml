@@ -16,6 +16,7 @@ algorithms:
   - {name: fedavg, freezing: {name: lora, alpha: 6.52}, label: FedAvg LoRA, lr: 0.00155}
   - {name: local, freezing: {name: lora, alpha: 0.623}, objective: task-heads, label: Local LoRA, lr: 0.00271}
   - {name: fed-lscl, score_sharing: false, lr: 0.00271, alpha: 0.000912, lambda_w: 0.335}
+baseline: fed-lscl
 seeds: [0, 1, 2, 3, 4]
 evaluate: {uploads: 20}
 stop: {time: 24 h}
