@@ -32,7 +32,9 @@ _ENTRY_POINTS = "simfl.algorithms"
 
 @cache
 def installed() -> dict[str, EntryPoint]:
-    return {plain_name(entry.name): entry for entry in entry_points(group=_ENTRY_POINTS)}
+    """Made anew, since importlib_metadata, once imported, supplies a class of its own that `fingerprint` would miss."""
+    found = entry_points(group=_ENTRY_POINTS)
+    return {plain_name(entry.name): EntryPoint(entry.name, entry.value, entry.group) for entry in found}
 
 
 def _find(kind: str, name: str, shipped: Mapping[str, Any], objects: Mapping[str, Any]) -> Any:

@@ -2,6 +2,7 @@ import json
 import subprocess
 import sys
 from copy import deepcopy
+from importlib import import_module
 
 import numpy as np
 import pandas as pd
@@ -191,6 +192,7 @@ def test_columns_that_are_no_tuple_are_refused_before_any_run(simulate, tmp_path
 
 
 def test_an_entry_point_runs_and_is_keyed_by_its_code(simulate, scenario, tmp_path, monkeypatch, request):
+    import_module("distributed")  # It brings in importlib_metadata, which then finds all entry points.
     (info := tmp_path / "plug-1.dist-info").mkdir()
     (info / "METADATA").write_text("Name: plug\nVersion: 1\n")
     (info / "entry_points.txt").write_text("[simfl.algorithms]\nMy_Rule = simfl_plug:Rule\n")
