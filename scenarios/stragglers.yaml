@@ -1,4 +1,4 @@
-# Deadlines, Oort, buffering and top-k against stragglers on LTE, in a few minutes
+# Deadlines, Oort, buffering and top-k against stragglers on LTE, in about a minute
 data: {name: fashion-mnist-small}
 partition: {kind: dirichlet, alpha: 1.0, balanced: true}
 model: lenet5
@@ -9,7 +9,7 @@ fleet:
 server: {concurrency: 8}
 algorithms:
   - {name: fedavg, label: FedAvg}
-  - {name: fedavg, deadline: 7 s, over_select: 1.3, label: FedAvg + deadline}  # In a plan, four jobs in five take less.
+  - {name: fedavg, deadline: 7 s, over_select: 1.3, label: FedAvg + deadline}  # In a plan, three jobs in four take less.
   - {name: fedavg, deadline: 7 s, over_select: 1.3, selection: oort, label: Oort + deadline}
   - {name: fedbuff, buffer: 4}
   - {name: fedbuff, buffer: 4, upload: {name: topk, share: 0.05}, label: FedBuff + top-k}
