@@ -27,6 +27,7 @@ KEPT = {
     "continual/tuned": [*TABLES, "figures/differences.csv"],
     "continual/ablations": [*TABLES, "figures/differences.csv", "figures/differences.png"],
     "continual/both": ["figures/differences.png"],
+    "moon": [*TABLES, "time_to_accuracy.png", "figures/differences.csv", "figures/differences.png"],
     "stragglers": [*TABLES, "time_split.csv", "time_to_accuracy.png", "figures/speedup.png"],
     "fedasmu": [*TABLES, "time_to_accuracy.csv", "time_to_accuracy.png", "requests.png"],
 }
