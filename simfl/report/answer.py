@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 
 from simfl.report.bottlenecks import plan_answer
+from simfl.report.cells import Row
 from simfl.report.escaping import one_line
 from simfl.report.names import counted, listed
 from simfl.report.notes import clock_in_words, early_stop_note, older_clock_in_words
@@ -12,7 +13,7 @@ from simfl.report.units import ENERGY, SIZE, TIME, amount
 from simfl.report.view import Setting, View, in_words
 from simfl.results.summary import mean_with_interval, speedup_with_interval
 
-_MANY_SETTINGS = 6
+_FEW_SETTINGS, _MANY_SETTINGS = 2, 6
 
 
 def answer(view: View) -> list[str]:
@@ -59,7 +60,7 @@ def _fastest(view: View, ranked: list[Setting], goal: str) -> Iterator[str]:
         yield _lead(view, best, reference, "It" if not level else best.in_words)
     rest = [each for each in others if each not in [*level, reference] and not each.is_cut_short]
     missed = [each for each in rest if each.row["reached"] < each.row["seeds"]]
-    yield from _standing(best, {each: _speedup(best, each)[1] - 1 for each in rest if each not in missed})
+    yield from _standing(best, {each: _least_lead(view, best, each) for each in rest if each not in missed})
     if missed:
         yield f"{in_words(missed)} missed the target{' in some or all seeds' * (seeds > 1)}."
     yield from _doubts(view, best, len(ranked))
@@ -100,7 +101,28 @@ def _lead(view: View, best: Setting, reference: Setting, subject: str) -> str:
     if math.isnan(low):
         return lead
     verdict = "supports that lead" if low > 1 else "does not lie above 1, so these seeds do not show a lead"
+    if low > 1 and _is_between_evaluations(view, best, reference):
+        verdict = "lies above 1, but in every seed the lead is under one step of 'evaluate', so evaluate more often"
     return f"{lead} The 95% interval, {low:.2f} to {high:.2f}, {verdict}."
+
+
+def _least_lead(view: View, best: Setting, other: Setting) -> float:
+    lead = _speedup(best, other)[1] - 1
+    return 0 if lead > 0 and _is_between_evaluations(view, best, other) else lead
+
+
+def _is_between_evaluations(view: View, best: Setting, other: Setting) -> bool:
+    """Whether, in every seed, the other may have been sooner with a version that was not evaluated."""
+    best_s = best.by_seed("time_to_target_s")
+
+    def may_be_sooner(run: Row) -> bool:
+        curve = view.results.records[run["path"]].curve
+        if curve is None or (earlier := curve[curve["time_s"] < run["time_to_target_s"]]).empty:
+            return False
+        last_miss = earlier.iloc[-1]
+        return bool(last_miss["time_s"] < best_s[run["seed"]] and last_miss["version"] + 1 < run["versions_to_target"])
+
+    return all(may_be_sooner(run) for run in other.runs if run["seed"] in best_s)
 
 
 def _pairs(first: Setting, second: Setting, column: str) -> tuple[list[float], list[float]]:
@@ -117,8 +139,9 @@ def _standing(best: Setting, least_leads: dict[Setting, float]) -> Iterator[str]
     """Each with the lower end of the interval of the best one's lead over it. That is NaN without two pairs."""
     if close := [each for each, low in least_leads.items() if low <= 0]:
         yield f"The seeds cannot tell it from {in_words(close)}."
-    if beaten := sum(low > 0 for low in least_leads.values()):
-        yield f"The intervals support its lead over {counted(beaten, 'other setting')}."
+    if beaten := [each for each, low in least_leads.items() if low > 0]:
+        names = in_words(beaten) if len(beaten) <= _FEW_SETTINGS else counted(len(beaten), "other setting")
+        yield f"The intervals support its lead over {names}."
     if best.row["seeds"] > 1 and (unpaired := [each for each, low in least_leads.items() if math.isnan(low)]):
         yield f"It has too few seeds in common with {in_words(unpaired)} for an interval."
 

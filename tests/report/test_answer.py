@@ -59,6 +59,31 @@ def test_it_claims_no_more_than_the_numbers_show(words, runs, expected):
     assert "nan" not in text
 
 
+def test_a_few_beaten_settings_are_named(words):
+    runs = [*seeds("fedavg", 20, 21, 22), *seeds("fedprox", 21, 20, 23), *seeds("moon", 40, 43, 44)]
+    assert "The intervals support its lead over MOON." in words(runs)
+
+
+@pytest.mark.parametrize(("versions", "is_supported"), [(1, True), (10, False)])
+def test_a_lead_between_two_evaluations_is_not_supported(scenario, tmp_path, versions, is_supported):
+    """The same training on boards that are 1% faster. With sparse evaluations, the times alone cannot show that."""
+    key = "fleet.0.device.seconds_per_sample"
+    study = scenario(
+        fleet=[{"count": 3, "device": {"seconds_per_sample": 0.0101}}],
+        algorithms=["fedavg"],
+        variants={"slower": {}, "faster": {key: 0.01}, "slowest": {key: 0.0102}},
+        train={"batch_size": 10, "lr": 0.1},
+        seeds=[0, 1],
+        evaluate={"versions": versions},
+        stop={"versions": 20},
+        target={"metric": "loss", "value": 0.4},
+    )
+    text = " ".join(answer(View(simfl.run(study, tmp_path, jobs=1))))
+    assert "1.01 times as fast as the baseline" in text
+    assert ("supports that lead" in text, "evaluate more often" in text) == (is_supported, not is_supported)
+    assert ("support its lead over FedAvg (slowest)" in text) == is_supported
+
+
 def test_without_a_target_it_goes_by_the_final_score(words):
     finals = {"a": [0.5, 0.6, 0.7], "b": [0.59, 0.7, 0.81]}
     runs = [run(name, seed, curve={0: 0.1, 9: final}) for name in finals for seed, final in enumerate(finals[name])]
