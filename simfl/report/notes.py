@@ -128,12 +128,14 @@ def _lost_class_notes(results: Results) -> Iterator[tuple[str, set[str]]]:
             losses[group].append((path, name))
     for group in sorted(losses, key=lambda group: not group):
         paths, counts = {path for path, _ in losses[group]}, Counter(name for _, name in losses[group])
-        names = [f"{name} (in {count} of them)" if count < len(paths) else name for name, count in counts.most_common()]
+        names = [
+            f"class {name}" + f" (in {count} of them)" * (count < len(paths)) for name, count in counts.most_common()
+        ]
         note = (
-            f"{len(paths)} of {len(results.runs)} runs lost a class: {some_of(names)}. "
+            f"{len(paths)} of {len(results.runs)} runs lost {some_of(names)}. "
             "The final recall of such a class is under a fifth of its mean over all classes."
         )
-        holder = f" The group {group} holds all or nearly all of {some_of(sorted(counts))}." if group else ""
+        holder = f" The group {group} holds all or nearly all of its samples." if group else ""
         yield note + holder, paths
 
 
