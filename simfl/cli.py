@@ -114,7 +114,8 @@ def tune(
     with _long_work():
         from simfl.console.tuning import tune_scenario
 
-        tune_scenario(document, out.expanduser() if out else default_folder(scenario, "-tune"), options)
+        folder = out.expanduser() if out else default_folder(scenario, "-tune")
+        tune_scenario(document, folder, default_folder(scenario), options)
 
 
 @app.command()
@@ -140,7 +141,10 @@ def report(
         int | None, typer.Option(min=1, metavar="N", help="Take final scores as means of the last N evaluations.")
     ] = None,
     out: Annotated[
-        Path | None, typer.Option("--out", "-o", help="Where a comparison goes.", show_default="results/comparison")
+        Path | None,
+        typer.Option(
+            "--out", "-o", help="Where the report goes.", show_default="the folder, or results/comparison for several"
+        ),
     ] = None,
 ) -> None:
     """Write the tables and figures again, without training."""

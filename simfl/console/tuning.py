@@ -1,5 +1,6 @@
 """The command `simfl tune`."""
 
+import shlex
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from simfl.runner.options import Options
 from simfl.scenario.document import Document
 
 
-def tune_scenario(document: Document, folder: Path, options: Options) -> None:
+def tune_scenario(document: Document, folder: Path, study_folder: Path, options: Options) -> None:
     if not find_spec("optuna"):
         raise InputError("`simfl tune` needs the tune extra. Install it with: pip install optuna")
     from simfl.tuning.tuner import TRIALS_FILE, TUNED_FILE, Tuner
@@ -35,4 +36,5 @@ def tune_scenario(document: Document, folder: Path, options: Options) -> None:
     for entrant in tuner.entrants:
         for doubt in entrant.doubts():
             print(f"Warning: {one_line(doubt)}")
-    print(f"All trials are in {folder / TRIALS_FILE}. Now: simfl run {folder / TUNED_FILE}")
+    command = shlex.join(["simfl", "run", str(folder / TUNED_FILE), "-o", str(study_folder)])
+    print(f"All trials are in {folder / TRIALS_FILE}. Now: {command}")

@@ -3,6 +3,7 @@
 import json
 import math
 import re
+import shlex
 import shutil
 
 import numpy as np
@@ -56,6 +57,13 @@ def tuned_runs(folder):
 def tuned(study, tmp_path_factory):
     tune(study(), folder := tmp_path_factory.mktemp("tuned"))
     return folder
+
+
+def test_the_command_that_it_suggests_runs_the_study_into_a_folder_of_its_own(study, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    printed = tune(study({"trials": 1}), tmp_path / "my trials")
+    output_of(*shlex.split(printed.split("Now: simfl")[1]), "-j", 1)
+    assert list(simfl.load("results/study").runs["status"]) == ["done"] * 2
 
 
 def test_each_algorithm_gets_as_many_trials_of_its_own_keys_and_the_best_is_written(tuned):
