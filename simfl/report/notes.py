@@ -132,7 +132,7 @@ def _lost_class_notes(results: Results) -> Iterator[tuple[str, set[str]]]:
             f"class {name}" + f" (in {count} of them)" * (count < len(paths)) for name, count in counts.most_common()
         ]
         note = (
-            f"{len(paths)} of {len(results.runs)} runs lost {some_of(names)}. "
+            f"{len(paths)} of {len(results.runs)} runs lost a class: {some_of(names)}. "
             "The final recall of such a class is under a fifth of its mean over all classes."
         )
         holder = f" The group {group} holds all or nearly all of its samples." if group else ""

@@ -67,7 +67,7 @@ def test_the_terminal_names_a_lost_class_and_who_holds_it(study, tmp_path):
     assert list(study.summary["lost_classes"][:3]) == ["", "", "=run"]
     assert study.summary["final_accuracy"][2] > 0.7
     printed = output_of("report", shutil.copytree(study.folder, tmp_path / "copy"))
-    assert re.search(rf"Warning \(fedasync.*\): {is_lost.sum()} of 8 runs lost class =run", printed)
+    assert re.search(rf"Warning \(fedasync.*\): {is_lost.sum()} of 8 runs lost a class: class =run", printed)
     assert "The group field holds all or nearly all of its samples." in printed
 
 
@@ -75,8 +75,8 @@ def test_a_class_of_no_one_group_is_lost_in_a_warning_of_its_own(tmp_path):
     algorithms = [{"name": "fedavg", "train": {"class_weights": {"walk": 0}}}, "fedasync"]
     simfl.run(two_groups() | {"algorithms": algorithms, "seeds": [0]}, tmp_path, jobs=1)
     printed = output_of("report", tmp_path)
-    assert "Warning (fedavg): 2 of 4 runs lost class walk." in printed
-    assert re.search(r"Warning \(fedasync[^)]*\): \d of 4 runs lost class =run\.", printed)
+    assert "Warning (fedavg): 2 of 4 runs lost a class: class walk." in printed
+    assert re.search(r"Warning \(fedasync[^)]*\): \d of 4 runs lost a class: class =run\.", printed)
 
 
 def test_class_names_stay_text(study):
