@@ -23,7 +23,7 @@ KEPT = {
     "shared-values": [*TABLES, "figures/speedup.png"],
     "freezing": [*TABLES, "time_split.csv", "figures/speedup.png", "figures/differences.csv"],
     "freezing-resnet/tuned": [*TABLES, "figures/differences.csv"],
-    "freezing-resnet/defaults": [*TABLES, "frozen_layers.png", "figures/differences.csv"],
+    "freezing-resnet/defaults": [*TABLES, "frozen_layers.png", "figures/differences.csv", "figures/differences.png"],
     "continual/tuned": [*TABLES, "figures/differences.csv"],
     "continual/ablations": [*TABLES, "figures/differences.csv", "figures/differences.png"],
     "continual/both": ["figures/differences.png"],
